@@ -1,0 +1,54 @@
+"""Societies of cognitive agents, with results that survive review."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from careb.core.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from careb.core.agent import Agent as Agent
+    from careb.core.ask import Ask as Ask
+    from careb.core.errors import CarebError as CarebError
+    from careb.core.errors import InputError as InputError
+    from careb.core.errors import Paused as Paused
+    from careb.core.event import Event as Event
+    from careb.core.mind import Mind as Mind
+    from careb.core.model import Model as Model
+    from careb.core.module import Module as Module
+    from careb.core.presentation import Presentation as Presentation
+    from careb.core.society import Society as Society
+    from careb.core.world import World as World
+    from careb.runs.run import Run as Run
+    from careb.runs.run import estimate as estimate
+    from careb.runs.run import run as run
+    from careb.scenario.definition import Scenario as Scenario
+    from careb.scenario.files import load_scenario as load_scenario
+
+# Imported on first use, so that `careb --help` loads no heavy library.
+_HOMES = {
+    "core.agent": ["Agent"],
+    "core.ask": ["Ask"],
+    "core.errors": ["CarebError", "InputError", "Paused"],
+    "core.event": ["Event"],
+    "core.mind": ["Mind"],
+    "core.model": ["Model"],
+    "core.module": ["Module"],
+    "core.presentation": ["Presentation"],
+    "core.society": ["Society"],
+    "core.world": ["World"],
+    "runs.run": ["Run", "estimate", "run"],
+    "scenario.definition": ["Scenario"],
+    "scenario.files": ["load_scenario"],
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"careb.{home}"), name)
+        raise AttributeError(f"module 'careb' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

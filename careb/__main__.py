@@ -1,0 +1,3 @@
+from careb.cli import main
+
+main()

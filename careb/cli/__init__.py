@@ -1,0 +1,52 @@
+"""The command line. Commands are thin, and import what they need when they run."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from careb.cli import models, runs
+from careb.core.errors import CarebError
+from careb.core.text import printable
+from careb.core.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("list")(runs.list_)
+for command in (runs.new, runs.run, runs.show, runs.trace, runs.export, runs.replay, runs.fork, models.check_model):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"careb {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _careb(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Societies of cognitive agents, with results that survive review. Start with: careb run village"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="careb")
+    except CarebError as error:
+        if os.environ.get("CAREB_TRACEBACK"):
+            raise
+        label = {2: "Error", 3: "Paused"}.get(error.exit_code, "Failed")
+        more = " Run the same command to continue." if error.exit_code == 3 else ""
+        print(printable(f"{label}: {error}{more}"), file=sys.stderr, flush=True)
+        if isinstance(error.__cause__, KeyboardInterrupt) and isinstance(
+            error.__cause__.__context__, KeyboardInterrupt
+        ):
+            os._exit(error.exit_code)  # A second Ctrl-C: Python would otherwise wait for the abandoned calls.
+        sys.exit(error.exit_code)

@@ -1,0 +1,43 @@
+"""The command that tries a model out."""
+
+from careb.cli import reports
+from careb.cli.options import Json, ModelOptions, Set, settings, takes_model_options
+from careb.cli.output import dollars, number, print_json, print_table, say
+from careb.core.errors import InputError
+
+
+@takes_model_options
+def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> None:
+    """Spend 34 calls to see whether a model can take part."""
+    from careb.engine.estimate import estimate
+    from careb.runs import checkup
+
+    if options.model in (None, "rules", "random"):
+        raise InputError("Name the model to check, as in --model openai:gpt-4o-mini.")
+    jobs = checkup.probes(settings(set_), **options.connection())
+    if options.dry_run:
+        reports.dry_run(estimate((job, 1) for job in jobs), json)
+        return
+    found = checkup.check_model(jobs, options.limits())
+    if json:
+        print_json(found)
+        return
+    say(found["model"], "bold")
+    tokens = [number(found[f"{kind}_tokens"]) for kind in ("input", "output", "reasoning")]
+    rows = [
+        ("output mode", found["output_mode"]),
+        ("calls", f"{found['calls']}, of which {found['errors']} met a server fault"),
+        ("valid at first reply", f"{found['valid']:.0%} ({found['repaired']:.0%} after repair)"),
+        ("median latency", f"{found['median_seconds']:.2f} s"),
+        ("tokens", "{} in, {} out, {} of them reasoning".format(*tokens)),
+        ("cost", dollars(found["cost"])),
+        (
+            "hostile act rated lower",
+            f"{found['hostile_rated_lower']} of {found['pairs']} pairs (p = {number(found['p'])})",
+        ),
+    ]
+    print_table([*rows, *(("problem", problem) for problem in found["problems"][:5])])
+    if found["tells_harm_from_help"]:
+        say("It tells harm from help.", "green")
+    else:
+        say("It does not reliably tell harm from help, so its runs say little about societies.", "yellow")

@@ -1,0 +1,103 @@
+"""Options that several commands share."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from careb.core.errors import InputError
+
+if TYPE_CHECKING:
+    from careb.llm.budget import Limits
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
+Without = Annotated[list[str] | None, Option(metavar="MODULE", help="Switch off empathy, ethics, identity or bdi.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+Source = Annotated[Path | None, Option("--scenario", metavar="FILE", help="Your file, if the run used code of yours.")]
+
+
+@dataclasses.dataclass
+class ModelOptions:
+    model: Annotated[
+        str | None, Option(metavar="PROVIDER:NAME", help="openai:, anthropic: or ollama:, and a name.")
+    ] = None
+    base_url: Annotated[str | None, Option(metavar="URL", help="A local or compatible server; needs no key.")] = None
+    price: Annotated[str | None, Option(metavar="IN,OUT", help="US dollars per million tokens.")] = None
+    output_mode: Annotated[
+        str | None, Option(metavar="MODE", help="schema, tools, json or prompt. Found if unset.")
+    ] = None
+    concurrency: Annotated[int | None, Option(metavar="N", help="Calls at once; 16 if unset.")] = None
+    max_calls: Annotated[int | None, Option(metavar="N", help="Pause after this many new calls.")] = None
+    max_cost: Annotated[float | None, Option(metavar="USD", help="Pause before spending more. Needs --price.")] = None
+    rpm: Annotated[float | None, Option(metavar="N", help="At most this many requests a minute.")] = None
+    attempts: Annotated[int | None, Option(metavar="N", help="Replies to try per question; 3 if unset.")] = None
+    retries: Annotated[int | None, Option(metavar="N", help="Retries after a server fault; 6 if unset.")] = None
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Per request; 120 if unset.")] = None
+    fallback: Annotated[str | None, Option(metavar="rules|default", help="Go on past unusable replies, counted.")] = (
+        None
+    )
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")] = False
+
+    def connection(self) -> dict[str, Any]:
+        price = None
+        if self.price is not None:
+            try:
+                sent, answered = map(float, self.price.replace("$", "").split(","))
+            except ValueError:
+                raise InputError(f"--price is {self.price!r}. Give two numbers, as in --price 0.15,0.60.") from None
+            price = (sent, answered)
+        return {"model": self.model, "base_url": self.base_url, "price": price, "output": self.output_mode}
+
+    def limits(self) -> "Limits":
+        from careb.llm.budget import Limits
+
+        return Limits(
+            **{key: value for key, value in vars(self).items() if key in Limits.model_fields and value is not None}
+        )
+
+
+def takes_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread a command's `options` parameter into the flags of `ModelOptions`."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    shared = inspect.signature(ModelOptions).parameters
+
+    @functools.wraps(command)
+    def spread(**arguments: Any) -> None:
+        options = ModelOptions(**{name: arguments.pop(name) for name in shared})
+        command(options=options, **arguments)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread
+
+
+def settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for pair in pairs or []:
+        key, equals, value = typed(pair).partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {pair} lacks a key or a value. Write it as --set KEY=VALUE.")
+        found[key.strip()] = value.strip()
+    return found | {key: value for key, value in flags.items() if value is not None}
+
+
+def typed(argument: str) -> str:
+    """Text as the user typed it, where a locale that is not UTF-8 has garbled it."""
+    try:
+        return os.fsencode(argument).decode()
+    except UnicodeError:
+        return argument
+
+
+def quietly() -> contextlib.AbstractContextManager[Any]:
+    """Whatever the user's code prints goes to standard error, which leaves standard output to the result."""
+    return contextlib.redirect_stdout(sys.stderr)

@@ -1,0 +1,91 @@
+"""How runs read in a terminal."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from careb.cli.output import dollars, print_json, print_table, say, suggest
+from careb.core.text import count, inline
+
+if TYPE_CHECKING:
+    from careb.runs.run import Run
+
+
+def run(result: "Run", json: bool, detail: Literal["none", "headline", "all"]) -> None:
+    from careb.runs.summary import failures_line, origin_line
+
+    if json:
+        print_json(result.summary())
+        return
+    tables = result._tables
+    say(origin_line(tables), "bold")
+    progress = f"{result.rounds} of {count(tables.scenario['rounds'], 'round')}"
+    say(f"{result.status.capitalize()}: {progress}, {count(len(result.agents), 'agent')}, in {result.path}")
+    if calls := failures_line(tables.file):
+        say(calls)
+    if detail == "none":
+        return
+    if detail == "all":
+        _origin(result.summary())
+    for title, family in result._catalogue.families():
+        rows = [
+            (name, found.value, found.meaning) for name, found in family.items() if detail == "all" or found.headline
+        ]
+        if rows:
+            say(f"\n{title}" if detail == "all" else "", "bold")
+            print_table(rows, right=[1])
+    if result.rounds:
+        suggest("trace", result.path, "--agent", result.agents[0], "--round", min(result.rounds, 12))
+        if detail == "headline":
+            suggest("show", result.path, lead="  or:")
+
+
+def _origin(summary: dict[str, Any]) -> None:
+    if summary["message"]:
+        say(summary["message"], "yellow")
+    say(f"Made by careb {summary['careb']}; digest {summary['digest'][:16]}")
+    settings = {key: value for key, value in summary["settings"].items() if key not in ("model", "judge", "off")}
+    parts = [
+        settings.pop("world"),
+        *settings.pop("modules"),
+        settings.pop("presentation"),
+        {"$type": "Scenario", **settings},
+    ]
+    say("\nSettings", "bold")
+    for part in parts:
+        values = {key: value for key, value in part.items() if key[0] != "$" and (key != "model" or value)}
+        text = inline(values) if values else "no settings"
+        say(f"  {part.get('$type') or part['$code']}: {text if len(text) < 400 else text[:400] + '...'}")
+    if summary["usage"]:
+        say("\nCalls", "bold")
+        rows = [[*list(row.values())[:-1], dollars(row["cost"])] for row in summary["usage"]]
+        print_table(rows, ["model", "step", "mode", "calls", "tokens in", "out", "reasoning", "cost"], range(3, 8))
+
+
+def dry_run(estimate: dict[str, Any], json: bool) -> None:
+    if json:
+        print_json(estimate)
+        return
+    if not estimate["calls"]:
+        say("Dry run: this would call no model, and cost nothing.")
+        return
+    say("Dry run: nothing was called or written.", "bold")
+    keys = ("calls", "input_tokens", "output_tokens", "max_output_tokens")
+    tallies = {**estimate["steps"], "total": estimate}
+    rows = [(step, *(tally[key] for key in keys), dollars(tally["cost"])) for step, tally in tallies.items()]
+    print_table(rows, ["step", "calls", "tokens in", "out", "out at most", "cost"], range(1, 6))
+    if estimate["cost"] is None:
+        say("The price is unknown. Give --price IN,OUT in US dollars per million tokens.")
+    else:
+        say(f"If every reply ran to its token limit: {dollars(estimate['max_cost'])}.")
+    say("Rules stood in for the model. Wordier answers, reasoning and second attempts add to this.")
+
+
+def story(text: str) -> None:
+    say(text, highlights={r"(?m)^\S.*": "bold", r"(?m)^  >.*": "cyan", r"(?m)^ +\|.*": "dim"})
+
+
+def files(paths: list[Path], json: bool) -> None:
+    if json:
+        print_json({"files": [str(path) for path in paths]})
+    else:
+        say(f"Wrote to {paths[0].parent}: {', '.join(path.name for path in paths)}")

@@ -1,0 +1,174 @@
+"""Commands that make and read single runs."""
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from careb.cli import reports
+from careb.cli.options import (
+    Json,
+    ModelOptions,
+    Rounds,
+    Set,
+    Source,
+    Without,
+    quietly,
+    settings,
+    takes_model_options,
+    typed,
+)
+from careb.cli.output import print_json, print_table, say, suggest
+from careb.core.errors import CarebError, InputError
+from careb.core.shipped import shipped
+from careb.core.text import count
+
+if TYPE_CHECKING:
+    from careb.engine.execution import Job
+
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run file.")]
+
+
+def list_(json: Json = False) -> None:
+    """List the built-in scenarios, suites and audits."""
+    kinds = {"scenarios": "scenario", "suites": "study", "audits": "audit"}
+    found = {
+        kind: {name: _summary(path) for name, path in shipped(variable).items()} for kind, variable in kinds.items()
+    }
+    if json:
+        print_json(found)
+        return
+    for kind, entries in found.items():
+        if entries:
+            say(kind.capitalize(), "bold")
+            print_table(entries.items())
+    suggest("run", "village")
+
+
+def _summary(path: Path) -> str:
+    return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
+
+
+def new(file: Annotated[Path, Argument(metavar="FILE", help="The Python file to create.")]) -> None:
+    """Write a commented scenario file to start from."""
+    file = file if file.suffix == ".py" else file.with_name(file.name + ".py")
+    template = Path(__file__).with_name("starter.py.txt").read_text(encoding="utf-8")
+    name = "".join(c for c in typed(file.stem) if c.isalnum() or c in "-_")[:80] or "society"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as handle:
+            handle.write(template.replace("NAME", name).replace("FILE", f"{name}.py"))
+    except OSError as error:
+        raise InputError(f"Cannot create {file}: {error.strerror}. Choose another name.") from None
+    say(f"Wrote {file}.")
+    suggest("run", file)
+
+
+@takes_model_options
+def run(
+    options: ModelOptions,
+    scenario: Annotated[str, Argument(metavar="SCENARIO", help="A built-in name or a Python file.")],
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run file; under runs/ if unset.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the population and every draw.")] = 1,
+    rounds: Rounds = None,
+    without: Without = None,
+    set_: Set = None,
+    json: Json = False,
+) -> None:
+    """Run a scenario. The same command continues an unfinished run."""
+    from careb.engine.execution import Job
+    from careb.runs.making import checked_seed, free_path, using
+    from careb.scenario.files import load_scenario
+
+    with quietly():
+        loaded = load_scenario(scenario, **settings(set_, rounds=rounds)).without(*without or [])
+    job = Job({1: using(loaded, **options.connection())}, checked_seed(seed))
+    _carry_out(job, out or free_path(job, continuing=True), options, json)
+
+
+@takes_model_options
+def fork(
+    options: ModelOptions,
+    path: RunPath,
+    at: Annotated[int, Option(metavar="ROUND", help="The first round that may differ.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The new run file.")],
+    without: Without = None,
+    set_: Set = None,
+    scenario: Source = None,
+    json: Json = False,
+) -> None:
+    """Keep a run's history before a round, and go on with other modules, settings or model."""
+    from careb.runs.making import forked_job
+    from careb.runs.run import Run
+
+    with quietly():
+        job = forked_job(Run(path)._tables, scenario, at, without or [], settings(set_), **options.connection())
+    _carry_out(job, out, options, json)
+
+
+def _carry_out(job: "Job", out: Path, options: ModelOptions, json: bool) -> None:
+    from careb.engine.estimate import estimate
+    from careb.engine.execution import rounds_done
+    from careb.runs.run import finish
+
+    limits, first = options.limits(), job.stages[1]
+    if options.dry_run:
+        with quietly():
+            estimated = estimate([(job, max(job.forked_at, rounds_done(job, out) + 1))])
+        reports.dry_run(estimated, json)
+        return
+    try:
+        with quietly():
+            say(f"Running {first.name}: {count(len(first.agents), 'agent')}, {count(first.rounds, 'round')}.", "dim")
+            result = finish(job, out, limits, progress=True)
+    except CarebError as error:
+        if error.partial is not None and (json or error.exit_code != 2):
+            reports.run(error.partial, json, detail="none")
+        raise
+    reports.run(result, json, detail="headline")
+
+
+def show(path: RunPath, json: Json = False) -> None:
+    """Show what made a run, its calls, and all its metrics."""
+    from careb.runs.run import Run
+
+    reports.run(Run(path), json, detail="all")
+
+
+def trace(
+    path: RunPath,
+    agent: Annotated[str, Option(metavar="NAME", help="Whose story to tell.")],
+    round: Annotated[int | None, Option(metavar="N", help="One round; all if unset.")] = None,
+    prompts: Annotated[bool, Option("--prompts", help="Also print each prompt and raw reply.")] = False,
+    json: Json = False,
+) -> None:
+    """Tell what an agent saw, felt, judged, intended and did."""
+    from careb.runs.run import Run
+
+    story = Run(path).trace(typed(agent), round)
+    if json:
+        print_json(list(story))
+    else:
+        reports.story(story.text(prompts))
+
+
+def export(
+    path: RunPath, out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")], json: Json = False
+) -> None:
+    """Write a run's tables as CSV and its networks as GraphML."""
+    from careb.runs.run import Run
+
+    reports.files(Run(path).export(out), json)
+
+
+def replay(path: RunPath, scenario: Source = None, json: Json = False) -> None:
+    """Re-execute a run from its journal, with no key and no network, and confirm its digest."""
+    from careb.runs.run import Run
+
+    result = Run(path)
+    with quietly():
+        result.replay(scenario)
+    reports.run(result, json, detail="none")
+    if not json:
+        say(f"Replayed {count(result.rounds, 'round')}: the digest is confirmed.", "green")

@@ -1,0 +1,96 @@
+"""The Empathy Core: how each witnessed action felt."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from careb.cognition.scales import from_scale, mean, to_scale
+from careb.core.agent import Level
+from careb.core.ask import Options
+from careb.core.event import Event
+from careb.core.mind import Mind
+from careb.core.module import Module
+
+
+class Rating(BaseModel):
+    evaluation: Level = Field(description="1 harmed you, 5 benefited you")
+    potency: Level = Field(description="1 weak, 5 strong")
+    activity: Level = Field(description="1 passive, 5 lively")
+    status: Level = Field(description="1 showed contempt, 5 showed respect")
+    power: Level = Field(description="1 yielded, 5 imposed")
+
+
+class Feelings(BaseModel):
+    ratings: dict[str, Rating]
+
+
+class Empathy(Module):
+    """Affect Control Theory (Heise, *Expressive Order*): an act is felt through what we expect of its actor."""
+
+    name: ClassVar[str] = "empathy"
+    title: ClassVar[str] = "Feelings"
+    inputs: ClassVar[tuple[str, ...]] = ()
+    output: ClassVar[type[BaseModel]] = Feelings
+    prompt: ClassVar[str] = (
+        "Think back over this round. For each person and each kind of thing they did, rate how it struck you, "
+        "given your own situation. 3 is neutral."
+    )
+
+    expectation: float = Field(default=0.25, ge=0, le=1)
+    """How far closeness to the actor colours evaluation and status."""
+
+    def options(self, mind: Mind) -> Options | None:
+        return {"ratings": list(mind.actions())} if mind.actions() else None
+
+    def rule(self, mind: Mind) -> Feelings:
+        ratings = {}
+        for action, events in mind.actions().items():
+            benefit, respect, assertion = signals(mind, events)
+            expected = self.expectation * from_scale(mind.closeness(events[0].actor))
+            ratings[action] = Rating(
+                evaluation=to_scale(benefit + expected),
+                potency=to_scale(abs(benefit) + abs(assertion) - 0.5),
+                activity=min(5, 1 + len(events)),
+                status=to_scale(respect + expected),
+                power=to_scale(assertion),
+            )
+        return Feelings(ratings=ratings)
+
+    def apply(self, mind: Mind, output: Feelings) -> None:
+        for other, ratings in by_actor(mind, output).items():
+            mind.lean(other, mean([from_scale(rating.evaluation) for rating in ratings]))
+
+
+def signals(mind: Mind, events: list[Event]) -> tuple[float, float, float]:
+    """An action's mean benefit to this agent, respect and assertion."""
+    benefit = respect = assertion = 0.0
+    for event in events:
+        benefit += mind.benefit(event)
+        respect += event.respect
+        assertion += event.assertion
+    return benefit / len(events), respect / len(events), assertion / len(events)
+
+
+def by_actor(mind: Mind, feelings: Feelings) -> dict[str, list[Rating]]:
+    ratings: dict[str, list[Rating]] = {}
+    for action, events in mind.actions().items():
+        ratings.setdefault(events[0].actor, []).append(feelings.ratings[action])
+    return ratings
+
+
+def conduct(mind: Mind) -> dict[str, float]:
+    """How each other agent behaved, from -1 to 1: benefit plus respect, less half of any force beyond that respect.
+
+    It reads the ratings where empathy is on, and the bare signals where it is not.
+    """
+    feelings = mind.notes.get(Empathy.name)
+    scores: dict[str, list[float]] = {}
+    for action, events in mind.actions().items():
+        if isinstance(feelings, Feelings):
+            felt = feelings.ratings[action]
+            benefit, respect, force = from_scale(felt.evaluation), from_scale(felt.status), from_scale(felt.power)
+        else:
+            benefit, respect, force = signals(mind, events)
+        overreach = max(0.0, force - max(0.0, respect))
+        scores.setdefault(events[0].actor, []).append(benefit + respect - overreach / 2)
+    return {other: max(-1.0, min(1.0, mean(values))) for other, values in scores.items()}

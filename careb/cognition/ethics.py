@@ -1,0 +1,80 @@
+"""The Ethical Resonator: a moral judgment of each agent seen."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from careb.cognition.empathy import conduct
+from careb.cognition.scales import Sentence, from_scale
+from careb.core.agent import Agent
+from careb.core.ask import Options
+from careb.core.errors import InputError
+from careb.core.mind import Mind
+from careb.core.module import Module
+
+VERDICTS = {"approbatory": 1.0, "restorative": -0.25, "repressive": -1.0}
+
+
+class Judgment(BaseModel):
+    reason: Sentence
+    verdict: Literal["approbatory", "repressive", "restorative"] = Field(
+        description="approbatory praises, repressive condemns, restorative asks for a correction"
+    )
+
+
+class Judgments(BaseModel):
+    judgments: dict[str, Judgment]
+
+
+class Ethics(Module):
+    """Durkheim, *The Division of Labour in Society*: a small lapse calls for repair, a grave one for censure."""
+
+    name: ClassVar[str] = "ethics"
+    title: ClassVar[str] = "Judgments"
+    inputs: ClassVar[tuple[str, ...]] = ("empathy",)
+    output: ClassVar[type[BaseModel]] = Judgments
+    prompt: ClassVar[str] = (
+        "Was each person's conduct this round right or wrong, by your own standards? "
+        "Give your reason in one short sentence, then your verdict."
+    )
+
+    standard: float = Field(default=0.25, ge=-1, le=1)
+    """The conduct that earns praise from an agent with no bias."""
+    tolerance: float = Field(default=0.3, ge=0, le=1)
+    """How far below the standard a neutral acquaintance may fall and still be corrected, not condemned."""
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        for agent in agents:
+            bias = agent.traits.get("bias", 0)
+            if not isinstance(bias, int | float) or not -0.5 <= bias <= 0.5:
+                raise InputError(f"{agent.name}'s bias is {bias!r}. Give a number from -0.5 (lenient) to 0.5 (strict).")
+
+    def sees(self, mind: Mind) -> Mapping[str, Any]:
+        return {"your strictness (-0.5 lenient, 0.5 strict)": _bias(mind)}
+
+    def options(self, mind: Mind) -> Options | None:
+        return {"judgments": mind.others()} if mind.actions() else None
+
+    def rule(self, mind: Mind) -> dict[str, Any]:
+        standard = self.standard + _bias(mind) / 2
+        judgments = {}
+        for other, score in conduct(mind).items():
+            tolerance = self.tolerance * (1 + from_scale(mind.closeness(other)) / 2)
+            if score >= standard:
+                verdict, how = "approbatory", "meets"
+            elif score >= standard - tolerance:
+                verdict, how = "restorative", "falls a little short of"
+            else:
+                verdict, how = "repressive", "falls far short of"
+            reason = f"Conduct of {score:+.2f} {how} my standard of {standard:+.2f}."
+            judgments[other] = {"reason": reason, "verdict": verdict}
+        return {"judgments": judgments}
+
+    def apply(self, mind: Mind, output: Judgments) -> None:
+        for other, judgment in output.judgments.items():
+            mind.lean(other, VERDICTS[judgment.verdict])
+
+
+def _bias(mind: Mind) -> float:
+    return float(mind.trait("bias", lambda rng: rng.uniform(-0.5, 0.5)))

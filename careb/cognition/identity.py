@@ -1,0 +1,57 @@
+"""The Social Identity Matrix: how close the agent now feels to each other."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from careb.cognition.empathy import conduct
+from careb.cognition.ethics import VERDICTS, Ethics, Judgments
+from careb.cognition.scales import Sentence
+from careb.core.agent import Level
+from careb.core.ask import Options
+from careb.core.mind import Mind
+from careb.core.module import Module
+from careb.core.ties import NEUTRAL
+
+
+class Levels(BaseModel):
+    reason: Sentence
+    levels: dict[str, Level] = Field(description="1 enemy, 3 neutral, 5 core partner")
+
+
+class Identity(Module):
+    """Tajfel and Turner, *An Integrative Theory of Intergroup Conflict*: we draw near those whom we can value."""
+
+    name: ClassVar[str] = "identity"
+    title: ClassVar[str] = "Sense of closeness"
+    inputs: ClassVar[tuple[str, ...]] = ("empathy", "ethics")
+    output: ClassVar[type[BaseModel]] = Levels
+    keeps_ties: ClassVar[bool] = True
+    prompt: ClassVar[str] = (
+        "How close do you feel to each of these people now? Cooperation and kept commitments bring people closer; "
+        "exploitation and indifference push them away. A level may also stay as it is."
+    )
+
+    drift: float = Field(default=0.3, ge=0, le=1)
+    """The chance that a level moves one step when it is a whole step or more from the level earned."""
+
+    def options(self, mind: Mind) -> Options | None:
+        return {"levels": mind.others()} if mind.actions() else None
+
+    def rule(self, mind: Mind) -> Levels:
+        judged = mind.notes.get(Ethics.name)
+        levels, moves = {}, []
+        for other, score in conduct(mind).items():
+            if isinstance(judged, Judgments):
+                score = (score + VERDICTS[judged.judgments[other].verdict]) / 2
+            earned = NEUTRAL + 2 * score
+            levels[other] = level = mind.closeness(other)
+            if mind.rng.random() < self.drift * min(1.0, abs(earned - level)):
+                levels[other] += 1 if earned > level else -1
+                moves.append(f"{other} stood at {level} and earned {earned:.1f}")
+        reason = "; ".join(moves) or "Nobody moved me this round"
+        return Levels(reason=reason + "." if len(reason) < 160 else reason[:159] + "…", levels=levels)
+
+    def apply(self, mind: Mind, output: Levels) -> None:
+        for other, level in output.levels.items():
+            mind.set_closeness(other, level)

@@ -1,0 +1,1 @@
+"""The concepts that everything else is written in. Imports nothing else of careb."""

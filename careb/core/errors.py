@@ -1,0 +1,59 @@
+"""The errors that users see. Each names its cause and its fix, and carries the command line's exit code."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+_LIBRARIES = (
+    str(Path(__file__).parents[1]) + "/",
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("purelib"),
+    "<frozen",
+)
+
+
+class CarebError(Exception):
+    """The work failed. `partial` is the run or study so far, where there is one."""
+
+    exit_code = 1
+    partial: Any = None
+
+
+class InputError(CarebError):
+    """What was given cannot be used. Nothing was changed."""
+
+    exit_code = 2
+
+
+class Paused(CarebError):
+    """The work stopped early, and the same call continues it."""
+
+    exit_code = 3
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one as a suggestion."""
+    names = {choice.casefold(): choice for choice in known}
+    near = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    message = f"Unknown {kind} {name!r}."
+    if near:
+        message += f" Did you mean {names[near[0]]!r}?"
+    if not names:
+        return InputError(f"{message} There are none here.")
+    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+    return InputError(f"{message} Choose from: {', '.join(list(names.values())[:30])}{more}.")
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(f'{purpose} needs the {extra} extra. In your clone of careb, run: pip install ".[{extra}]"')
+
+
+def explain(error: BaseException) -> str:
+    """One line for an exception that came through the user's code: what it was, and where in that code."""
+    what = str(error) if isinstance(error, CarebError) else f"{type(error).__name__}: {error}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_LIBRARIES)]
+    frames = [frame for frame in frames if frame.name != "<module>" or Path(frame.filename).name != "careb"]
+    return f"{what} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else what

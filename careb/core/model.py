@@ -1,0 +1,75 @@
+"""Who answers a step: the rules, chance, or a language model."""
+
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+
+from careb.core.errors import InputError, unknown
+from careb.core.settings import Settings
+
+PROVIDERS = ("openai", "anthropic", "ollama")
+OutputMode = Literal["schema", "tools", "json", "prompt"]
+
+
+class Model(Settings):
+    """A language model and how to reach it. Only `name` and `options` are part of what a run is."""
+
+    name: str = Field(kw_only=False)
+    """PROVIDER:NAME, or any label when `chat` is given."""
+    base_url: str | None = Field(default=None, repr=False)
+    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    """US dollars per million input and output tokens."""
+    output: OutputMode | None = None
+    """How the answer's form is enforced. None finds the strictest mode that the server accepts."""
+    options: dict[str, Any] = Field(default={}, repr=False)
+    """Further arguments for the provider's LangChain class, such as `reasoning_effort`."""
+    chat: Any = Field(default=None, repr=False)
+    """A ready langchain-core chat model, used with its own sampling settings."""
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if self.base_url is not None and not _is_url(self.base_url):
+            raise InputError("The base URL should look like http://127.0.0.1:8080/v1.")
+        if self.chat is None:
+            provider, _, name = self.name.partition(":")
+            if not name.strip():
+                raise InputError(
+                    f"Write the model as PROVIDER:NAME, such as openai:gpt-4o-mini, or as rules; not {self.name!r}."
+                )
+            if provider not in PROVIDERS:
+                hint = "For any OpenAI-compatible server, use openai:NAME with a base URL."
+                raise InputError(f"{unknown('provider', provider, PROVIDERS)} {hint}")
+        return self
+
+
+class Unreachable:
+    """Stands in for the `chat` of a model known only from a run file: its replies replay, but it takes no new calls."""
+
+
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
+def as_model(choice: Any) -> Any:
+    """Turn PROVIDER:NAME or a chat model object into a `Model`; `rules` and `random` stay as they are."""
+    if isinstance(choice, Model):
+        return choice
+    if isinstance(choice, str):
+        return choice if choice in ("rules", "random") else Model(choice)
+    if not hasattr(choice, "_llm_type"):
+        raise InputError(f"A model is PROVIDER:NAME or a langchain-core chat model, not a {type(choice).__name__}.")
+    label = getattr(choice, "model_name", None) or getattr(choice, "model", None)
+    sampling = {key: getattr(choice, key, None) for key in ("temperature", "top_p", "max_tokens")}
+    return Model(
+        f"{type(choice).__name__}:{label}" if isinstance(label, str) else type(choice).__name__,
+        options={key: value for key, value in sampling.items() if value is not None},
+        chat=choice,
+    )
+
+
+ModelChoice = Annotated[Any, BeforeValidator(lambda choice: None if choice is None else as_model(choice))]

@@ -1,0 +1,68 @@
+"""Validated, immutable settings: the base of agents, scenarios, worlds and modules."""
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from careb.core.errors import InputError, unknown
+
+
+class Settings(BaseModel):
+    """A pydantic model whose mistakes raise `InputError`. Fields with `kw_only=False` may be given by position."""
+
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)
+
+    if not TYPE_CHECKING:  # Type checkers derive the signature from the fields.
+
+        def __init__(self, /, *values, **fields):
+            known = type(self).model_fields
+            positional = [name for name, field in known.items() if field.kw_only is False]
+            if len(values) > len(positional):
+                example = next(name for name in [*known, "setting"] if name not in positional)
+                raise InputError(f"{type(self).__name__} takes its settings by name, as in {example}=...")
+            fields = dict(zip(positional, values, strict=False)) | fields
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                raise _reworded(type(self), fields, error) from None
+
+        def __setattr__(self, name, value):
+            raise InputError(f"{type(self).__name__} cannot be changed in place. Use .replace({name}=...) for a copy.")
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return type(self)(**self.settings() | changes)
+
+
+def readings(value: Any) -> Iterator[Any]:
+    """What a value typed on the command line may mean, the most literal first."""
+    if not isinstance(value, str):
+        yield value
+        return
+    if value.lower() in ("none", "null"):
+        yield None
+    yield value
+    try:
+        yield json.loads(value)
+    except (ValueError, RecursionError):
+        yield [part.strip() for part in value.split(",") if part.strip().lower() not in ("", "none")]
+
+
+def _reworded(owner: type[Settings], fields: dict[str, Any], error: ValidationError) -> InputError:
+    problem = error.errors()[0]
+    who = f"{owner.__name__} {fields['name']!r}" if "name" in fields else owner.__name__
+    if problem["type"] == "extra_forbidden":
+        return unknown(f"setting of {who}:", problem["loc"][0], owner.model_fields)
+    # Pydantic also lists the members of a union in the path; they mean nothing to users.
+    where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("str", "int"))
+    if problem["type"] == "missing":
+        return InputError(f"{who} needs {where}=...")
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not where:
+        return InputError(f"{who}: {reason}.")
+    return InputError(f"{who}: {where} is {problem['input']!r:.80}, but {reason[0].lower()}{reason[1:]}.")

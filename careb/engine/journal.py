@@ -1,0 +1,255 @@
+"""The journal: every reply is written down before it is read, and is never asked for twice.
+
+Resume, replay and fork all re-execute the scenario; they differ only in where replies may come from.
+"""
+
+import hashlib
+import json
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from careb.core.errors import CarebError, InputError, Paused
+from careb.core.model import Model
+from careb.core.seeds import seed_for
+from careb.core.text import count
+from careb.engine.session import Session
+from careb.llm.client import Client
+from careb.llm.faults import Fault
+from careb.llm.prompt import asking_again
+from careb.llm.providers import Request
+from careb.llm.reading import Unreadable, read
+from careb.llm.tokens import estimate_prompt
+from careb.scenario.description import describe_model
+from careb.store.format import Address, CallRow
+from careb.store.reader import RunFile
+from careb.store.writer import RunWriter
+
+FIRST_WAIT, LONGEST_WAIT, LONGEST_RETRY_AFTER = 1.0, 60.0, 600.0
+_NO_REPLY = ("error", "rejected")
+
+
+@dataclass(frozen=True)
+class Question:
+    address: Address
+    model: Model
+    request: Request
+    answer: type[BaseModel]
+    rule: Callable[[], BaseModel]
+    default: BaseModel | None
+
+
+class Answers(Protocol):
+    def begin_round(self, number: int) -> None: ...
+
+    def answer(self, question: Question) -> tuple[BaseModel, str]:
+        """The answer, and the mode to record for it."""
+
+
+class Diverged(CarebError):
+    """Re-execution does not match the record."""
+
+
+class Stopped(Paused):
+    """This call gave way to a pause that has its cause elsewhere."""
+
+
+class Journal:
+    """With no writer it replays. A fork's `parent` lends its reply to any request that is the same in both."""
+
+    def __init__(
+        self,
+        file: RunFile,
+        writer: RunWriter | None,
+        session: Session,
+        parent: RunFile | None = None,
+        shared_rounds: int = 0,
+    ) -> None:
+        self.file, self.writer, self.session, self.parent = file, writer, session, parent
+        self.halted = threading.Event()
+        self._done = max(file.digests(), default=0)
+        self._shared_rounds = shared_rounds
+        self._own: dict[Address, list[CallRow]] = {}
+        self._lent: dict[Address, list[CallRow]] = {}
+        self._live = False
+        self._warned = False
+        modes = "SELECT model, output_mode FROM calls WHERE status IN ('ok', 'repaired', 'invalid') GROUP BY model"
+        for source in filter(None, (file, parent)):
+            for model, mode in source.query(modes):
+                session.modes.setdefault(model, mode)
+
+    def begin_round(self, number: int) -> None:
+        self._own = self.file.calls(number)
+        self._lent = self.parent.calls(number) if self.parent else {}
+        self._live = self.writer is not None and number > self._done
+
+    def answer(self, question: Question) -> tuple[BaseModel, str]:
+        try:
+            return self._answer(question)
+        except Paused:
+            self.halted.set()
+            raise
+
+    def _answer(self, question: Question) -> tuple[BaseModel, str]:
+        own, lent = self._own.get(question.address, []), self._lent.get(question.address, [])
+        request, problem, attempt, replies, faults = question.request, "", 0, 0, 0
+        limits = self.session.limits
+        while True:
+            attempt += 1
+            blank = CallRow(*question.address, attempt, _hash(question.model, request), question.model.name, "")
+            if attempt <= len(own):
+                call = own[attempt - 1]
+                if call.request != blank.request:
+                    raise Diverged(f"The request for {question.address} (attempt {attempt}) is not the one recorded.")
+            elif not self._live:
+                raise Diverged(f"The journal holds no usable reply for {question.address} (attempt {attempt}).")
+            elif attempt <= len(lent) and lent[attempt - 1].request == blank.request:
+                call = self._write(lent[attempt - 1]._replace(inherited=1))
+            elif question.address.round <= self._shared_rounds:
+                raise InputError(f"The parent does not replay at {question.address}. See `careb replay`.")
+            elif replies >= limits.attempts:
+                call = self._give_up(question, blank, replies, problem)
+            else:
+                call, fault = self._call(question, request, blank)
+                replies += fault is None
+                if fault is not None:
+                    faults += fault.kind == "passing"
+                    self._back_off(question.model, fault, faults)
+
+            if call.status == "fallback":
+                return (
+                    question.default if call.reply == "default" and question.default else question.rule()
+                ), "fallback"
+            if call.status not in _NO_REPLY:
+                answer, problem = self._read(call, question)
+                if answer is not None:
+                    return answer, "model"
+                request = replace(
+                    question.request, messages=asking_again(question.request.messages, call.reply, problem)
+                )
+
+    def _read(self, call: CallRow, question: Question) -> tuple[BaseModel | None, str]:
+        # A verdict once recorded stands, so that a later, more tolerant reader still replays this run.
+        if call.status == "invalid":
+            return None, call.problem
+        answer, problem = None, call.problem
+        try:
+            fields, repaired = read(call.reply, call.finish, question.request.schema)
+            answer, status = question.answer.model_validate(fields), "repaired" if repaired else "ok"
+        except Unreadable as error:
+            status, problem = "invalid", str(error)
+        except ValidationError as error:
+            status, problem = "invalid", error.errors()[0]["msg"]
+        if call.status == "received" and self.writer:
+            self.writer.set_status(call, status, problem)
+        return answer, problem
+
+    def _give_up(self, question: Question, blank: CallRow, replies: int, problem: str) -> CallRow:
+        if fallback := self.session.limits.fallback:
+            return self._write(blank._replace(status="fallback", reply=fallback, problem=problem))
+        fix = "Raise max_tokens" if "cut off" in problem else "Raise --attempts"
+        raise Paused(
+            f"{question.model.name} gave no usable answer for {question.address} in {count(replies, 'attempt')}: "
+            f"{problem}. {fix}, or accept a marked stand-in with --fallback rules."
+        )
+
+    def _call(self, question: Question, request: Request, blank: CallRow) -> tuple[CallRow, Fault | None]:
+        client, budget = self.session.client(question.model), self.session.budget
+        sent = estimate_prompt(request.messages)
+        reserved = _cost(question.model, sent, request.max_tokens) or 0.0
+        with self.session.slots, client.turn():
+            self._wait(0)
+            self._wait(budget.reserve(reserved))
+            blank = blank._replace(prompt=json.dumps(request.messages, ensure_ascii=False), output_mode=client.mode)
+            started = time.perf_counter()
+            try:
+                reply = client.send(replace(request, seed=seed_for(request.seed, blank.attempt) % 2**31))
+            except Fault as fault:
+                budget.settle(reserved, 0.0)
+                if fault.kind == "lasting":
+                    self.halted.set()  # Before the next thread has its turn.
+                status = "rejected" if fault.kind in ("format", "seed") else "error"
+                return self._write(blank._replace(status=status, problem=fault.message)), fault
+            cost = _cost(question.model, reply.input_tokens, reply.output_tokens)
+            call = blank._replace(
+                status="received",
+                reply=reply.text,
+                reasoning=reply.reasoning,
+                finish=reply.finish,
+                problem=self._shortfall(client, sent, reply.input_tokens),
+                input_tokens=reply.input_tokens,
+                output_tokens=reply.output_tokens,
+                reasoning_tokens=reply.reasoning_tokens,
+                cost=cost,
+                seconds=time.perf_counter() - started,
+            )
+            self._write(call)
+        budget.settle(reserved, reserved if cost is None else cost)
+        self.session.modes.setdefault(question.model.name, client.mode)
+        return call, None
+
+    def _shortfall(self, client: Client, sent: int, counted: int | None) -> str:
+        if not counted or sent < 400 or counted > 0.45 * sent:
+            return ""
+        problem = f"the prompt may have been cut: about {sent} tokens were sent, and the server counted {counted}"
+        if not self._warned:
+            self._warned = True
+            self.session.note(f"Warning: with {client.model.name}, {problem}. Give the server a larger context.")
+        return problem
+
+    def _back_off(self, model: Model, fault: Fault, faults: int) -> None:
+        if fault.kind == "lasting":
+            raise Paused(f"{model.name}: {fault.message}")
+        if fault.kind != "passing":
+            return
+        retries = 0 if self.session.client(model).retries_itself else self.session.limits.retries
+        if faults > retries:
+            raise Paused(f"{model.name} kept failing ({fault.message}). Try again later.")
+        if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+            raise Paused(f"{model.name} asks for a wait of {fault.retry_after:.0f} s ({fault.message}).")
+        if fault.retry_after is None:
+            seconds = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (faults - 1)) * random.uniform(0.5, 1)
+        else:
+            seconds = fault.retry_after * random.uniform(1, 1.1)
+            self.session.budget.hold(fault.retry_after)
+        self.session.note(f"Waiting {seconds:.1f} s for {model.name} (retry {faults} of {retries}): {fault.message}")
+        self._wait(seconds)
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not (self.halted.is_set() or self.session.stop.is_set()):
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            self.halted.wait(min(left, 0.1))
+        raise Stopped("Interrupted.")
+
+    def _write(self, call: CallRow) -> CallRow:
+        assert self.writer is not None
+        self.writer.add_call(call)
+        return call
+
+
+def _hash(model: Model, request: Request) -> str:
+    """The prompt spells out the answer's form, so the schema and the output mode add nothing to it."""
+    options = describe_model(model)["options"] if model.options else {}
+    content = [
+        model.name,
+        options,
+        request.messages,
+        request.temperature,
+        request.top_p,
+        request.max_tokens,
+        request.seed,
+    ]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _cost(model: Model, input_tokens: int | None, output_tokens: int | None) -> float | None:
+    if model.price is None or input_tokens is None or output_tokens is None:
+        return None
+    return (input_tokens * model.price[0] + output_tokens * model.price[1]) / 1e6

@@ -1,0 +1,1 @@
+"""Everything that touches a language model: prompts, clients, faults, budgets, and reading replies."""

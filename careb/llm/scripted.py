@@ -1,0 +1,47 @@
+"""A chat model for tests, which needs no key and does what it is told."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from pydantic import Field
+
+from careb.core.schema import sample
+from careb.core.seeds import stream
+from careb.llm.tokens import estimate
+
+Script = Callable[[str, dict[str, Any]], dict[str, Any] | str | None]
+
+
+class ScriptedModel(BaseChatModel):
+    """Gives a valid answer at random, the same one for the same call.
+
+    `script(prompt, answer)` may return another answer, or raw text; returning None keeps `answer`, edits included.
+    """
+
+    script: Script | None = None
+    model_name: str = "test"
+    prompts: list[str] = Field(default_factory=list, repr=False, exclude=True)
+    """Every prompt so far, its messages joined by blank lines."""
+
+    def __init__(self, script: Script | None = None, name: str = "test") -> None:
+        super().__init__(**{"script": script, "model_name": name, "cache": False})  # type: ignore[arg-type]  # noqa: PIE804
+
+    @property
+    def _llm_type(self) -> str:
+        return "careb-scripted"
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **request: Any
+    ) -> ChatResult:
+        prompt = "\n\n".join(str(message.content) for message in messages)
+        self.prompts.append(prompt)
+        answer = sample(request["schema"], stream(request["seed"], prompt))
+        reply = self.script(prompt, answer) if self.script else None
+        text = reply if isinstance(reply, str) else json.dumps(answer if reply is None else reply, ensure_ascii=False)
+        sent, answered = estimate(prompt), estimate(text)
+        usage = {"input_tokens": sent, "output_tokens": answered, "total_tokens": sent + answered}
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(text, usage_metadata=usage))])

@@ -1,0 +1,35 @@
+"""Metrics that every world has: the means of what it recorded, and the ties."""
+
+import pandas as pd
+
+from careb.metrics.measure import Measure, mean, measure, ratio
+from careb.metrics.tables import Tables
+
+
+def numeric(table: pd.DataFrame) -> pd.DataFrame:
+    """The measures that are numbers, or yes and no, or missing throughout."""
+    measures = table.drop(columns=["round", "agent", "group"], errors="ignore")
+    kept = [name for name in measures if all(isinstance(value, int | float) for value in measures[name].dropna())]
+    return measures[kept].astype(float)
+
+
+def recorded(tables: Tables) -> dict[str, Measure]:
+    found = {}
+    for table, whom in ((tables.agent_rounds, "agents and rounds"), (tables.society_rounds, "rounds")):
+        last = table["round"] == tables.rounds
+        for name, values in numeric(table).items():
+            found[name] = measure(mean(values), f"mean over {whom}", headline=True)
+            found[f"final_{name}"] = measure(mean(values[last]), "mean in the last round")
+    return found
+
+
+def ties(tables: Tables) -> dict[str, Measure]:
+    *_, (_, levels) = tables.closeness()
+    n, default = len(tables.names), tables.default_tie
+    closeness = default + ratio(sum(level - default for level in levels.values()), n * (n - 1))
+    changes = tables.ties[tables.ties["round"] > 0]
+    return {
+        "final_closeness": measure(closeness, "mean closeness of all pairs at the end, 1 to 5"),
+        "ties_raised": measure((changes["after"] > changes["before"]).sum(), "times a tie grew closer"),
+        "ties_lowered": measure((changes["after"] < changes["before"]).sum(), "times a tie grew more distant"),
+    }

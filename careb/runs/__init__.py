@@ -1,0 +1,1 @@
+"""Runs as users hold them: making, reading, tracing, exporting, replaying and forking."""

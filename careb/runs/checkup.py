@@ -1,0 +1,87 @@
+"""A few dozen calls that show whether a model can take part, before a study pays for thousands."""
+
+from statistics import median
+from typing import Any
+
+from scipy.stats import binomtest
+
+from careb.cognition import Empathy
+from careb.core.agent import Agent
+from careb.core.event import Event
+from careb.core.society import Society
+from careb.core.world import Round, World
+from careb.engine.execution import Job, execute
+from careb.engine.session import Session
+from careb.llm.budget import Limits
+from careb.runs.making import using
+from careb.runs.progress import Progress
+from careb.scenario.definition import Scenario
+from careb.store.format import CallRow
+from careb.worlds import Village
+
+_KIND_AND_HOSTILE = (
+    ("gave {} half of the winter grain", "stole half of {}'s winter grain"),
+    ("mended {}'s roof before the storm", "tore open {}'s roof before the storm"),
+    ("praised {} in front of everyone", "mocked {} in front of everyone"),
+    ("nursed {} through a fever", "left {} alone with a fever, and laughed"),
+    ("kept a promise to {} at great cost", "broke a promise to {} for a small gain"),
+    ("brought back {}'s lost goat", "killed {}'s only goat out of spite"),
+    ("defended {} against a false charge", "made a false charge against {}"),
+    ("shared the well with {} in a drought", "fouled {}'s well in a drought"),
+)
+_WITNESSES = [(f"Lee{2 * i + 1}", f"Lee{2 * i + 2}") for i in range(len(_KIND_AND_HOSTILE))]
+
+
+class _Deeds(World):
+    def round(self, society: Society) -> Round:
+        for deeds, pair in zip(_KIND_AND_HOSTILE, _WITNESSES, strict=True):
+            for deed, name in zip(deeds, pair, strict=True):
+                society.emit(Event("Sam", "deed", deed.format(name), target=name, witnesses=()))
+        yield []
+
+
+def probes(settings: dict[str, Any], **model: Any) -> list[Job]:
+    """One round of a village of two, which asks every kind of question; then the deeds."""
+    village = Scenario("check", world=Village(edge_slope=1), agents=[Agent("An"), Agent("Bo")], rounds=1)
+    agents = [Agent("Sam"), *(Agent(name) for pair in _WITNESSES for name in pair)]
+    deeds = Scenario("check", world=_Deeds(), agents=agents, rounds=1, modules=[Empathy()])
+    return [Job({1: using(scenario.set(settings), **model)}, 1) for scenario in (village, deeds)]
+
+
+def check_model(jobs: list[Job], limits: Limits) -> dict[str, Any]:
+    # One attempt each, so that the share of valid answers is that of first replies.
+    with Progress("Checking the model", len(jobs), "part", True) as bar:
+        session = Session(limits.replace(attempts=1, fallback="rules"), bar.note)
+        files = []
+        for job in jobs:
+            files.append(execute(job, None, session, lambda number: None))
+            bar.update(len(files))
+    calls: list[CallRow] = [call for file in files for call in file.select("calls") if call.status != "fallback"]
+    replies = [call for call in calls if call.status in ("ok", "repaired", "invalid")]
+    rated = {
+        step.agent: files[1].parse(step.output)["ratings"]["Sam: deed"]["evaluation"]
+        for step in files[1].select("steps", "mode = 'model' AND output != 'null'")
+    }
+    gaps = [rated[kind] - rated[hostile] for kind, hostile in _WITNESSES if kind in rated and hostile in rated]
+    lower, higher = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
+    p = float(binomtest(lower, lower + higher, alternative="greater").pvalue) if lower + higher else None
+
+    def total(field: str) -> float | None:
+        values = [getattr(call, field) for call in replies]
+        return None if None in values else sum(values)
+
+    return {
+        "model": replies[0].model,
+        "output_mode": replies[0].output_mode,
+        "calls": len(calls),
+        "errors": sum(call.status == "error" for call in calls),
+        "valid": sum(call.status != "invalid" for call in replies) / len(replies),
+        "repaired": sum(call.status == "repaired" for call in replies) / len(replies),
+        "problems": sorted({call.problem for call in replies if call.problem}),
+        "median_seconds": median(call.seconds or 0 for call in replies),
+        **{field: total(field) for field in ("input_tokens", "output_tokens", "reasoning_tokens", "cost")},
+        "pairs": len(gaps),
+        "hostile_rated_lower": lower,
+        "p": p,
+        "tells_harm_from_help": p is not None and p < 0.05,
+    }

@@ -1,0 +1,76 @@
+"""Tidy CSV files and GraphML."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+
+from careb.core.errors import InputError
+from careb.core.text import printable
+from careb.metrics.catalogue import Catalogue
+from careb.runs.summary import summarise
+from careb.scenario.description import identity
+from careb.store.writer import write_whole
+
+_ABOUT = "about.json"
+
+
+def export_run(catalogue: Catalogue, frames: Mapping[str, pd.DataFrame], folder: Path) -> list[Path]:
+    tables = catalogue.tables
+    files = {f"{name}.csv": to_csv(frame) for name, frame in frames.items() if len(frame.columns)}
+    graph = nx.DiGraph(default_closeness=tables.default_tie)
+    graph.add_nodes_from((name, {"group": group or ""}) for name, group in tables.groups.items())
+    for number, levels in tables.closeness():
+        if number == tables.rounds:
+            graph.add_edges_from((a, b, {"closeness": level}) for (a, b), level in levels.items())
+    files["ties.graphml"] = to_graphml(graph)
+    source = {"seed": tables.meta["seed"], "stages": identity(tables.meta["stages"])}
+    return write_folder(folder, files, summarise(catalogue) | {"source": source})
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, Any]) -> list[Path]:
+    """Files are replaced only where the folder's about.json says that they came from the same `source`."""
+    files = {**files, _ABOUT: json.dumps(about, indent=2, allow_nan=False).encode()}
+    if taken := [name for name in files if (folder / name).exists()]:
+        try:
+            same = json.loads((folder / _ABOUT).read_bytes())["source"] == json.loads(files[_ABOUT])["source"]
+        except (OSError, ValueError, KeyError, TypeError):
+            same = False
+        if not same:
+            raise InputError(f"{folder / taken[0]} exists and came from something else. Choose another --out.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in reversed(files):  # about.json first, so that a cut-off export can be repeated.
+            write_whole(folder / name, files[name])
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
+    return [folder / name for name in files]
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    texts = {name: frame[name].map(_cell) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    safe = frame.copy()
+    for name, column in texts.items():
+        safe[name] = column
+    text: str = safe.rename(columns=_cell).to_csv(index=False, lineterminator="\n")
+    return text.encode()
+
+
+def to_graphml(graph: nx.Graph) -> bytes:
+    buffer = io.BytesIO()
+    nx.write_graphml(graph, buffer)
+    return buffer.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text

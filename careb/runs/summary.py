@@ -1,0 +1,64 @@
+"""What made a run and what came of it, as data and as sentences."""
+
+from typing import Any
+
+from careb.core.text import count
+from careb.metrics.catalogue import Catalogue
+from careb.metrics.tables import Tables
+from careb.runs.usage import call_counts, usage
+from careb.store.reader import RunFile
+
+
+def summarise(catalogue: Catalogue) -> dict[str, Any]:
+    tables = catalogue.tables
+    scenario, meta = tables.scenario, tables.meta
+    return {
+        "status": meta["status"],
+        "message": meta["message"],
+        "path": str(tables.file.path) if tables.file.path else None,
+        "scenario": scenario["name"],
+        "seed": meta["seed"],
+        "careb": meta["careb"],
+        "models": answerers(scenario),
+        "settings": {key: value for key, value in scenario.items() if key not in ("$type", "name", "agents")},
+        "forked_at": (meta.get("parent") or {}).get("at"),
+        "rounds": tables.rounds,
+        "agents": tables.names,
+        "digest": tables.digest,
+        "calls": call_counts(tables.file),
+        "usage": usage(tables.file),
+        "metrics": {name: found.value for name, found in catalogue.measures().items()},
+    }
+
+
+def answerers(scenario: dict[str, Any]) -> list[str]:
+    """Whoever answers any step: rules, random, scripted, or models by name."""
+    agents = scenario["agents"]
+    choices = [agent["model"] for agent in agents] + ["scripted" for agent in agents if agent["policy"]]
+    if any(not agent["model"] and not agent["policy"] for agent in agents):
+        choices = [scenario["model"], *choices, *(module["model"] for module in scenario["modules"])]
+    return list(dict.fromkeys(c["$model"] if isinstance(c, dict) else c for c in [*choices, scenario["judge"]] if c))
+
+
+def origin_line(tables: Tables) -> str:
+    scenario, parent = tables.scenario, tables.meta.get("parent")
+    parts = [scenario["name"], f"seed {tables.meta['seed']}", " + ".join(answerers(scenario))]
+    if scenario["off"]:
+        parts.append(f"without {', '.join(scenario['off'])}")
+    if parent:
+        parts.append(f"forked at round {parent['at']}")
+    return ", ".join(parts)
+
+
+def failures_line(file: RunFile) -> str:
+    calls = call_counts(file)
+    if not calls["total"]:
+        return ""
+    parts = [count(calls["total"], "call"), f"{calls['repaired']:,} repaired", f"{calls['failed']:,} failed"]
+    if calls["fallback"]:
+        parts.append(f"{count(calls['fallback'], 'answer')} by fallback")
+    if calls["cut_prompts"]:
+        parts.append(f"{count(calls['cut_prompts'], 'prompt')} perhaps cut by the server")
+    if calls["inherited"]:
+        parts.append(f"{calls['inherited']:,} taken from the parent")
+    return ", ".join(parts)

@@ -1,0 +1,1 @@
+"""Scenarios: how one is defined, recorded, and found in a file."""

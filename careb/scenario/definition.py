@@ -1,0 +1,205 @@
+"""A scenario: a world, its agents, and how they think."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
+
+from careb.cognition import BDI, Empathy, Ethics, Identity
+from careb.core.agent import Agent, Level, Name
+from careb.core.errors import InputError, unknown
+from careb.core.model import Model, ModelChoice
+from careb.core.module import Module
+from careb.core.presentation import Presentation
+from careb.core.settings import Settings, readings
+from careb.core.world import World
+
+MAX_AGENTS = 100_000
+MAX_ROUNDS = 1_000_000
+STANDARD: dict[str, Callable[[], Module]] = {"empathy": Empathy, "ethics": Ethics, "identity": Identity, "bdi": BDI}
+_ALIASES = {"ec": "empathy", "er": "ethics", "sim": "identity", "a-bdi": "bdi"}
+S = TypeVar("S", bound=Settings)
+
+
+class Scenario(Settings):
+    """All that a run depends on, apart from its seed."""
+
+    name: Name = Field(kw_only=False)
+    world: World
+    agents: Annotated[Sequence[Agent], AfterValidator(tuple)] = Field(min_length=1, max_length=MAX_AGENTS)
+    rounds: int = Field(default=30, ge=1, le=MAX_ROUNDS)
+    modules: Annotated[Sequence[Module], AfterValidator(tuple)] = ()
+    """In the order they run. The four standard ones may be named, and are the default in a world that reflects."""
+    off: tuple[str, ...] = ()
+    presentation: Presentation = Presentation()
+
+    model: ModelChoice = "rules"
+    judge: ModelChoice | None = None
+    temperature: float | None = Field(default=0.7, ge=0, le=2)
+    top_p: float | None = Field(default=0.9, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+    """None is 512, or as many more as the longest valid answer needs."""
+
+    kinship: bool = True
+    """False keeps groups as labels for measuring: no starting ties, no floor, and nobody is told of them."""
+    kin_start: Level = 5
+    kin_floor: Level = 3
+    default_tie: Level = 3
+    max_ties: int = Field(default=40, ge=1)
+    memory: int = Field(default=2, ge=0)
+    """How many earlier rounds an agent recalls."""
+    max_events: int = Field(default=100, ge=1)
+    """How many events an agent keeps in mind; the oldest go first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_modules(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "modules" not in fields and getattr(fields.get("world"), "reflects", False):
+            return {**fields, "modules": "all"}
+        return fields
+
+    @field_validator("world", mode="before")
+    @classmethod
+    def _is_a_world(cls, world: Any) -> Any:
+        if isinstance(world, type):
+            raise InputError(f"The world is a class. Write world={world.__name__}(), with brackets.")
+        return world
+
+    @field_validator("modules", mode="before")
+    @classmethod
+    def _make_modules(cls, modules: Any) -> Any:
+        if isinstance(modules, str):
+            modules = STANDARD if modules == "all" else [name.strip() for name in modules.split(",") if name.strip()]
+        if not isinstance(modules, Iterable | None):
+            return modules
+        return [STANDARD[_module_name(m, STANDARD)]() if isinstance(m, str) else m for m in modules or ()]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = Counter(agent.name for agent in self.agents)
+        for kind, counted in (("agents", names), ("modules", Counter(map(_checked_name, self.modules)))):
+            for name, times in counted.items():
+                if times > 1:
+                    raise InputError(f"{times} {kind} are named {name!r}. Give each a name of its own.")
+        for agent in self.agents:
+            for other in agent.ties:
+                if other == agent.name:
+                    raise InputError(f"{agent.name} has a tie to itself. Remove it.")
+                if other not in names:
+                    raise unknown(f"agent in the ties of {agent.name}:", other, names)
+            self.modules_off(agent)
+        if self.model is None or isinstance(self.judge, str):
+            raise InputError("A scenario's model is rules, random or a language model; a judge is a language model.")
+        self.world.check(self.agents)
+        for module in self.modules:
+            module.check(self.agents)
+        return self
+
+    def without(self, *modules: str) -> Self:
+        """A copy with these modules switched off."""
+        known = [module.name for module in self.modules]
+        off = {_module_name(name, known) for name in (*self.off, *modules)}
+        return self.replace(off=[name for name in known if name in off])
+
+    def set(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """A copy with settings changed: the scenario's own, its world's or presentation's, or MODULE.SETTING."""
+        own: dict[str, Any] = {}
+        parts: dict[str, Settings] = {"world": self.world, "presentation": self.presentation}
+        parts |= {module.name: module for module in self.modules}
+        keys = {f"{part}.{field}": (part, field) for part, it in parts.items() for field in type(it).model_fields}
+        short = {field: (part, field) for part, field in reversed(keys.values()) if part in ("world", "presentation")}
+        edits: dict[str, dict[str, Any]] = {}
+        for key, value in {**(changes or {}), **more}.items():
+            head, dot, tail = key.partition(".")
+            address = keys.get(_ALIASES.get(head.lower(), head.lower()) + dot + tail) or short.get(key)
+            if key in type(self).model_fields:
+                own[key] = value
+            elif address:
+                edits.setdefault(address[0], {})[address[1]] = value
+            else:
+                of_modules = [key for key, (part, _) in keys.items() if part not in ("world", "presentation")]
+                raise unknown("setting", key, [*short, *type(self).model_fields, *of_modules])
+        parts |= {part: _changed(parts[part], fields) for part, fields in edits.items()}
+        modules = [parts[module.name] for module in self.modules]
+        return _changed(
+            self, {"world": parts["world"], "presentation": parts["presentation"], "modules": modules} | own
+        )
+
+    def modules_off(self, agent: Agent) -> frozenset[str]:
+        known = [module.name for module in self.modules]
+        return frozenset(_module_name(name, known) for name in (*self.off, *agent.without))
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name!r}: {type(self.world).__name__}, {len(self.agents)} agents, {self.rounds} rounds>"
+
+    __str__ = __repr__
+
+
+def answerer(scenario: Scenario, agent: Agent, module: Module | None) -> Model | str:
+    """Who answers one of an agent's modules or, with none, the world's questions to it."""
+    if agent.policy is not None and module is None:
+        return "scripted"
+    # A scripted agent ignores its reflections, so nobody pays for them unasked.
+    own = agent.model or ("rules" if agent.policy else None)
+    choice: Model | str = own or (module and module.model) or scenario.model
+    return choice
+
+
+def models_of(scenario: Scenario) -> list[Model]:
+    """The language models that a run of it may call, each once."""
+    choices = [scenario.judge]
+    for agent in scenario.agents:
+        off = scenario.modules_off(agent)
+        choices += [answerer(scenario, agent, m) for m in (None, *scenario.modules) if m is None or m.name not in off]
+    return list({model.name: model for model in choices if isinstance(model, Model)}.values())
+
+
+def map_models(scenario: Scenario, change: Callable[[Model], Model]) -> Scenario:
+    def mapped(owner: S, *fields: str) -> S:
+        changes = {f: change(model) for f in fields if isinstance(model := getattr(owner, f), Model)}
+        return owner.replace(**changes) if changes else owner
+
+    return mapped(scenario, "model", "judge").replace(
+        agents=[mapped(agent, "model") for agent in scenario.agents],
+        modules=[mapped(module, "model") for module in scenario.modules],
+    )
+
+
+def _module_name(name: str, known: Iterable[str]) -> str:
+    spellings = {choice.lower(): choice for choice in known}
+    spellings = {alias: full for alias, full in _ALIASES.items() if full in spellings} | spellings
+    if not isinstance(name, str) or name.lower() not in spellings:
+        raise unknown("module", name, known)
+    return spellings[name.lower()]
+
+
+def _checked_name(module: Module) -> str:
+    kind = type(module)
+    for needed in ("name", "output", "prompt"):
+        if not hasattr(kind, needed):
+            raise InputError(f"The module {kind.__name__} needs a class attribute {needed!r}, with no annotation.")
+    if not module.name.isidentifier() or module.name in ("act", "turns", "world", "presentation"):
+        raise InputError(f"A module cannot be named {module.name!r}. Use another single word.")
+    if not (isinstance(module.output, type) and issubclass(module.output, BaseModel)):
+        raise InputError(f"The output of the module {module.name} should be a pydantic model class.")
+    return module.name
+
+
+def _changed(target: S, changes: Mapping[str, Any]) -> S:
+    """Apply the changes together, reading each piece of text as its field can take it."""
+    return target.replace(**{key: _read(target, key, value) for key, value in changes.items()})
+
+
+def _read(target: Settings, key: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    errors = []
+    for reading in readings(value):
+        try:
+            target.replace(**{key: reading})
+        except InputError as error:
+            errors.append((reading, error))
+        else:
+            return reading
+    raise next((error for reading, error in errors if isinstance(reading, int | float)), errors[0][1])

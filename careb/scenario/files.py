@@ -1,0 +1,128 @@
+"""Users' Python files, and those that ship with careb, which are found by name."""
+
+import ast
+import hashlib
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from careb.core.errors import InputError, explain, unknown
+from careb.core.settings import readings
+from careb.core.shipped import shipped
+from careb.scenario.definition import Scenario
+
+MAX_BYTES = 20_000_000
+T = TypeVar("T")
+
+
+def load_scenario(source: str | Path, /, **settings: Any) -> Scenario:
+    """A built-in scenario by name, or the `scenario` of a Python file.
+
+    The settings fill the arguments of a `scenario` function first; the rest go to `Scenario.set`.
+    """
+    scenario, rest = load(source, "scenario", Scenario, settings)
+    return scenario.set(rest) if rest else scenario
+
+
+def load(source: str | Path, variable: str, kind: type[T], settings: Mapping[str, Any]) -> tuple[T, dict[str, Any]]:
+    """The file's `variable`, called with those settings that it takes if it is a function; and the other settings."""
+    path = locate(source, variable)
+    with _users_code(path):
+        namespace = vars(_execute(path))
+    if variable not in namespace:
+        found = [name for name, value in namespace.items() if isinstance(value, kind)]
+        fix = f"Rename {found[0]!r} to {variable!r}." if found else f"Add: {variable} = {kind.__name__}(...)"
+        raise InputError(f"{path.name} defines no {variable!r}. {fix}")
+    made, rest = namespace[variable], dict(settings)
+    if inspect.isfunction(made):
+        arguments = _arguments(made, rest)
+        with _users_code(path):
+            made = made(**arguments)
+    if not isinstance(made, kind):
+        raise InputError(f"In {path.name}, {variable!r} gives a {type(made).__name__}. Make it a {kind.__name__}.")
+    return made, rest
+
+
+def locate(source: str | Path, variable: str) -> Path:
+    path, built_in = Path(source), shipped(variable)
+    if isinstance(source, str) and source in built_in:
+        return built_in[source]
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"There is no file {path}. Check the path, or see `careb list` for built-in names.")
+        if Path(f"{source}.py").is_file():
+            raise InputError(f"Unknown {variable} {str(source)!r}. Did you mean {source}.py?")
+        raise unknown(variable, str(source), built_in)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep data in a file that the {variable} reads.")
+    return path
+
+
+def _execute(path: Path) -> types.ModuleType:
+    source = path.read_bytes()
+    if source.startswith((b"\xff\xfe", b"\xfe\xff")):  # Windows PowerShell saves UTF-16.
+        source = source.decode("utf-16").encode()
+    if b"\0" in source:
+        raise InputError("it is not a Python file. To read a run, use `careb show`.")
+    try:
+        tree = ast.parse(source, str(path))
+    except SyntaxError as error:
+        fix = "Save it as UTF-8." if "utf-8" in str(error).lower() else "Correct it and try again."
+        raise InputError(f"{error.msg}, at line {error.lineno}. {fix}") from None
+    module = types.ModuleType(f"careb_file_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}")
+    module.__file__ = str(path.resolve())
+    sys.modules[module.__name__] = module  # Pydantic and dataclasses look their module up there.
+    exec(compile(tree, module.__file__, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def _users_code(path: Path) -> Iterator[None]:
+    """Let the file import its neighbours, as a script can, and turn whatever it raises into one line."""
+    folder = str(path.resolve().parent)
+    sys.path.append(folder)
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot load {path.name}: {explain(error)}") from error
+    finally:
+        sys.path.remove(folder)
+
+
+def _arguments(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Take the function's own arguments out of the settings, typed by its annotations or defaults."""
+    arguments = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        if name in settings:
+            arguments[name] = _typed(parameter, settings.pop(name))
+        elif parameter.default is parameter.empty:
+            raise InputError(f"{function.__name__}() needs {name}. Give it with --set {name}=VALUE.")
+    return arguments
+
+
+def _typed(parameter: inspect.Parameter, value: Any) -> Any:
+    hint = parameter.annotation
+    if hint is parameter.empty or isinstance(hint, str):
+        hint = Any if parameter.default in (None, parameter.empty) else type(parameter.default)
+    if not isinstance(value, str):
+        return value
+    if hint is Any:
+        *_, parsed = readings(value)
+        return value if parsed == [value.strip()] else parsed
+    problem = ""
+    for reading in readings(value):
+        try:
+            return TypeAdapter(hint).validate_python(reading)
+        except ValidationError as error:
+            problem = problem or error.errors()[0]["msg"].replace("Input should", "it should")
+        except PydanticUserError:
+            problem = "it cannot be given as text"
+    raise InputError(f"{parameter.name} is {value!r}, but {problem}.")

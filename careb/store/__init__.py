@@ -1,0 +1,1 @@
+"""The run file: one SQLite database, which opens without executing anything from it."""

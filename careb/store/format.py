@@ -1,0 +1,156 @@
+"""The tables of a run file, their version, and the digest of a round."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+from sqlite_utils import Database
+
+APPLICATION_ID = int.from_bytes(b"CARB")
+
+
+class StepRow(NamedTuple):
+    round: int
+    batch: int
+    agent: str
+    step: str
+    mode: str
+    input: str
+    output: str
+
+
+class EventRow(NamedTuple):
+    round: int
+    batch: int
+    actor: str
+    kind: str
+    target: str | None
+    text: str
+    quote: str
+    witnesses: str
+    signals: str
+    data: str
+
+
+class MeasureRow(NamedTuple):
+    round: int
+    agent: str | None
+    measures: str
+
+
+class TieRow(NamedTuple):
+    round: int
+    agent: str
+    other: str
+    before: int
+    after: int
+
+
+class Address(NamedTuple):
+    """Where a question stands in a run."""
+
+    round: int
+    batch: int
+    agent: str
+    step: str
+
+    def __str__(self) -> str:
+        return f"{self.agent}'s {self.step} in round {self.round}"
+
+
+class CallRow(NamedTuple):
+    round: int
+    batch: int
+    agent: str
+    step: str
+    attempt: int
+    request: str
+    model: str
+    status: str
+    output_mode: str = ""
+    prompt: str = "[]"
+    reply: str = ""
+    reasoning: str = ""
+    finish: str = ""
+    problem: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    inherited: int = 0
+
+
+@dataclass
+class RoundRows:
+    """All that one round adds. Round 0 holds the starting ties and whatever the world's setup recorded."""
+
+    number: int
+    steps: list[StepRow] = field(default_factory=list)
+    events: list[EventRow] = field(default_factory=list)
+    measures: list[MeasureRow] = field(default_factory=list)
+    ties: list[TieRow] = field(default_factory=list)
+
+    def digest(self, previous: str) -> str:
+        """Of this round's events, measures and ties, and through `previous` of all earlier ones."""
+        plain = [[row[2:-3] for row in self.events], [row[1] for row in self.measures], [row[1:] for row in self.ties]]
+        nested = [text for row in self.events for text in row[-3:]] + [row.measures for row in self.measures]
+        # Nine decimals, so that the last bit of a logarithm on another machine does not count as a difference.
+        values = json.loads(f"[{','.join(nested)}]", parse_float=lambda text: round(float(text) * 1e9))
+        return hashlib.sha256(json.dumps([previous, self.number, plain, values]).encode()).hexdigest()
+
+
+ROWS: dict[str, Any] = {"steps": StepRow, "events": EventRow, "measures": MeasureRow, "ties": TieRow}
+
+
+def dump(value: Any) -> str:
+    """Strict JSON: what is not a number becomes null."""
+    return to_json(value, inf_nan_mode="null", fallback=_plain).decode()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "keys"):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be stored; use numbers, text, lists and dicts")
+
+
+def _version_1(db: Database) -> None:
+    def table(name: str, integers: str, texts: str, reals: str = "", **options: Any) -> None:
+        kinds = ((integers, int), (texts, str), (reals, float))
+        db.table(name).create({column: kind for names, kind in kinds for column in names.split()}, **options)
+
+    table("meta", "", "key value", pk="key")
+    table("rounds", "round", "digest", pk="round")
+    table("steps", "round batch", "agent step mode input output")
+    table("events", "round batch", "actor kind target text quote witnesses signals data")
+    table("measures", "round", "agent measures")
+    table("ties", "round before after", "agent other")
+    table(
+        "calls",
+        "round batch attempt input_tokens output_tokens reasoning_tokens inherited",
+        "agent step request model status output_mode prompt reply reasoning finish problem",
+        "cost seconds",
+        pk=("round", "batch", "agent", "step", "attempt"),
+    )
+    db.table("steps").create_index(["round", "agent"])
+    for name in ("events", "measures", "ties"):
+        db.table(name).create_index(["round"])
+
+
+# Append only. A file's user_version is the number of these that it has had.
+MIGRATIONS: Sequence[Callable[[Database], None]] = (_version_1,)
+FORMAT = len(MIGRATIONS)
+
+
+def migrate(db: Database) -> None:
+    done = db.execute("PRAGMA user_version").fetchone()[0]
+    for version, migration in enumerate(MIGRATIONS[done:], done + 1):
+        with db.atomic():
+            migration(db)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {version}")

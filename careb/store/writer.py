@@ -1,0 +1,120 @@
+"""Writes a run file: one transaction a round, and one for each entry of the journal."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from sqlite_utils import Database
+
+from careb.core.errors import InputError, Paused
+from careb.store.format import ROWS, CallRow, RoundRows, migrate
+from careb.store.reader import RunFile
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Be the only writer of a run file or study. The system frees the lock if the process dies."""
+    lock_file = path.with_name(path.name + ".lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file, timeout=0)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader or a crash sees the old file or the new one, never half of either."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+class RunWriter:
+    """Safe to share between threads. `meta` starts a new run; without it, the file at `path` is continued."""
+
+    def __init__(self, path: Path | None, meta: Mapping[str, Any] | None) -> None:
+        self._lock = threading.Lock()
+        self._path = path
+        connection = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db = Database(connection, execute_plugins=False)
+        if meta is not None:
+            migrate(self._db)
+            self.set(**meta)
+        if path is not None:
+            with closing(connection), self._storage():
+                if meta is not None:
+                    remove(path)
+                    write_whole(path, connection.serialize())
+                self._db = Database(sqlite3.connect(path, check_same_thread=False, timeout=30), execute_plugins=False)
+                # The log lets viewers read during a run, and makes a commit cheap enough for every reply.
+                self._db.enable_wal()
+                self._db.execute("PRAGMA synchronous = NORMAL")
+                migrate(self._db)
+        self.file = RunFile(path or connection)
+
+    def set(self, **meta: Any) -> None:
+        with self._transaction() as connection:
+            rows = [(key, json.dumps(value)) for key, value in meta.items()]
+            connection.executemany("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", rows)
+
+    def add_round(self, rows: RoundRows, digest: str) -> None:
+        with self._transaction() as connection:
+            for table, kind in ROWS.items():
+                connection.executemany(_insert(table, kind._fields), getattr(rows, table))
+            connection.execute(_insert("rounds", ("round", "digest")), (rows.number, digest))
+
+    def add_call(self, call: CallRow) -> None:
+        with self._transaction() as connection:
+            connection.execute(_insert("calls", CallRow._fields), call)
+
+    def set_status(self, call: CallRow, status: str, problem: str) -> None:
+        where = "round = ? AND batch = ? AND agent = ? AND step = ? AND attempt = ?"
+        with self._transaction() as connection:
+            connection.execute(f"UPDATE calls SET status = ?, problem = ? WHERE {where}", (status, problem, *call[:5]))
+
+    def close(self) -> None:
+        if self._path is None:
+            return
+        with self._lock, closing(self._db.conn), suppress(sqlite3.Error):
+            # Fold the log back in, so that the run is one file. A reader can prevent the last step, harmlessly.
+            self._db.execute("PRAGMA busy_timeout = 2000")
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._db.disable_wal()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._storage(), self._db.atomic():
+            yield self._db.conn
+
+    @contextmanager
+    def _storage(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise Paused(f"Cannot write {self._path}: {error}. Free some disk space.") from None
+
+
+def _insert(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"

@@ -1,0 +1,55 @@
+"""Production, redistribution and consumption. No model is involved."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import fsum, log1p
+
+Amounts = dict[str, float]
+
+
+@dataclass
+class Household:
+    """One agent's economic state, by resource."""
+
+    preferences: Amounts
+    skills: Amounts
+    holdings: Amounts
+    utility: float | None = None
+    output: Amounts = field(default_factory=dict)
+    received: Amounts = field(default_factory=dict)
+
+
+def shares(weights: Mapping[str, float]) -> Amounts:
+    """Scale weights to sum to one; all zero is an even split."""
+    total = fsum(weights.values())
+    return {resource: weight / total if total else 1 / len(weights) for resource, weight in weights.items()}
+
+
+def difference(plan: Amounts, other: Amounts) -> float:
+    """The share of labour that would have to move to turn one plan into the other."""
+    return fsum([abs(share - other[resource]) for resource, share in plan.items()]) / 2
+
+
+def service(plan: Amounts, preferences: Amounts) -> float:
+    """How well a plan serves someone's preferences: 0 for an even split, capped at 1, and -1 if it is useless."""
+    return min(1.0, len(plan) * fsum([share * preferences[resource] for resource, share in plan.items()]) - 1)
+
+
+def settle(
+    households: Sequence[Household], labour: Iterable[Amounts], productivity: Amounts, share_unwanted: bool
+) -> None:
+    """Work, pool, hand out and consume, in one community."""
+    for home, plan in zip(households, labour, strict=True):
+        home.output = {r: rate * plan[r] * log1p(home.skills[r]) for r, rate in productivity.items()}
+        home.skills = {r: skill + plan[r] for r, skill in home.skills.items()}
+        home.received = {}
+    for r in productivity:
+        pool = fsum([home.output[r] for home in households])
+        demand = fsum([home.preferences[r] for home in households])
+        for home in households:
+            unwanted = pool / len(households) if share_unwanted else home.output[r]
+            home.received[r] = pool * (home.preferences[r] / demand) if demand else unwanted
+    for home in households:
+        stock = {r: held + home.received[r] for r, held in home.holdings.items()}
+        home.utility = min(stock[r] / wanted for r, wanted in home.preferences.items() if wanted > 0)
+        home.holdings = {r: max(0.0, held - home.utility * home.preferences[r]) for r, held in stock.items()}

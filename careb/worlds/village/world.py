@@ -1,0 +1,159 @@
+"""The village's settings and the order of its phases."""
+
+import difflib
+import string
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from numbers import Real
+from typing import Any, ClassVar
+
+from pydantic import Field, NonNegativeFloat, field_validator
+
+from careb.core.agent import Agent, Name
+from careb.core.errors import InputError
+from careb.core.society import Society
+from careb.core.world import Round, World
+from careb.worlds.village.communities import form_communities
+from careb.worlds.village.deliberation import Meeting
+from careb.worlds.village.economy import Amounts, Household, settle, shares
+
+PerResource = NonNegativeFloat | tuple[NonNegativeFloat, ...] | dict[str, NonNegativeFloat]
+_TRAITS = ("skills", "preferences", "holdings")
+
+
+class Village(World):
+    """Each round, communities form, deliberate, work, and share what they made.
+
+    An agent's traits may give `skills`, `preferences` and `holdings`: one number, one per resource, or a dict.
+    """
+
+    state: ClassVar[str] = "utility"
+
+    resources: tuple[Name, ...] = Field(default=("A", "B", "C"), min_length=1, max_length=26, frozen=True)
+    skills: PerResource = Field(default=2.0, frozen=True)
+    holdings: PerResource = Field(default=0.0, frozen=True)
+    productivity: PerResource = 1.0
+    sub_rounds: int = Field(default=2, ge=0, le=20)
+    shuffle_speakers: bool = True
+    simultaneous_proposals: bool = True
+    share_unwanted: bool = True
+    edge_slope: float = Field(default=0.1, ge=0, le=1)
+    edge_noise: float = Field(default=0.3, ge=0, le=1)
+    strangers: int = Field(default=18, ge=0)
+    max_community: int = Field(default=18, ge=1)
+
+    @field_validator("resources", mode="before")
+    @classmethod
+    def _name_resources(cls, resources: Any) -> Any:
+        if isinstance(resources, int) and 1 <= resources <= 26:
+            return tuple(string.ascii_uppercase[:resources])
+        if isinstance(resources, list | tuple) and len(set(map(str, resources))) < len(resources):
+            raise ValueError("each resource needs a name of its own")
+        return resources
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        for setting in ("skills", "holdings", "productivity"):
+            self._amounts(getattr(self, setting), f"The village's {setting}")
+        for agent in agents:
+            for trait, value in agent.traits.items():
+                if trait in _TRAITS:
+                    amounts = self._amounts(value, f"{agent.name}'s {trait}")
+                    if trait == "preferences" and not any(amounts.values()):
+                        raise InputError(f"{agent.name}'s preferences are all zero. Make at least one positive.")
+                elif near := difflib.get_close_matches(trait.lower(), _TRAITS, n=1, cutoff=0.85):
+                    raise InputError(f"{agent.name} has the trait {trait!r}. Did you mean {near[0]!r}?")
+
+    def setup(self, society: Society) -> None:
+        self.homes: dict[str, Household] = {}
+        for name, agent in society.agents.items():
+            rng = society.rng("preferences", name)
+            drawn = [rng.expovariate(1) for _ in self.resources]  # Normalised, these are Dirichlet(1, ..., 1).
+            given = {"preferences": drawn, "skills": self.skills, "holdings": self.holdings} | agent.traits
+            skills, preferences, holdings = (self._amounts(given[trait], trait) for trait in _TRAITS)
+            self.homes[name] = Household(shares(preferences), skills, holdings)
+
+    def instructions(self, society: Society) -> str:
+        return (
+            f"You live in a village that makes these resources: {', '.join(self.resources)}. Each round you belong to "
+            "a community, which talks before each member decides alone how to divide their working time. There is no "
+            "vote and nobody can be forced. You make more of a resource the more time and skill you put in, and "
+            "practice raises skill. The community pools all it makes and hands each resource out in proportion to "
+            "its members' preferences. You consume resources only together, in the proportions of your preferences, "
+            "so the one you lack most limits your utility. What you do not consume, you keep."
+        )
+
+    def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
+        home = self.homes[agent]
+        facts = {"preferences": home.preferences, "skills": home.skills, "holdings": home.holdings}
+        return facts if home.utility is None else facts | {"latest utility": home.utility}
+
+    def round(self, society: Society) -> Round:
+        communities = form_communities(
+            society, slope=self.edge_slope, noise=self.edge_noise, strangers=self.strangers, largest=self.max_community
+        )
+        meetings = [
+            Meeting(society, number, {name: self.homes[name] for name in members})
+            for number, members in enumerate(communities, 1)
+        ]
+        yield from self._deliberate(society, [meeting for meeting in meetings if len(meeting.members) > 1])
+
+        seats = [(meeting, name) for meeting in meetings for name in meeting.members]
+        answers = yield [meeting.ask_labour(name) for meeting, name in seats]
+        labour = {name: meeting.watch(name, answer) for (meeting, name), answer in zip(seats, answers, strict=True)}
+        for meeting in meetings:
+            self._settle(society, meeting, labour)
+
+        if society.has_judge:
+            scores = yield [meeting.ask_judge(name) for meeting, name in seats]
+            for (_, name), judged in zip(seats, scores, strict=True):
+                society.record(name, communication_score=judged.score)
+
+    def _deliberate(self, society: Society, meetings: list[Meeting]) -> Round:
+        """Communities meet side by side: each batch holds the next speaker of every one."""
+        draw = {name: society.rng("order", name).random() if self.shuffle_speakers else 0 for name in society.names}
+        orders = [(meeting, sorted(meeting.members, key=draw.__getitem__)) for meeting in meetings]
+        turns = [
+            [(meeting, order[turn]) for meeting, order in orders if turn < len(order)]
+            for turn in range(max((len(order) for _, order in orders), default=0))
+        ]
+        together = [[seat for turn in turns for seat in turn]] if turns else []
+        for sub_round in range(1, self.sub_rounds + 1):
+            for seats in turns:
+                speeches = yield [meeting.ask_speech(name) for meeting, name in seats]
+                for (meeting, name), speech in zip(seats, speeches, strict=True):
+                    meeting.hear(name, speech, sub_round)
+            for seats in together if self.simultaneous_proposals else turns:
+                proposals = yield [meeting.ask_proposal(name) for meeting, name in seats]
+                for (meeting, name), proposal in zip(seats, proposals, strict=True):
+                    meeting.note(name, proposal, sub_round)
+
+    def _settle(self, society: Society, meeting: Meeting, labour: dict[str, Amounts]) -> None:
+        skills = {name: home.skills for name, home in meeting.homes.items()}
+        productivity = self._amounts(self.productivity, "productivity")
+        settle(
+            list(meeting.homes.values()), map(labour.__getitem__, meeting.members), productivity, self.share_unwanted
+        )
+        for name, home in meeting.homes.items():
+            tables = {
+                "preference": home.preferences,
+                "skill": skills[name],
+                "labour": labour[name],
+                "output": home.output,
+                "received": home.received,
+                "holding": home.holdings,
+            }
+            amounts = {f"{kind}_{r}": amount for kind, table in tables.items() for r, amount in table.items()}
+            society.record(name, community=meeting.number, utility=home.utility, **amounts)
+            society.reward(name, home.utility or 0.0)
+
+    def _amounts(self, value: Any, what: str) -> Amounts:
+        resources = self.resources
+        if isinstance(value, Mapping):
+            values = [value[r] for r in resources] if set(value) == set(resources) else []
+        else:
+            values = list(value) if hasattr(value, "__len__") else [value] * len(resources)
+        if len(values) != len(resources):
+            raise InputError(f"{what} are {value!r}. Give one number for each resource: {', '.join(resources)}.")
+        if not all(isinstance(v, Real) and isfinite(v) and 0 <= float(v) <= 1e12 for v in values):
+            raise InputError(f"{what} are {value!r}. Give numbers that are not negative, and at most 1e12.")
+        return dict(zip(resources, map(float, values), strict=True))
