@@ -37,7 +37,8 @@ class Paused(CarebError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a suggestion."""
     names = {choice.casefold(): choice for choice in known}
-    near = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    typed = str(name).casefold()
+    near = sorted(difflib.get_close_matches(typed, names, n=2), key=lambda choice: choice[:1] != typed[:1])
     message = f"Unknown {kind} {name!r}."
     if near:
         message += f" Did you mean {names[near[0]]!r}?"

@@ -51,4 +51,4 @@ class Catalogue:
         """By round: the mean over agents of each numeric measure, and the society's own measures."""
         table = self.agent_rounds
         means = general.numeric(table).drop(columns="community", errors="ignore").groupby(table["round"]).mean()
-        return self.tables.society_rounds.join(means, on="round", rsuffix="_mean")
+        return self.tables.society_rounds.merge(means.reset_index(), how="left", on="round", suffixes=("", "_mean"))
