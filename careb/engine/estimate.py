@@ -11,6 +11,7 @@ from careb.engine.execution import Job
 from careb.engine.journal import Question
 from careb.engine.orchestrator import Orchestrator
 from careb.llm import tokens
+from careb.llm.providers import token_limit
 
 
 @dataclass
@@ -48,7 +49,7 @@ class _Counter:
         if question.address.round >= self.first_round:
             sizes = tokens.estimate_prompt(request.messages), tokens.estimate(answer.model_dump_json())
             for tally in (self.total, self.steps.setdefault(question.address.step, _Tally())):
-                tally.add(*sizes, request.max_tokens, question.model.price)
+                tally.add(*sizes, token_limit(question.model, request), question.model.price)
         return answer, "rules"
 
 

@@ -19,10 +19,11 @@ from careb.core.model import Model
 from careb.core.seeds import seed_for
 from careb.core.text import count
 from careb.engine.session import Session
+from careb.llm.budget import Spent
 from careb.llm.client import Client
 from careb.llm.faults import Fault
 from careb.llm.prompt import asking_again
-from careb.llm.providers import Request
+from careb.llm.providers import Request, token_limit
 from careb.llm.reading import Unreadable, read
 from careb.llm.tokens import estimate_prompt
 from careb.scenario.description import describe_model
@@ -91,14 +92,15 @@ class Journal:
     def answer(self, question: Question) -> tuple[BaseModel, str]:
         try:
             return self._answer(question)
-        except Paused:
-            self.halted.set()
+        except Paused as pause:
+            if not isinstance(pause, Spent):
+                self.halted.set()
             raise
 
     def _answer(self, question: Question) -> tuple[BaseModel, str]:
         own, lent = self._own.get(question.address, []), self._lent.get(question.address, [])
         request, problem, attempt, replies, faults = question.request, "", 0, 0, 0
-        limits = self.session.limits
+        limits, unusable = self.session.limits, 0
         while True:
             attempt += 1
             blank = CallRow(*question.address, attempt, _hash(question.model, request), question.model.name, "")
@@ -115,7 +117,9 @@ class Journal:
             elif replies >= limits.attempts:
                 call = self._give_up(question, blank, replies, problem)
             else:
-                call, fault = self._call(question, request, blank)
+                # Server faults leave the seed alone, so that an outage does not change the answer.
+                seed = seed_for(request.seed, unusable + 1) % 2**31
+                call, fault = self._call(question, replace(request, seed=seed), blank)
                 replies += fault is None
                 if fault is not None:
                     faults += fault.kind == "passing"
@@ -129,6 +133,7 @@ class Journal:
                 answer, problem = self._read(call, question)
                 if answer is not None:
                     return answer, "model"
+                unusable += 1
                 request = replace(
                     question.request, messages=asking_again(question.request.messages, call.reply, problem)
                 )
@@ -151,8 +156,9 @@ class Journal:
 
     def _give_up(self, question: Question, blank: CallRow, replies: int, problem: str) -> CallRow:
         if fallback := self.session.limits.fallback:
-            return self._write(blank._replace(status="fallback", reply=fallback, problem=problem))
-        fix = "Raise max_tokens" if "cut off" in problem else "Raise --attempts"
+            used = fallback if question.default else "rules"
+            return self._write(blank._replace(status="fallback", reply=used, problem=problem))
+        fix = "Fork or start anew with --set max_tokens=N" if "cut off" in problem else "Raise --attempts"
         raise Paused(
             f"{question.model.name} gave no usable answer for {question.address} in {count(replies, 'attempt')}: "
             f"{problem}. {fix}, or accept a marked stand-in with --fallback rules."
@@ -161,14 +167,14 @@ class Journal:
     def _call(self, question: Question, request: Request, blank: CallRow) -> tuple[CallRow, Fault | None]:
         client, budget = self.session.client(question.model), self.session.budget
         sent = estimate_prompt(request.messages)
-        reserved = _cost(question.model, sent, request.max_tokens) or 0.0
+        reserved = _cost(question.model, sent, token_limit(question.model, request)) or 0.0
         with self.session.slots, client.turn():
             self._wait(0)
             self._wait(budget.reserve(reserved))
             blank = blank._replace(prompt=json.dumps(request.messages, ensure_ascii=False), output_mode=client.mode)
             started = time.perf_counter()
             try:
-                reply = client.send(replace(request, seed=seed_for(request.seed, blank.attempt) % 2**31))
+                reply = client.send(request)
             except Fault as fault:
                 budget.settle(reserved, 0.0)
                 if fault.kind == "lasting":

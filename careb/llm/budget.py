@@ -39,6 +39,10 @@ class LimitArguments(TypedDict, total=False):
     fallback: Literal["rules", "default"] | None
 
 
+class Spent(Paused):
+    """No further call may be booked. Those already booked go ahead."""
+
+
 class Budget:
     """Shared by every thread, and by every run of a study."""
 
@@ -57,9 +61,9 @@ class Budget:
         limits = self.limits
         with self.ledger() as totals:
             if limits.max_calls is not None and totals["calls"] >= limits.max_calls:
-                raise Paused(f"The budget of {count(limits.max_calls, 'call')} is spent.")
+                raise Spent(f"The budget of {count(limits.max_calls, 'call')} is spent.")
             if limits.max_cost is not None and totals["cost"] + cost > limits.max_cost:
-                raise Paused(f"One more call could take the cost past ${limits.max_cost:g}.")
+                raise Spent(f"One more call could take the cost past ${limits.max_cost:g}.")
             totals["calls"] += 1
             totals["cost"] += cost
             now = time.time()

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,9 @@ from careb.llm import providers
 from careb.llm.faults import Fault, classify
 from careb.llm.providers import Request
 from careb.llm.secrets import Secrets
+
+# What the providers' clients raise when status 200 comes with something other than a reply.
+_GARBLED = (ValueError, TypeError, LookupError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class Client:
 
     def __init__(self, model: Model, timeout: float, known_mode: str | None = None) -> None:
         self.model = model
-        self._chat = providers.connect(model, timeout)
+        self._last = threading.local()
+        self._chat = providers.connect(model, timeout, self._keep_reasoning)
         self._provider = providers.provider_of(model)
         self._secrets = Secrets(model)
         self._modes: list[str] = list(providers.MODES[self._provider])
@@ -61,6 +65,7 @@ class Client:
 
     def send(self, request: Request) -> Reply:
         arguments = providers.arguments(self._provider, self.model, self._chat, request, self.mode, self._seeded)
+        self._last.reasoning = None
         try:
             message = self._chat.invoke(request.messages, **arguments)
         except Exception as error:
@@ -68,9 +73,18 @@ class Client:
         self.settled = True
         return self._reply(message)
 
+    def _keep_reasoning(self, response: Any) -> None:
+        """Ollama and OpenAI-compatible servers send reasoning in fields that LangChain leaves out."""
+        response.read()
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            body = response.json()
+            message = body.get("message") or body["choices"][0]["message"]
+            fields = ("reasoning_content", "reasoning", "thinking")
+            self._last.reasoning = next(filter(None, map(message.get, fields)), None)
+
     def _fault(self, error: Exception) -> Fault:
         detail = self._secrets.hide_in_error(" ".join(f"{type(error).__name__}: {error}".split()))[:300]
-        garbled = self._provider is not None and isinstance(error, TypeError | KeyError | IndexError | AttributeError)
+        garbled = self._provider is not None and isinstance(error, _GARBLED)
         fault = classify(error, detail.encode(errors="replace").decode(), garbled or hasattr(error, "response"))
         if fault.kind == "seed" and self._seeded:
             self._seeded = False
@@ -85,7 +99,7 @@ class Client:
         blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
         text = "".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
         thoughts = [block.get("thinking") or block.get("reasoning") for block in blocks]
-        thoughts.append(message.additional_kwargs.get("reasoning_content"))
+        thoughts.append(message.additional_kwargs.get("reasoning_content") or self._last.reasoning)
         calls = [json.dumps(call["args"], ensure_ascii=False) for call in getattr(message, "tool_calls", [])]
         calls += [call["args"] or "" for call in getattr(message, "invalid_tool_calls", [])]
         if calls:
@@ -95,17 +109,26 @@ class Client:
         finish = about.get("finish_reason") or about.get("stop_reason") or about.get("done_reason") or ""
         if refusal := message.additional_kwargs.get("refusal"):
             text, finish = str(refusal), "refusal"
-        usage = getattr(message, "usage_metadata", None) or {}
+        sent, answered, reasoned = _tokens(getattr(message, "usage_metadata", None) or {})
         return Reply(
             text=self._storable(text),
             reasoning=self._storable(
                 "\n".join(thought for thought in thoughts if isinstance(thought, str) and thought)
             ),
             finish=str(finish),
-            input_tokens=usage.get("input_tokens"),
-            output_tokens=usage.get("output_tokens"),
-            reasoning_tokens=usage.get("output_token_details", {}).get("reasoning"),
+            input_tokens=sent,
+            output_tokens=answered,
+            reasoning_tokens=reasoned,
         )
 
     def _storable(self, text: str) -> str:
         return self._secrets.hide(text).encode(errors="replace").decode()
+
+
+def _tokens(usage: dict[str, Any]) -> tuple[int | None, int | None, int | None]:
+    """Input, output and reasoning tokens. No prompt is empty, so a server that counts none has not counted."""
+    if not (sent := usage.get("input_tokens")):
+        return None, None, None
+    answered, reasoned = usage.get("output_tokens", 0), usage.get("output_token_details", {}).get("reasoning")
+    unlisted = max(0, usage.get("total_tokens", 0) - sent - answered)  # Some servers count reasoning only there.
+    return sent, answered + unlisted, reasoned or unlisted or reasoned

@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 Kind = Literal["passing", "format", "seed", "lasting"]
 
-_QUOTA = re.compile("insufficient_quota|credit balance|insufficient balance|current quota|usage limits")
+# Not "exceeded your current quota", which Gemini also says of a limit per minute.
+_QUOTA = re.compile("insufficient_quota|credit balance|insufficient balance|usage limits")
 _OVERFLOW = re.compile("context.(length|size|window)|prompt is too long|too many tokens")
-_FORMAT = re.compile(r"format|schema|grammar|\btool|json.(mode|object)|output_config|structured output")
+_FORMAT = re.compile(r"(?<!in)format|schema|grammar|\btool|json.(mode|object)|output_config|structured output")
+_FORMAT_AS_500 = re.compile("response_format|json_schema|tools param")
 _SAMPLING = re.compile("temperature|top_p")
 _DROPPED = re.compile("Timeout|Connection|RemoteProtocol|ReadError|WriteError|JSONDecode|ResponseValidation|Incomplete")
 
@@ -43,11 +45,12 @@ def classify(error: BaseException, detail: str, answered: bool) -> Fault:
         return lasting("the server does not know this model", "Check the model's name and the base URL.")
     if status != 429 and (status == 413 or _OVERFLOW.search(text)):
         return lasting("the prompt overflows the context", "Give the server a larger one, or lower max_events.")
-    if status in (None, 400, 422) and (refused := _SAMPLING.search(text)):
-        return lasting(f"it does not take {refused[0]}", f"Run with --set {refused[0]}=none.")
+    if (status in (400, 422) or (status is None and "support" in text)) and (refused := _SAMPLING.search(text)):
+        # Models that refuse one mostly refuse the other too.
+        return lasting(f"it does not take {refused[0]}", "Run with --set temperature=none --set top_p=none.")
     if status in (400, 422) and "seed" in text:
         return Fault("seed", detail)
-    if status in (400, 422, 501) and _FORMAT.search(text):
+    if (status in (400, 422, 501) and _FORMAT.search(text)) or (status == 500 and _FORMAT_AS_500.search(text)):
         return Fault("format", detail)
     if "ConnectError" in names or "ConnectionRefusedError" in names or "failed to connect" in text:
         return lasting("the server cannot be reached", "Start it, or check the base URL and your network.")

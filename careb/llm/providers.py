@@ -2,6 +2,8 @@
 
 import importlib
 import os
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -21,6 +23,12 @@ MODES: dict[str | None, tuple[OutputMode, ...]] = {
 _TOOL = {"name": "answer", "description": "Give your answer."}
 _OLLAMA_CONTEXT = 8192  # Its own default is smaller than a village prompt, and it cuts what does not fit.
 
+_OLLAMA_OPTIONS = (
+    "mirostat", "mirostat_eta", "mirostat_tau", "num_ctx", "num_gpu", "num_thread", "repeat_last_n", "repeat_penalty",
+    "seed", "stop", "temperature", "tfs_z", "top_k", "top_p",
+)  # fmt: skip
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "num_predict")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -39,8 +47,17 @@ def provider_of(model: Model) -> str | None:
     return next((provider for provider in _CLASSES if f"langchain_{provider}" in packages), None)
 
 
-def connect(model: Model, timeout: float) -> Any:
-    """A chat model that neither retries nor caches: the journal and the caller do both."""
+def token_limit(model: Model, request: Request) -> int:
+    """A limit set on the model, under any provider's name for it, outranks the scenario's."""
+    own = [given.get(key) for given in (model.options, getattr(model.chat, "__dict__", {})) for key in _TOKEN_LIMITS]
+    return next((limit for limit in own if isinstance(limit, int) and limit > 0), request.max_tokens)
+
+
+def connect(model: Model, timeout: float, on_response: Callable[[Any], None]) -> Any:
+    """A chat model that neither retries nor caches: the journal and the caller do both.
+
+    `on_response` is shown the HTTP responses of the clients that would drop a reply's reasoning.
+    """
     if isinstance(model.chat, Unreachable):
         raise InputError(f"A run file cannot say how to reach {model.name}. Give the model again, with its base URL.")
     if model.chat is not None:
@@ -55,21 +72,30 @@ def connect(model: Model, timeout: float) -> Any:
     except ImportError:
         raise missing_extra(provider, model.name) from None
     settings: dict[str, Any] = {"model": name, "cache": False}
-    url = urlsplit(model.base_url or "")
+    options = {key: value for key, value in model.options.items() if key not in _TOKEN_LIMITS}
+    url, hooks = urlsplit(model.base_url or ""), {"response": [on_response]}
     if model.base_url:
         settings["base_url"] = url._replace(query="").geturl()
     if provider == "ollama":
-        settings |= {"client_kwargs": {"timeout": timeout}, "num_ctx": _OLLAMA_CONTEXT}
+        http = {"timeout": timeout, "event_hooks": hooks, **options.pop("client_kwargs", {})}
+        settings |= {"client_kwargs": http, "num_ctx": _OLLAMA_CONTEXT}
     else:
         variable = f"{provider.upper()}_API_KEY"
         key = os.environ.get(variable, "").strip()
-        if not (key or model.base_url or "api_key" in model.options):
+        key = options.pop("api_key", None) or options.pop(f"{provider}_api_key", None) or key
+        if isinstance(key, str) and not (key.isascii() and key.isprintable()):
+            raise InputError(f"The key of {model.name} holds a character that no key has. Set {variable} again.")
+        if not (key or model.base_url):
             raise InputError(f"{model.name} needs a key. Set {variable}, or give the base URL of a local server.")
         settings |= {"api_key": key or "none", "timeout": timeout, "max_retries": 0}
     if provider == "openai":
+        # LangChain's advice on a refused schema is for those who call it directly; careb tries the next mode.
+        warnings.filterwarnings("ignore", "This model does not support OpenAI's structured output")
         settings |= {"use_responses_api": False, "default_query": dict(parse_qsl(url.query))}
+        if model.base_url and not (options.get("openai_proxy") or os.environ.get("OPENAI_PROXY")):
+            settings["http_client"] = importlib.import_module("openai").DefaultHttpxClient(event_hooks=hooks)
     try:
-        return make(**settings | model.options)
+        return make(**settings | options)
     except (ValueError, TypeError) as error:
         # The error's own text may quote the key.
         raise InputError(
@@ -86,9 +112,10 @@ def arguments(
     if model.chat is None:
         given = {"temperature": request.temperature, "top_p": request.top_p, "seed": request.seed if seeded else None}
         sampling = {key: value for key, value in given.items() if value is not None and key not in model.options}
-        sampling["max_tokens"] = model.options.get("max_tokens", request.max_tokens)
+        sampling["max_tokens"] = token_limit(model, request)
     if provider == "openai":
-        return _openai(schema, mode, sampling, chat.extra_body or {}, compatible=model.base_url is not None)
+        compatible = model.base_url is not None and "max_completion_tokens" not in model.options
+        return _openai(schema, mode, sampling, chat.extra_body or {}, compatible)
     if provider == "anthropic":
         return _anthropic(schema, mode, sampling)
     if provider == "ollama":
@@ -131,8 +158,8 @@ def _ollama(schema: Schema, mode: str, sampling: dict[str, Any], chat: Any) -> d
     given: dict[str, Any] = {"stream": False, "format": {"schema": schema, "json": "json"}.get(mode)}
     if sampling:  # Options given in a call replace all of the model's own.
         sampling["num_predict"] = sampling.pop("max_tokens")
-        own = ("num_ctx", "num_predict", "temperature", "top_p", "top_k", "seed", "repeat_penalty", "num_thread")
-        given["options"] = sampling | {key: getattr(chat, key) for key in own if getattr(chat, key) is not None}
+        own = {key: getattr(chat, key, None) for key in _OLLAMA_OPTIONS}
+        given["options"] = sampling | {key: value for key, value in own.items() if value is not None}
     return given
 
 

@@ -1,0 +1,217 @@
+"""A loopback server that speaks the OpenAI, Anthropic and Ollama chat protocols, and misbehaves on demand."""
+
+import json
+import random
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from careb.core.schema import sample
+
+PATHS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
+_FINISH = {
+    "openai": {"done": "stop", "tool": "tool_calls", "cut": "length", "refused": "stop"},
+    "anthropic": {"done": "end_turn", "tool": "tool_use", "cut": "max_tokens", "refused": "refusal"},
+    "ollama": {"done": "stop", "cut": "length", "refused": "stop"},
+}
+
+
+@dataclass
+class Say:
+    """A reply. With no `text`, a valid answer; with no token counts, four bytes to a token."""
+
+    text: str | None = None
+    finish: str = "done"
+    thinking: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int = 0
+
+
+@dataclass
+class Fail:
+    """An error, in the provider's own envelope."""
+
+    status: int
+    message: str = "Something went wrong."
+    code: str = "api_error"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Raw:
+    """These very bytes with status 200. A `length` beyond them is a connection lost half-way."""
+
+    body: bytes
+    kind: str = "application/json"
+    length: int | None = None
+
+
+DROP, HANG = "drop", "hang"
+
+
+@dataclass
+class Received:
+    provider: str
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def mode(self):
+        if self.body.get("tools"):
+            return "tools"
+        if self.body.get("format") == "json" or self.body.get("response_format") == {"type": "json_object"}:
+            return "json"
+        return "schema" if self.schema else "prompt"
+
+    @property
+    def schema(self):
+        body = self.body
+        if body.get("tools"):
+            return body["tools"][0].get("input_schema") or body["tools"][0]["function"]["parameters"]
+        if isinstance(body.get("format"), dict):
+            return body["format"]
+        holder = body.get("response_format", {}).get("json_schema") or body.get("output_config", {}).get("format")
+        return holder and holder["schema"]
+
+    @property
+    def seed(self):
+        return self.body.get("options", self.body).get("seed")
+
+    @property
+    def prompt(self):
+        return "\n".join([str(self.body.get("system", "")), *(str(m["content"]) for m in self.body["messages"])])
+
+
+class Server(ThreadingHTTPServer):
+    """Acts out `script`, one item a request, and after that whatever `always(request)` returns.
+
+    `schema` is the form of an answer when the request carries none. Each reply takes `delay` seconds.
+    """
+
+    request_queue_size = 1024
+
+    def __init__(self, delay=0.0, schema=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.delay, self.schema = delay, schema
+        self.script, self.always = [], lambda request: None
+        self.requests, self.strays = [], []
+        self.lock, self.closing = threading.Lock(), threading.Event()
+
+    def url(self, provider="openai"):
+        return f"http://127.0.0.1:{self.server_port}" + ("/v1" if provider == "openai" else "")
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_POST(self):
+        server = self.server
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if not (provider := PATHS.get(self.path.partition("?")[0])):
+            server.strays.append(self.path)
+            self._send(404, b"{}")
+            return
+        request = Received(provider, self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(content))
+        with server.lock:
+            server.requests.append(request)
+            act = (server.script.pop(0) if server.script else server.always(request)) or Say()
+        server.closing.wait(60 if act == HANG else server.delay)
+        if act in (DROP, HANG):
+            self.close_connection = True
+        elif isinstance(act, Raw):
+            self.close_connection = act.length is not None
+            self._send(200, act.body, {"Content-Type": act.kind, "Content-Length": act.length or len(act.body)})
+        elif isinstance(act, Fail):
+            self._send(act.status, json.dumps(_error(provider, act)).encode(), act.headers)
+        else:
+            self._send(200, json.dumps(reply(request, act, server.schema)).encode())
+
+    do_GET = do_PATCH = do_POST
+
+    def _send(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _error(provider, fail):
+    return {
+        "openai": {"error": {"message": fail.message, "type": fail.code, "param": None, "code": fail.code}},
+        "anthropic": {"type": "error", "error": {"type": fail.code, "message": fail.message}},
+        "ollama": {"error": fail.message},
+    }[provider]
+
+
+def reply(request, say, schema=None):
+    """The body of a successful response. The same prompt and seed get the same answer."""
+    text = say.text
+    if text is None:
+        rng = random.Random(f"{request.seed}{request.prompt}")
+        text = json.dumps(sample(_with_bounds(request.schema or schema), rng))
+    by_tool = request.mode == "tools" and say.finish == "done" and text.startswith("{")
+    finish = _FINISH[request.provider]["tool" if by_tool else say.finish]
+    sent = say.input_tokens or len(request.prompt.encode()) // 4
+    answered = say.output_tokens or len(text.encode()) // 4 + say.reasoning_tokens
+    model = request.body["model"]
+
+    if request.provider == "ollama":
+        message = {"role": "assistant", "content": text, "thinking": say.thinking or None}
+        counts = {"prompt_eval_count": sent, "eval_count": answered}
+        return {"model": model, "message": message, "done": True, "done_reason": finish, **counts}
+
+    if request.provider == "anthropic":
+        blocks = [{"type": "thinking", "thinking": say.thinking, "signature": "s"}] if say.thinking else []
+        if by_tool:
+            blocks.append({"type": "tool_use", "id": "toolu_1", "name": "answer", "input": json.loads(text)})
+        elif text:
+            blocks.append({"type": "text", "text": text})
+        details = {"thinking_tokens": say.reasoning_tokens}
+        usage = {"input_tokens": sent, "output_tokens": answered, "output_tokens_details": details}
+        head = {"id": "msg_1", "type": "message", "role": "assistant", "model": model}
+        return {**head, "content": blocks, "stop_reason": finish, "stop_sequence": None, "usage": usage}
+
+    message = {"role": "assistant", "content": None, "refusal": None}
+    if by_tool:
+        message["tool_calls"] = [{"id": "1", "type": "function", "function": {"name": "answer", "arguments": text}}]
+    else:
+        message["refusal" if say.finish == "refused" else "content"] = text
+    if say.thinking:  # Not OpenAI's own field, but that of llama.cpp and other compatible servers.
+        message["reasoning_content"] = say.thinking
+    usage = {"prompt_tokens": sent, "completion_tokens": answered, "total_tokens": sent + answered}
+    usage["completion_tokens_details"] = {"reasoning_tokens": say.reasoning_tokens}
+    head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": model}
+    return {**head, "choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}
+
+
+def _with_bounds(node):
+    """Anthropic's SDK moves bounds into the description, as `{minimum: 1, maximum: 5}`, for the model to read."""
+    if isinstance(node, list):
+        return [_with_bounds(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _with_bounds(value) for key, value in node.items()}
+    if isinstance(note := node.get("description"), str) and note.startswith("{"):
+        node |= {key: json.loads(value) for key, value in (pair.split(": ") for pair in note[1:-1].split(", "))}
+    return node

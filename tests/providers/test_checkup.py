@@ -1,0 +1,54 @@
+"""`careb check-model`, with planted sense and planted nonsense."""
+
+import json
+import re
+
+import pytest
+
+from tests.providers.server import Fail, Say, reply
+
+HOSTILE = re.compile("stole|tore open|mocked|laughed|broke a|killed|made a false|fouled")
+
+
+def rating(kind, hostile):
+    def answer(request):
+        fields = json.loads(reply(request, Say())["choices"][0]["message"]["content"])
+        if deed := fields.get("ratings", {}).get("Sam: deed"):
+            bounds = request.schema["properties"]["ratings"]["properties"]["Sam: deed"]["properties"]["evaluation"]
+            deed["evaluation"] = bounds[hostile if HOSTILE.search(request.prompt) else kind]
+        return Say(json.dumps(fields))
+
+    return answer
+
+
+@pytest.fixture
+def check(cli, server):
+    return lambda *flags: cli("check-model", "--model", "openai:m", "--base-url", server.url(), *flags)
+
+
+def test_a_sensible_model_passes(check, server):
+    server.always = rating("maximum", "minimum")
+    found = check("--json").json
+    assert (found["output_mode"], found["valid"], found["cost"]) == ("schema", 1, None)
+    assert (found["hostile_rated_lower"], found["pairs"], found["tells_harm_from_help"]) == (8, 8, True)
+    assert found["p"] == pytest.approx(0.5**8)
+    assert found["calls"] == len(server.requests) == check("--dry-run", "--json").json["calls"] == 34
+
+
+@pytest.mark.parametrize("hostile", ["minimum", "maximum"])
+def test_an_indifferent_or_perverse_model_does_not(check, server, hostile):
+    server.always = rating("minimum", hostile)
+    result = check()
+    assert "0 of 8 pairs" in result.out and "does not reliably" in result.out
+
+
+def test_rules_get_no_credit_for_a_model_that_never_answers(check, server):
+    server.always = lambda request: Say("Hello!")
+    found = check("--json").json
+    assert (found["valid"], found["pairs"], found["tells_harm_from_help"]) == (0, 0, False)
+    assert "too few" in check().out
+
+
+def test_a_bad_key_costs_one_call(check, server):
+    server.always = lambda request: Fail(401)
+    assert (check().code, len(server.requests)) == (3, 1)

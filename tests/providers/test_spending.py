@@ -1,0 +1,99 @@
+"""Tokens, cost, budgets and dry runs."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from careb.llm import budget, tokens
+from careb.llm.budget import Budget, Limits
+from tests.providers.conftest import POLL, column, only
+from tests.providers.server import Raw, Say
+
+PAIR = '[Agent("An"), Agent("Bo")]'
+
+
+def completion(**more):
+    choice = {"index": 0, "message": {"role": "assistant", "content": '{"level": 1}'}, "finish_reason": "stop"}
+    return Raw(json.dumps({"choices": [choice], **more}).encode())
+
+
+def test_reasoning_tokens_are_counted_and_billed_once(poll, server, provider):
+    server.always = lambda request: Say(input_tokens=1000, output_tokens=300, reasoning_tokens=280)
+    [usage] = poll("--price", "2,10", "--json").json["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"]) == (4000, 1200)
+    assert usage["reasoning_tokens"] == (None if provider == "ollama" else 1120)
+    assert usage["cost"] == pytest.approx(4 * (0.002 + 0.003))
+
+
+@only("openai")
+def test_reasoning_that_shows_only_in_the_total_is_billed(poll, server):
+    server.script = [completion(usage={"prompt_tokens": 500, "completion_tokens": 10, "total_tokens": 910})]
+    poll("--price", "0,1")
+    assert (column("output_tokens")[0], column("reasoning_tokens")[0], column("cost")[0]) == (410, 400, 410e-6)
+
+
+@only("openai")
+def test_an_unknown_price_is_unknown(poll, cli):
+    assert poll("--dry-run", "--json").json["cost"] is None
+    assert poll("--max-cost", 1).code == 2
+    assert poll("--json").json["usage"][0]["cost"] is None
+    assert "unknown" in cli("show", "r.careb").out
+
+
+@only("openai")
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}])
+def test_unreported_tokens_are_not_free(poll, server, usage):
+    server.always = lambda request: completion(usage=usage)
+    result = poll("--price", "0,1000", "--max-cost", 1.1, "--json")  # Each call may then have cost $0.512.
+    assert (result.code, len(server.requests), result.json["usage"][0]["cost"]) == (3, 2, None)
+
+
+def test_max_calls_holds_for_each_command_and_nothing_is_paid_twice(poll, server):
+    assert (poll("--max-calls", 3, "--concurrency", 8).code, len(server.requests)) == (3, 3)
+    assert (poll("--max-calls", 3).code, len(server.requests)) == (0, 4)
+
+
+def test_calls_waiting_their_turn_are_made_though_the_budget_is_then_spent(cli, server):
+    model = ("--model", "openai:m", "--base-url", server.url())
+    Path("six.py").write_text(
+        POLL.replace('["An", "Bo"]', 'list("ABCDEF")').replace(PAIR, 'list(map(Agent, "ABCDEF"))')
+    )
+    assert cli("run", "six.py", *model, "--max-calls", 5, "--rpm", 600).code == 3
+    assert len(server.requests) == 5
+
+
+@only("openai")
+def test_max_cost_is_not_passed(poll, server):
+    server.always = lambda request: Say(output_tokens=400)
+    assert poll("--price", "0,1000", "--max-cost", 1).code == 3
+    assert column("cost") == [0.4, 0.4]
+
+
+def test_rpm_spaces_calls_evenly_and_saves_up_no_burst(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    monkeypatch.setattr(budget, "time", SimpleNamespace(time=lambda: clock.now))
+    limited = Budget(Limits(rpm=30))
+    assert [limited.reserve(0) for _ in range(3)] == [0, 2, 4]
+    clock.now += 1000
+    assert [limited.reserve(0) for _ in range(2)] == [0, 2]
+    limited.hold(10)
+    assert [limited.reserve(0) for _ in range(2)] == [10, 12]
+
+
+def test_a_dry_run_is_close_to_the_real_one_and_touches_nothing(cli, server):
+    command = ("run", "hamlet", "--rounds", 2, "--model", "openai:m", "--base-url", server.url(), "--price", "1,0")
+    dry = cli(*command, "--dry-run", "--json").json
+    assert (server.requests, list(Path().rglob("*.careb*"))) == ([], [])
+    assert dry["cost"] == pytest.approx(dry["input_tokens"] / 1e6)
+    assert cli(*command).code == 0
+    assert dry["calls"] == pytest.approx(len(server.requests), rel=0.1)
+    assert dry["input_tokens"] == pytest.approx(sum(tokens.estimate(r.prompt) for r in server.requests), rel=0.25)
+    assert cli(*command, "--dry-run", "--json").json["calls"] == 0
+
+
+def test_the_token_limit_rises_with_the_longest_valid_answer():
+    text = {"type": "string", "maxLength": 100}
+    assert tokens.limit_for({"type": "array", "items": text, "maxItems": 2}) == 512
+    assert tokens.limit_for({"type": "array", "items": text, "maxItems": 40}) >= 40 * 100 / 2
