@@ -1,5 +1,6 @@
 """Executes a run into its file, whether new, resumed or forked; and replays one."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -7,17 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from careb.core.errors import CarebError, InputError, Paused, explain
 from careb.core.version import __version__
-from careb.engine.journal import Diverged, Journal
+from careb.engine.journal import Diverged, Journal, Question
 from careb.engine.orchestrator import Orchestrator, Stages
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.scenario.definition import models_of
 from careb.scenario.description import describe, differences, fingerprint
-from careb.store.format import RoundRows
+from careb.store.format import Address, RoundRows, StepRow, dump, rounded
 from careb.store.reader import RunFile
-from careb.store.writer import RunWriter, exclusive, remove
+from careb.store.writer import RunWriter, exclusive, has_log, remove
 
 OnRound = Callable[[int], None]
 
@@ -65,10 +68,10 @@ def is_finished(stored: dict[str, Any], wanted: dict[str, Any]) -> bool:
 def execute(job: Job, path: Path | None, session: Session, on_round: OnRound) -> RunFile:
     """Run to the end, or raise with the file so far as the error's `partial`."""
     meta = job.meta()
+    if path and _finished(path, _continuable(job, path, meta), meta):  # Before any lock is made beside it.
+        return RunFile(path)
     with exclusive(path) if path else nullcontext():
-        stored = _continuable(path, meta) if path and path.exists() else None
-        if path and stored and is_finished(stored, meta):
-            return RunFile(path)
+        stored = _continuable(job, path, meta) if path else None
         writer = RunWriter(path, None if stored else meta)
         try:
             _record(job, writer, session, on_round)
@@ -97,35 +100,63 @@ def execute(job: Job, path: Path | None, session: Session, on_round: OnRound) ->
 
 def rounds_done(job: Job, path: Path) -> int:
     """How many rounds of this job the file already holds."""
-    return max(RunFile(path).digests(), default=0) if path.exists() and _continuable(path, job.meta()) else 0
+    return max(RunFile(path).digests(), default=0) if _continuable(job, path, job.meta()) else 0
 
 
 def replay(job: Job, file: RunFile, on_round: OnRound) -> None:
     """Re-execute the stored rounds with no model, and raise `Diverged` at the first difference."""
-    stored, digest = file.digests(), ""
-    rounds = Orchestrator(job.stages, job.seed, Journal(file, None, Session(Limits())), None).rounds()
+    status, stored, digest = file.meta()["status"], file.digests(), ""
+    rounds = Orchestrator(job.stages, job.seed, answers := _Recorded(file), None).rounds()
     try:
-        for _, rows in zip(stored, rounds, strict=False):
-            recorded = file.round(rows.number)
-            if recorded.digest(digest) != stored.get(rows.number):
-                raise Diverged(f"The tables of round {rows.number} were changed after the run.")
+        for number in stored:
+            recorded = file.round(number)
+            if not _has_digest(recorded, digest, stored[number]):
+                raise Diverged(f"The tables of round {number} were changed after the run.")
+            answers.outputs = {Address(*step[:4]): step.output for step in recorded.steps}
+            if (rows := next(rounds, None)) is None:
+                raise Diverged(f"The run holds round {number}, which its scenario lacks.")
             digest = rows.digest(digest)
-            _confirm(rows, recorded, digest == stored[rows.number])
-            on_round(rows.number)
+            _confirm(rows, recorded, digest == stored[number])
+            on_round(number)
     except Exception as error:
         if isinstance(error, CarebError):
             raise
         raise _reported(error) from error
-    if file.meta()["status"] == "complete" and len(stored) != job.stages[1].rounds + 1:
+    if status == "complete" and len(stored) != job.stages[1].rounds + 1:
         raise Diverged("The run calls itself complete, but rounds are missing from it.")
 
 
-def _continuable(path: Path, wanted: dict[str, Any]) -> dict[str, Any] | None:
-    """The meta of the same run, to be continued; None if the file holds nothing to lose."""
+class _Recorded:
+    """The journal's answers, checked as they are given, so that an edited reply is named and not what follows it."""
+
+    def __init__(self, file: RunFile) -> None:
+        self._journal = Journal(file, None, Session(Limits()))
+        self.outputs: dict[Address, str] = {}
+
+    def begin_round(self, number: int) -> None:
+        self._journal.begin_round(number)
+
+    def answer(self, question: Question) -> tuple[BaseModel, str]:
+        answer, mode = self._journal.answer(question)
+        if not _same_output(dump(answer), self.outputs.get(question.address, "")):
+            raise Diverged(f"The reply for {question.address} does not give the answer recorded.")
+        return answer, mode
+
+
+def _finished(path: Path, stored: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
+    return stored is not None and is_finished(stored, wanted) and not has_log(path)
+
+
+def _continuable(job: Job, path: Path, wanted: dict[str, Any]) -> dict[str, Any] | None:
+    """The meta of the same run, to be continued; None if there is no file, or it holds nothing to lose."""
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long.)
+        return None
+    if job.parent and job.parent.path and path.samefile(job.parent.path):
+        raise InputError(f"{path} is the run being forked, and is left as it is. Choose another --out.")
     try:
         file = RunFile(path)
     except InputError as error:
-        raise InputError(f"{str(error).split('. ')[0]}, and is left as it is. Choose another --out.") from None
+        raise InputError(f"{str(error).rpartition('. ')[0]}. It is left as it is; choose another --out.") from None
     stored = file.meta()
     if not (found := mismatch(stored, wanted)):
         return stored
@@ -135,8 +166,10 @@ def _continuable(path: Path, wanted: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _is_empty(file: RunFile) -> bool:
-    replies = file.query("SELECT 1 FROM calls WHERE status NOT IN ('error', 'rejected') LIMIT 1")
-    return not replies and max(file.digests(), default=0) == 0
+    """It holds no reply and no round of its own. What a fork shares is still in its parent."""
+    own = "SELECT 1 FROM calls WHERE status NOT IN ('error', 'rejected') AND NOT inherited LIMIT 1"
+    first_own_round = (file.meta().get("parent") or {}).get("at", 1)
+    return not file.query(own) and max(file.digests(), default=0) < first_own_round
 
 
 def _record(job: Job, writer: RunWriter, session: Session, on_round: OnRound) -> None:
@@ -150,6 +183,8 @@ def _record(job: Job, writer: RunWriter, session: Session, on_round: OnRound) ->
                 if digest != stored[rows.number]:
                     _confirm(rows, writer.file.round(rows.number), False)
             elif job.parent and shared.get(rows.number, digest) != digest:
+                if job.forked_at == 1:
+                    raise InputError("The fork does not start as its parent did. Make a new run, or fork later.")
                 raise InputError(f"Round {rows.number} of the parent does not replay. See `careb replay`.")
             else:
                 writer.add_round(rows, digest)
@@ -177,12 +212,30 @@ def _threads(job: Job, journal: Journal, session: Session) -> Iterator[ThreadPoo
 
 def _confirm(rows: RoundRows, recorded: RoundRows, same_digest: bool) -> None:
     for step, old in zip(rows.steps, recorded.steps, strict=False):
-        if (step.mode == "model" and (step.agent, step.output) != (old.agent, old.output)) or (
-            not same_digest and step.output != old.output
-        ):
-            raise Diverged(f"{step.agent}'s {step.step} in round {step.round} is not the one recorded.")
+        if not _same_step(step, old):
+            raise Diverged(f"{Address(*step[:4])} is not the one recorded.")
     if not same_digest:
         raise Diverged(f"The events or measures of round {rows.number} are not those recorded.")
+    if len(rows.steps) != len(recorded.steps):
+        raise Diverged(f"Round {rows.number} has {len(rows.steps)} steps, and {len(recorded.steps)} are recorded.")
+
+
+def _same_step(step: StepRow, old: StepRow) -> bool:
+    return step[:5] == old[:5] and _same_output(step.output, old.output)
+
+
+def _same_output(output: str, recorded: str) -> bool:
+    try:
+        return output == recorded or bool(rounded(output) == rounded(recorded))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _has_digest(rows: RoundRows, previous: str, digest: str) -> bool:
+    try:
+        return rows.digest(previous) == digest
+    except (ValueError, RecursionError):
+        return False
 
 
 def _reported(error: BaseException) -> CarebError:

@@ -1,10 +1,8 @@
 """Reads a model's reply: generous about its form, and never guessing at its meaning."""
 
-import ast
 import json
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator
 from math import isfinite
 from typing import Any
@@ -15,12 +13,17 @@ MAX_CHARACTERS = 500_000
 MAX_NESTING = 50
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
 _REFUSED = ("refusal", "content_filter", "safety")
-_OPENS_THOUGHT = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
-_CLOSES_THOUGHT = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_OPENS_OBJECT = re.compile(r"""\{\s*(?:["']|\w+\s*:)""")
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|["'{}\[\]]""", re.DOTALL)
+_THOUGHT = "(?:think|thinking|reasoning)"
+_CLOSES_THOUGHT = re.compile(f"</{_THOUGHT}>", re.IGNORECASE)
+_LINE_CLOSES_THOUGHT = re.compile(rf"^[ \t]*+</{_THOUGHT}>", re.IGNORECASE | re.MULTILINE)
+_OPENS_OBJECT = re.compile(r"""\{\s*+(?:["']|\w++\s*+:)""")
+_MARK = re.compile(f"(<{_THOUGHT}>)|(</{_THOUGHT}>)|{_OPENS_OBJECT.pattern}", re.IGNORECASE)
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_TOKEN = re.compile(_STRING + r"""|["'{}\[\]]""", re.DOTALL)
+_LOOSE = re.compile(rf"(?P<string>{_STRING})|(?P<word>\w++)(?P<colon>\s*+:)?|,(?=\s*+[}}\]])", re.DOTALL)
+_ESCAPE = re.compile(r'\\(?:x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|U0010[0-9a-fA-F]{4}|.)|"', re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
-_CONSTANTS = {"true": True, "false": False, "null": None}
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 
 
 class Unreadable(Exception):
@@ -50,7 +53,7 @@ def read(text: str, finish: str, schema: Schema) -> tuple[Any, bool]:
     first, *rest = [conform(candidate, schema) for candidate in candidates]
     if any(answer != first for answer in rest):
         raise Unreadable("it held more than one answer")
-    return first, json.dumps(first, sort_keys=True) != json.dumps(whole, sort_keys=True)
+    return first, not _same(first, whole)
 
 
 def conform(value: Any, schema: Schema, path: str = "the answer") -> Any:
@@ -77,12 +80,17 @@ def conform(value: Any, schema: Schema, path: str = "the answer") -> Any:
     raise Unreadable(f"{path} should be of type {schema['type']}")
 
 
+def _same(answer: Any, given: Any) -> bool:
+    """Equal as JSON, where 4 is not 4.0. Comparing first keeps a deeply nested `given` from being written out."""
+    return bool(answer == given) and json.dumps(answer, sort_keys=True) == json.dumps(given, sort_keys=True)
+
+
 def _after_thoughts(text: str) -> str:
     """What follows the model's thinking. Tags inside the strings of an object are only text."""
-    start = position = 0
+    # A JSON string holds no line break, so a tag that starts a line is a real one, whatever drafts precede it.
+    start = position = max((found.end() for found in _LINE_CLOSES_THOUGHT.finditer(text)), default=0)
     thinking = False
-    mark = re.compile(f"({_OPENS_THOUGHT.pattern})|({_CLOSES_THOUGHT.pattern})|{_OPENS_OBJECT.pattern}", re.IGNORECASE)
-    while found := (_CLOSES_THOUGHT if thinking else mark).search(text, position):
+    while found := (_CLOSES_THOUGHT if thinking else _MARK).search(text, position):
         position = found.end()
         if thinking or found[2]:
             start, thinking = position, False
@@ -90,9 +98,8 @@ def _after_thoughts(text: str) -> str:
             thinking = True
         elif end := _end_of_object(text, found.start()):
             position = end
-        else:  # A draft that never closes: only a closing tag can follow it with an answer.
-            closing = _CLOSES_THOUGHT.search(text, position)
-            position = closing.start() if closing else len(text)
+        else:  # Cut off: any later tag may be inside one of its strings.
+            break
     if thinking:
         raise Unreadable("it ended while still thinking")
     return text[start:]
@@ -123,33 +130,24 @@ def _end_of_object(text: str, start: int) -> int | None:
 
 def _parsed(text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_first_wins, strict=False)
+        return json.loads(_LOOSE.sub(_as_json, text), object_pairs_hook=_first_wins, strict=False)
     except ValueError:
-        pass
-    try:  # Python's grammar covers single quotes, bare keys and trailing commas. Nothing is evaluated.
-        with warnings.catch_warnings(action="ignore"):
-            value = _literal(ast.parse(text, mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        value = None
-    if not isinstance(value, dict):
-        raise Unreadable("it was not valid JSON")
-    return value
+        raise Unreadable("it was not valid JSON") from None
 
 
-def _literal(node: ast.expr | None) -> Any:
-    match node:
-        case ast.Dict():
-            keys = [key.id if isinstance(key, ast.Name) else str(_literal(key)) for key in node.keys]
-            return _first_wins(zip(keys, map(_literal, node.values), strict=True))
-        case ast.List() | ast.Tuple():
-            return [_literal(item) for item in node.elts]
-        case ast.Name() if node.id in _CONSTANTS:
-            return _CONSTANTS[node.id]
-        case ast.Constant(value=str() as text):  # JSON writes a character beyond 16 bits as two escapes.
-            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        case ast.Constant() | ast.UnaryOp():
-            return ast.literal_eval(node)
-    raise ValueError
+def _as_json(token: re.Match[str]) -> str:
+    """Respells single quotes, bare keys, Python's constants and trailing commas."""
+    if token["string"]:
+        return f'"{_ESCAPE.sub(_as_json_escape, token["string"][1:-1])}"'
+    if token["colon"]:
+        return f'"{token["word"]}":'
+    return _CONSTANTS.get(token["word"], token["word"] or "")
+
+
+def _as_json_escape(escape: re.Match[str]) -> str:
+    if len(escape[0]) > 2:
+        return json.dumps(chr(int(escape[0][2:], 16)))[1:-1]
+    return {'"': r"\"", r"\'": "'"}.get(escape[0], escape[0])
 
 
 def _first_wins(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -175,21 +173,21 @@ def _object(value: dict[str, Any], properties: Schema, path: str) -> dict[str, A
 
 
 def _either(value: Any, branches: list[Schema], path: str) -> Any:
-    problems = []
+    fits, problems = [], []
     for branch in branches:
         try:
-            return conform(value, branch, path)
+            fits.append(conform(value, branch, path))
         except Unreadable as problem:
             problems.append(problem)
+    if fits:  # A branch that takes the value as it stands comes before one that would repair it.
+        return next((fit for fit in fits if _same(fit, value)), fits[0])
     if {"type": "null"} in branches and isinstance(value, str) and _folded(value) in ("", "null", "none"):
         return None
     raise problems[0]
 
 
 def _choice(value: Any, choices: list[Any], path: str) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    matches = [choice for choice in choices if choice == value and type(choice) is type(value)]
+    matches = [choice for choice in choices if choice == value and isinstance(choice, bool) == isinstance(value, bool)]
     if not matches and isinstance(value, str | int) and not isinstance(value, bool):
         matches = [choice for choice in choices if _folded(str(choice)) == _folded(str(value))]
     if len(matches) != 1:

@@ -1,5 +1,6 @@
 """Turns what the user asked for into a job, and carries it out."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from itertools import count
@@ -64,7 +65,10 @@ def recorded_job(tables: Tables, source: ScenarioSource | None) -> Job:
     stages = {stage["from"]: stage["scenario"] for stage in tables.meta["stages"]}
 
     def job(origin: Scenario | None) -> Job:
-        return Job({start: rebuild(stage, origin) for start, stage in stages.items()}, tables.meta["seed"])
+        try:
+            return Job({start: rebuild(stage, origin) for start, stage in stages.items()}, tables.meta["seed"])
+        except (KeyError, TypeError, AttributeError, RecursionError):
+            raise tables.file.damaged("its scenario is incomplete") from None
 
     if source is not None:
         return job(as_scenario(source))
@@ -88,9 +92,9 @@ def forked_job(
     **model: Any,
 ) -> Job:
     last = min(tables.rounds + 1, tables.scenario["rounds"])
-    if not isinstance(at, int) or not 1 <= at <= last or not tables.digest:
+    if not hasattr(at, "__index__") or not 1 <= at <= last or not tables.digest:
         raise InputError(f"Cannot fork at round {at}. Choose a round from 1 to {last}.")
-    parent = recorded_job(tables, source)
+    parent, at = recorded_job(tables, source), int(at)
     stages = {**parent.stages, at: parent.stages[max(start for start in parent.stages if start <= at)]}
     for start, before in stages.items():
         if start >= at:
@@ -108,6 +112,7 @@ def forked_job(
 def free_path(job: Job, continuing: bool) -> Path:
     """runs/NAME.careb, or the first numbered name that is free or, if `continuing`, holds this same run."""
     name, meta = re.sub(r"[^\w-]+", "-", job.stages[1].name).strip("-")[:50] or "run", job.meta()
+    name = os.fsdecode(name.encode())  # The same bytes on disk in every locale.
     for number in count(1):
         path = Path("runs", f"{name}.careb" if number == 1 else f"{name}-{number}.careb")
         try:

@@ -6,7 +6,11 @@ import hashlib
 import inspect
 import json
 import re
+import sys
+import sysconfig
+import types
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,6 +33,13 @@ BUILT_IN: dict[str, type[Settings]] = {
 }
 _SECRET = re.compile("key|secret|password|header|auth|token(?!s)|url|proxy", re.IGNORECASE)
 _MAX_DEPTH = 50
+_MARKS = ("$type", "$code", "$base")
+_LIBRARIES = (
+    f"{Path(__file__).parents[1]}/",
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    "<frozen",
+    "<string",
+)
 
 
 def describe(scenario: Scenario) -> Description:
@@ -54,20 +65,74 @@ def differences(before: Any, after: Any, path: str = "") -> list[str]:
 
 
 def fingerprint(scenario: Scenario) -> str | None:
-    """Changes with the files that hold the scenario's code. None if some of it has no file, as in a notebook."""
+    """Changes with the scenario's code: its files, the user's files that they import, and the data it can reach.
+
+    None where that cannot be told, as in a notebook.
+    """
     walk = _Walk()
     walk.plain(scenario, "")
-    files = set()
-    for code in walk.code:
-        function = getattr(code, "func", code)
-        if isinstance(function, type):  # A user's file is not importable, so a class is found through its methods.
-            function = next((item for item in vars(function).values() if inspect.isfunction(item)), function)
-        files.add(getattr(getattr(function, "__code__", None), "co_filename", ""))
+    files: set[str] = set()
+    data: list[str] = []
+    seen: dict[int, Any] = {}
+    pending = list(walk.code)
+    while pending:
+        item = pending.pop()
+        if item is None or isinstance(item, str | bytes | int | float):
+            data.append(repr(item))
+        elif id(item) not in seen:
+            seen[id(item)] = item
+            if (reached := _reached(item, files)) is None:
+                return None
+            pending += reached
     try:
         contents = sorted(Path(file).read_bytes() for file in files)
     except OSError:
         return None
-    return hashlib.sha256(b"\0".join([__version__.encode(), *contents])).hexdigest()
+    return hashlib.sha256(b"\0".join([__version__.encode(), *contents, ascii(data).encode()])).hexdigest()
+
+
+def _reached(item: Any, files: set[str]) -> list[Any] | None:
+    """What the item's behaviour may depend on, or None if it is opaque. Adds the user's files to `files`."""
+    if isinstance(item, types.FunctionType):
+        if item.__code__.co_filename.startswith(_LIBRARIES):
+            return _bound(item)
+        files.add(item.__code__.co_filename)
+        return [*_bound(item), *(item.__globals__.get(name) for name in _names(item.__code__))]
+    if isinstance(item, types.ModuleType):
+        file = getattr(item, "__file__", None)
+        if not file or file.startswith(_LIBRARIES):
+            return []
+        files.add(file)
+        return [value for name, value in vars(item).items() if not name.startswith("__")]
+    if isinstance(item, type):
+        homes = {base: getattr(sys.modules.get(base.__module__), "__file__", "") for base in item.__mro__}
+        own = [base for base in homes if base.__module__.partition(".")[0] not in sys.stdlib_module_names]
+        own = [base for base in own if not homes[base].startswith(_LIBRARIES)]
+        files.update(homes[base] for base in own)
+        members = [getattr(member, "__func__", member) for base in own for member in vars(base).values()]
+        return [m for m in members if isinstance(m, types.FunctionType | type | str | int | float | tuple | list)]
+    if isinstance(item, functools.partial):
+        return [item.func, item.args, item.keywords]
+    if isinstance(item, Mapping):
+        return [*item.keys(), *item.values()]
+    if isinstance(item, list | tuple | range | set | frozenset):
+        return sorted(item, key=repr) if isinstance(item, set | frozenset) else list(item)
+    if isinstance(item, BaseModel) or dataclasses.is_dataclass(item):
+        return [type(item), *(getattr(item, "__dict__", None) or {"": repr(item)}).values()]
+    return [] if inspect.isbuiltin(item) or type(item).__module__ in ("typing", "types") else None
+
+
+def _names(code: types.CodeType) -> list[str]:
+    inner = [name for constant in code.co_consts if inspect.iscode(constant) for name in _names(constant)]
+    return [*code.co_names, *inner]
+
+
+def _bound(function: Any) -> list[Any]:
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # A variable that is not assigned yet.
+            values.append(cell.cell_contents)
+    return values
 
 
 def rebuild(description: Description, source: Scenario | None) -> Scenario:
@@ -75,6 +140,10 @@ def rebuild(description: Description, source: Scenario | None) -> Scenario:
     walk = _Walk()
     if source is not None:
         walk.plain(source, "")
+    code: dict[str, list[Any]] = {}
+    for described, original in walk.seen.values():
+        if isinstance(described, dict) and "$code" in described:
+            code.setdefault(described["$code"], []).append(original)
 
     def restore(value: Any, path: str) -> Any:
         described, original = walk.seen.get(path, (None, None))
@@ -86,12 +155,18 @@ def rebuild(description: Description, source: Scenario | None) -> Scenario:
             return value
         if "$model" in value:
             return _recorded_model(value)
-        fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if not key.startswith("$")}
+        fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if key not in _MARKS}
         if "$type" in value and value["$type"] in BUILT_IN:
             return BUILT_IN[value["$type"]](**fields)
         if name := value.get("$type") or value.get("$code"):
             if isinstance(original, Settings) and type(original).__name__ == name:
                 return type(original)(**fields)
+            # The same code may stand elsewhere in the source, as when --set gave the run more agents.
+            elsewhere = code.get(name, [])
+            if elsewhere and isinstance(elsewhere[0], Settings):
+                return type(elsewhere[0])(**fields)
+            if len(set(map(id, elsewhere))) == 1:
+                return elsewhere[0]
             if source is None:
                 raise InputError(f"This run used code of yours ({name}). Name its file with --scenario FILE.")
             raise InputError(f"The scenario given lacks {name} where the run had it ({path[1:]}). Give the original.")
@@ -176,13 +251,20 @@ def _code_name(code: Any) -> str:
         name, bound = _code_name(code.func), [*code.args, *code.keywords.values()]
     elif inspect.isfunction(code):
         name = code.__name__
-        bound = [*(code.__defaults__ or ()), *inspect.getclosurevars(code).nonlocals.values()]
+        bound = _bound(code)
     else:
         name = getattr(code, "__name__", type(code).__name__)
         is_data = isinstance(code, BaseModel) or (dataclasses.is_dataclass(code) and not isinstance(code, type))
         bound = list(getattr(code, "__dict__", {}).values()) if is_data else []
-    simple = [repr(value) for value in bound if isinstance(value, str | int | float)]
+    simple = [_shown(value) for value in bound if isinstance(value, str | int | float)]
     return f"{name}({', '.join(simple)})" if simple else name
+
+
+def _shown(value: str | float) -> str:
+    """Long text bound into code may be a key, so only its hash is kept."""
+    if isinstance(value, str) and len(value) > 16:
+        return f"#{hashlib.sha256(ascii(value).encode()).hexdigest()[:8]}"
+    return repr(value)
 
 
 def _short(value: Any) -> str:

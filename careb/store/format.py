@@ -98,12 +98,21 @@ class RoundRows:
         """Of this round's events, measures and ties, and through `previous` of all earlier ones."""
         plain = [[row[2:-3] for row in self.events], [row[1] for row in self.measures], [row[1:] for row in self.ties]]
         nested = [text for row in self.events for text in row[-3:]] + [row.measures for row in self.measures]
-        # Nine decimals, so that the last bit of a logarithm on another machine does not count as a difference.
-        values = json.loads(f"[{','.join(nested)}]", parse_float=lambda text: round(float(text) * 1e9))
+        values = rounded(f"[{','.join(nested)}]")
         return hashlib.sha256(json.dumps([previous, self.number, plain, values]).encode()).hexdigest()
 
 
 ROWS: dict[str, Any] = {"steps": StepRow, "events": EventRow, "measures": MeasureRow, "ties": TieRow}
+
+
+def rounded(text: str) -> Any:
+    """JSON to nine decimals, so that the last bit of a logarithm on another machine does not count as a difference."""
+    return json.loads(text, parse_float=_billionths)
+
+
+def _billionths(text: str) -> float:
+    number = float(text)
+    return round(number * 1e9) if abs(number) < 1e299 else number
 
 
 def dump(value: Any) -> str:

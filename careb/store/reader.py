@@ -1,18 +1,22 @@
 """Reads a run file. It holds no connection between queries, so it never stands in a writer's way."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from careb.core.errors import InputError
 from careb.store.format import APPLICATION_ID, FORMAT, ROWS, Address, CallRow, RoundRows
 
 _TABLES = {"meta", "rounds", "calls", *ROWS}
 _META = {"careb": str, "seed": int, "stages": list, "status": str, "message": str}
+_SCENARIO = {"name": str, "world": dict, "agents": list, "rounds": int, "modules": list, "off": list}
+CHECKED_BYTES = 200_000_000
+"""Up to this size every page is checked on opening. In a larger file, damage shows when it is read."""
 
 
 class RunFile:
@@ -34,13 +38,20 @@ class RunFile:
         kind = CallRow if table == "calls" else ROWS[table]
         order = "round, batch, agent, attempt" if table == "calls" else "rowid"
         sql = f"SELECT {', '.join(kind._fields)} FROM {table} WHERE {where} ORDER BY {order}"
-        return list(map(kind._make, self.query(sql, parameters)))
+        rows = self.query(sql, parameters)
+        for (column, hint), cells in zip(kind.__annotations__.items(), zip(*rows, strict=True), strict=False):
+            if set(map(type, cells)).difference(get_args(hint) or [hint]):
+                raise self.damaged(f"{table}.{column} holds a value of the wrong type")
+        return list(map(kind._make, rows))
 
     def meta(self) -> dict[str, Any]:
         return {key: self.parse(value) for key, value in self.query("SELECT key, value FROM meta")}
 
     def digests(self) -> dict[int, str]:
-        return dict(self.query("SELECT round, digest FROM rounds ORDER BY round"))
+        digests = dict(self.query("SELECT round, digest FROM rounds ORDER BY round"))
+        if list(digests) != list(range(len(digests))) or not all(isinstance(d, str) for d in digests.values()):
+            raise self.damaged("rounds are missing from it")
+        return digests
 
     def round(self, number: int) -> RoundRows:
         return RoundRows(number, **{table: self.select(table, "round = ?", [number]) for table in ROWS})
@@ -76,26 +87,36 @@ class RunFile:
                 with self._lock:
                     yield self._memory
             elif self.path is not None:
-                uri = f"{self.path.resolve().as_uri()}?mode=ro"
-                with closing(sqlite3.connect(uri, uri=True, timeout=30)) as connection:
+                with closing(sqlite3.connect(_uri(self.path), uri=True, timeout=30)) as connection:
                     connection.execute("PRAGMA trusted_schema = OFF")
                     yield connection
-        except sqlite3.Error as error:
-            raise self.damaged(error) from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> InputError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_NOTADB:
+                return self._not_a_run()
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return InputError(f"Another program has locked {self.path}. Close it there, and try again.")
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_IOERR | sqlite3.SQLITE_FULL:
+                return InputError(f"Cannot read {self.path} ({error}). Check its permissions, and the disk's space.")
+        return self.damaged(str(error)[:100])
+
+    def _not_a_run(self) -> InputError:
+        return InputError(f"{self.path} is not a careb run. Give a file that `careb run` wrote.")
 
     def _check(self, path: Path) -> None:
-        if not path.exists():
-            raise InputError(f"There is no file {path}. Check the path, or make a run with `careb run`.")
-        not_a_run = InputError(f"{path} is not a careb run. Give a file that `careb run` wrote.")
-        if not path.is_file():
-            raise not_a_run
-        # Asked through SQLite: closing a second handle on the file would drop this process's locks on it.
         try:
-            [(application,)], [(version,)] = self.query("PRAGMA application_id"), self.query("PRAGMA user_version")
-        except InputError as error:
-            raise (not_a_run if "not a database" in str(error) else error) from None
-        if application != APPLICATION_ID:
-            raise not_a_run
+            size = path.stat().st_size
+        except FileNotFoundError:
+            raise InputError(f"There is no file {path}. Check the path, or make a run with `careb run`.") from None
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        # Asked through SQLite: closing a second handle on the file would drop this process's locks on it.
+        if not path.is_file() or self.query("PRAGMA application_id") != [(APPLICATION_ID,)]:
+            raise self._not_a_run()
+        [(version,)] = self.query("PRAGMA user_version")
         if version > FORMAT:
             raise InputError(f"{path} is in run format {version}, and this careb reads up to {FORMAT}. Upgrade careb.")
         objects = self.query("SELECT name, type FROM sqlite_master")
@@ -103,6 +124,24 @@ class RunFile:
             raise self.damaged(f"it lacks the table {min(missing)}")
         if any(kind == "trigger" for _, kind in objects):
             raise self.damaged("it holds a trigger, which careb never writes")
+        if size <= CHECKED_BYTES and self.query("PRAGMA quick_check(1)") != [("ok",)]:
+            raise self.damaged("some of its pages are corrupt")
         meta = self.meta()
         if wrong := [key for key, kind in _META.items() if not isinstance(meta.get(key), kind)]:
             raise self.damaged(f"it lacks its {wrong[0]}")
+        if not meta["stages"] or not all(map(_is_stage, meta["stages"])) or meta["stages"][0]["from"] != 1:
+            raise self.damaged("its scenario is incomplete")
+
+
+def _is_stage(stage: Any) -> bool:
+    match stage:
+        case {"from": int(), "scenario": dict() as scenario}:
+            return all(isinstance(scenario.get(key), kind) for key, kind in _SCENARIO.items())
+    return False
+
+
+def _uri(path: Path) -> str:
+    real = path.resolve()
+    # A file that a reader kept in log mode needs a log beside it, which a read-only folder cannot take.
+    sealed = not os.access(real.parent, os.W_OK) and not Path(f"{real}-wal").exists()
+    return f"{real.as_uri()}?mode=ro{'&immutable=1' * sealed}"

@@ -1,8 +1,10 @@
 """Writes a run file: one transaction a round, and one for each entry of the journal."""
 
 import json
+import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,13 +17,16 @@ from careb.core.errors import InputError, Paused
 from careb.store.format import ROWS, CallRow, RoundRows, migrate
 from careb.store.reader import RunFile
 
+# Entering and leaving log mode rewrites one page. A kill could leave a rollback file for it, which bars all readers.
+_NO_LOG = "PRAGMA journal_mode = MEMORY"
+
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Be the only writer of a run file or study. The system frees the lock if the process dies."""
-    lock_file = path.with_name(path.name + ".lock")
+    lock_file = Path(f"{os.path.realpath(path)}.lock")  # One lock, whatever link the file is reached by.
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(lock_file, timeout=0)
         lock.acquire()
     except Timeout:
@@ -40,7 +45,10 @@ def write_whole(path: Path, data: bytes) -> None:
     """A reader or a crash sees the old file or the new one, never half of either."""
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.write_bytes(data)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -48,7 +56,12 @@ def write_whole(path: Path, data: bytes) -> None:
 
 def remove(path: Path) -> None:
     for suffix in ("", "-wal", "-shm"):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+        Path(os.path.realpath(path) + suffix).unlink(missing_ok=True)
+
+
+def has_log(path: Path) -> bool:
+    """Whether it is being written, or its writer was cut off before folding the log back in."""
+    return Path(f"{os.path.realpath(path)}-wal").exists()
 
 
 class RunWriter:
@@ -66,8 +79,10 @@ class RunWriter:
             with closing(connection), self._storage():
                 if meta is not None:
                     remove(path)
-                    write_whole(path, connection.serialize())
+                    write_whole(path.resolve(), connection.serialize())
                 self._db = Database(sqlite3.connect(path, check_same_thread=False, timeout=30), execute_plugins=False)
+                if self._db.journal_mode != "wal":
+                    self._db.execute(_NO_LOG)
                 # The log lets viewers read during a run, and makes a commit cheap enough for every reply.
                 self._db.enable_wal()
                 self._db.execute("PRAGMA synchronous = NORMAL")
@@ -101,7 +116,15 @@ class RunWriter:
             # Fold the log back in, so that the run is one file. A reader can prevent the last step, harmlessly.
             self._db.execute("PRAGMA busy_timeout = 2000")
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._db.disable_wal()
+            deadline = time.monotonic() + 2
+            while True:
+                try:
+                    self._db.execute(_NO_LOG)
+                    return
+                except sqlite3.OperationalError as error:  # SQLite does not wait for readers here.
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.005)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -113,7 +136,13 @@ class RunWriter:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
-            raise Paused(f"Cannot write {self._path}: {error}. Free some disk space.") from None
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN) or isinstance(error, PermissionError):
+                raise InputError(f"Cannot write {self._path}: {error}. Make it writable, or use a copy.") from None
+            fix = "Close it in other programs" if code == sqlite3.SQLITE_BUSY else "Free some disk space"
+            raise Paused(f"Cannot write {self._path}: {error}. {fix}.") from None
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{self._path} is damaged ({error}). Restore it from a copy, or run it anew.") from None
 
 
 def _insert(table: str, columns: Sequence[str]) -> str:

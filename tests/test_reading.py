@@ -1,0 +1,204 @@
+import json
+import random
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, Field
+
+import careb
+from careb.core.schema import schema_of
+from careb.llm.reading import MAX_CHARACTERS, Unreadable, read
+
+
+class Choice(BaseModel):
+    action: Literal["cooperate", "defect"]
+    trust: int = Field(ge=1, le=5)
+
+
+class Rich(Choice):
+    reason: str
+    to: Literal["An", "an", "李"] | None
+    share: float = Field(ge=-1, le=1)
+    sure: bool
+    tag: int | str
+    earlier: Annotated[list[Choice], Field(max_length=2)]
+
+
+CHOICE, RICH = schema_of(Choice, {}), schema_of(Rich, {})
+GOOD, OTHER = '{"action": "cooperate", "trust": 4}', '{"action": "defect", "trust": 1}'
+CASES = [json.loads(line) for line in (Path(__file__).parent / "data/model-replies.jsonl").read_bytes().splitlines()]
+
+
+class OneQuestion(careb.World):
+    reflects = False
+
+    def round(self, society):
+        yield [careb.Ask("An", "choose", "Well?", Choice, lambda mind: json.loads(OTHER))]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
+def test_recorded_replies_through_a_run(case):
+    message = AIMessage(case["content"], response_metadata={"finish_reason": case["finish_reason"]})
+    model = FakeMessagesListChatModel(responses=[message])
+    scenario = careb.Scenario("one", world=OneQuestion(), agents=[careb.Agent("An")], rounds=1, model=model)
+    if case["expect"] is None:
+        with pytest.raises(careb.Paused, match="An's choose in round 1") as paused:
+            careb.run(scenario, attempts=2, progress=False)
+        assert list(paused.value.partial.table("calls").status) == ["invalid", "invalid"]
+    else:
+        run = careb.run(scenario, progress=False)
+        assert list(run.table("steps").output) == [case["expect"]]
+        assert list(run.table("calls").status) == ["ok" if case["case"] in ("clean", "content blocks") else "repaired"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{action: "cooperate", trust: 4}',
+        '{"action": "ＣＯＯＰＥＲＡＴＥ", "trust": " +4.0 "}',
+        '{"action": "cooperate", "action": "defect", "trust": 4,}',
+        '{"note": "two\nlines", "action": "cooperate", "trust": 4e0}',
+        '{"note": "it\\\'s", "action": "cooperate", "trust": 4}',
+        f"{GOOD}\nOnce more: {GOOD}",
+        f"[{GOOD}]",
+        f"I'd use the set {{1, 2}}, so: {GOOD} That's it.",
+        f'Schema: {{"type": "object"}}\n{GOOD}',
+        f"<THINKING>{OTHER}</THINKING><reasoning>{OTHER}</reasoning>{GOOD}",
+        f'<think>{{"action": "def... no, it\'s</think>{GOOD}',
+        f'Perhaps {{"action": "def... no.\n</think>\n{GOOD}',
+    ],
+)
+def test_other_forms_are_repaired(text):
+    assert read(text, "stop", CHOICE) == (json.loads(GOOD), True)
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "reason"),
+    [
+        (GOOD, "length", "cut off"),
+        (GOOD, "MAX_TOKENS", "cut off"),
+        (GOOD, "content_filter", "refusal"),
+        (f"<think>{GOOD}", "stop", "still thinking"),
+        (f"<think>{GOOD}</think>", "stop", "no JSON"),
+        (f'{GOOD} or rather {{"action": "def', "stop", "not closed"),
+        (f"[{GOOD}, {OTHER}]", "stop", "more than one"),
+        ('{"action": "coop", "trust": 4}', "stop", "exactly one of"),
+        ('{"action": "coop" "erate", "trust": 4}', "stop", "not valid JSON"),
+        ('{"action": ["cooperate"], "trust": 4}', "stop", "exactly one of"),
+        *[(GOOD.replace("4", trust), "stop", "a number") for trust in ("NaN", "1e999", '"3-4"', "null")],
+        *[(GOOD.replace("4", trust), "stop", "not valid JSON") for trust in ("2+2", "0x4")],
+        (GOOD.replace("4", "0"), "stop", "at least 1"),
+    ],
+)
+def test_doubtful_replies_are_refused_with_the_reason(text, finish, reason):
+    with pytest.raises(Unreadable, match=reason):
+        read(text, finish, CHOICE)
+
+
+TRAPS = ['"', "'", "\\", "/", "{", "}", "[", "]", ",}", "\n", "```", "<think>", "</think>", "True", "a:", "😀", "4"]
+texts = st.lists(st.sampled_from([*TRAPS, OTHER, OTHER.replace('"', "'")]) | st.text(max_size=3), max_size=6).map(
+    "".join
+)
+choices = {"action": st.sampled_from(["cooperate", "defect"]), "trust": st.integers(1, 5)}
+answers = st.fixed_dictionaries(
+    choices
+    | {
+        "reason": texts,
+        "to": st.sampled_from(["An", "an", "李", None]),
+        "share": st.floats(-1, 1),
+        "sure": st.booleans(),
+        "tag": st.integers() | texts,
+        "earlier": st.lists(st.fixed_dictionaries(choices), max_size=2),
+    }
+)
+SPELLINGS = [
+    json.dumps,
+    repr,
+    lambda answer: json.dumps(answer, indent=2, ensure_ascii=False),
+    lambda answer: json.dumps(answer).replace("/", "\\/")[:-1] + ",\n}",
+    lambda answer: json.dumps({key.upper(): value for key, value in answer.items()}),
+]
+WRAPPINGS = [
+    ("", ""),
+    ("\ufeff", "\r\n"),
+    ("```json\n", "\n```"),
+    ("Here's my answer: ", " I hope that's fine!"),
+    (f"<think>{OTHER}</think>", ""),
+    (f"Maybe {OTHER}\n</think>\n```\n", "```"),
+]
+
+
+@given(answers)
+def test_any_valid_answer_survives_any_wrapping(answer):
+    assert read(json.dumps(answer), "stop", RICH) == (answer, False)
+    for spell in SPELLINGS:
+        for before, after in WRAPPINGS:
+            assert read(before + spell(answer) + after, "stop", RICH)[0] == answer
+
+
+@given(texts, st.sampled_from([json.dumps, repr]))
+def test_every_proper_prefix_is_refused(note, spell):
+    # The server may not say that it cut the reply, and the cut may fall after a quoted answer.
+    for planted in (note, f"</think>{json.loads(OTHER)} and", f"</think>{OTHER} and"):
+        text = spell({"note": planted, "inner": json.loads(OTHER), **json.loads(GOOD)})
+        for end in range(len(text)):
+            with pytest.raises(Unreadable):
+                read(text[:end], "stop", CHOICE)
+
+
+def test_any_text_gives_a_fitting_answer_or_unreadable():
+    rng, outcomes = random.Random(1), []
+    pieces = [*TRAPS, GOOD, "\ud800", "\0", "\\ud83d", "\\x", "\\U99999999", "9" * 5000, "-", "null", "1e999", ""]
+    whole = GOOD[:-1] + f', "reason": "a", "to": null, "share": 0.5, "sure": true, "tag": 1, "earlier": [{OTHER}]}}'
+    for _ in range(5000):
+        text = whole
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(text))
+            text = text[:at] + rng.choice(pieces) + text[at + rng.randrange(3) :]
+        try:
+            answer, _ = read(text, "stop", RICH)
+        except Unreadable:
+            outcomes.append(False)
+        else:
+            assert Rich.model_validate_json(json.dumps(answer), strict=True).model_dump() == answer
+            outcomes.append(True)
+    assert 50 < sum(outcomes) < 4950
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "{",
+        "[",
+        '{"a":',
+        '{"',
+        "{ ",
+        "{a",
+        '\\"',
+        " ",
+        "\n",
+        ", ",
+        "a",
+        "<think>",
+        "</think>",
+        "{a:1}",
+        '{a: \\"</think>',
+    ],
+)
+@pytest.mark.parametrize(("head", "tail"), [("x", ""), ("{a:", "}")])
+def test_floods_at_the_size_limit_are_refused(unit, head, tail):
+    # Work that grew with the square of the length would never finish here.
+    with pytest.raises(Unreadable) as refused:
+        read(head + unit * ((MAX_CHARACTERS - 4) // len(unit)) + tail, "stop", CHOICE)
+    assert "longer than" not in str(refused.value)
+
+
+def test_the_size_limit():
+    assert read(GOOD.ljust(MAX_CHARACTERS), "stop", CHOICE) == (json.loads(GOOD), False)
+    with pytest.raises(Unreadable, match="longer than 500,000"):
+        read(GOOD.ljust(MAX_CHARACTERS + 1), "stop", CHOICE)
