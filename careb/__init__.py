@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from careb.runs.run import run as run
     from careb.scenario.definition import Scenario as Scenario
     from careb.scenario.files import load_scenario as load_scenario
+    from careb.studies.compare import compare as compare
+    from careb.studies.results import Results as Results
+    from careb.studies.study import Study as Study
 
 # Imported on first use, so that `careb --help` loads no heavy library.
 _HOMES = {
@@ -39,6 +42,9 @@ _HOMES = {
     "runs.run": ["Run", "estimate", "run"],
     "scenario.definition": ["Scenario"],
     "scenario.files": ["load_scenario"],
+    "studies.compare": ["compare"],
+    "studies.results": ["Results"],
+    "studies.study": ["Study"],
 }
 
 if not TYPE_CHECKING:

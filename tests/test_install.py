@@ -17,7 +17,13 @@ OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 def source_copy():
-    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".git", ".venv", ".*cache", ".hypothesis", "__pycache__", "results", "tests", "dist"))
+    shutil.copytree(
+        ROOT,
+        "source",
+        ignore=shutil.ignore_patterns(
+            ".git", ".venv", ".*cache", ".hypothesis", "__pycache__", "results", "tests", "dist"
+        ),
+    )
     return Path("source").resolve()
 
 

@@ -7,14 +7,17 @@ from typing import Annotated
 
 import typer
 
-from careb.cli import models, runs
+from careb.cli import models, runs, studies
 from careb.core.errors import CarebError
 from careb.core.text import printable
 from careb.core.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("list")(runs.list_)
-for command in (runs.new, runs.run, runs.show, runs.trace, runs.export, runs.replay, runs.fork, models.check_model):
+for command in (
+    *(runs.new, runs.run, runs.show, runs.trace, runs.export, runs.replay, runs.fork),
+    *(models.check_model, studies.ablate, studies.compare),
+):
     app.command()(command)
 
 

@@ -16,7 +16,7 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
         raise InputError("Name the model to check, as in --model openai:gpt-4o-mini.")
     jobs = checkup.probes(settings(set_), **options.connection())
     if options.dry_run:
-        reports.dry_run(estimate((job, 1) for job in jobs), json)
+        reports.dry_run(estimate((job, 1, 1) for job in jobs), json)
         return
     found = checkup.check_model(jobs, options.limits())
     if json:

@@ -8,6 +8,7 @@ from careb.core.text import count, inline
 
 if TYPE_CHECKING:
     from careb.runs.run import Run
+    from careb.studies.results import Results
 
 
 def run(result: "Run", json: bool, detail: Literal["none", "headline", "all"]) -> None:
@@ -59,6 +60,29 @@ def _origin(summary: dict[str, Any]) -> None:
         say("\nCalls", "bold")
         rows = [[*list(row.values())[:-1], dollars(row["cost"])] for row in summary["usage"]]
         print_table(rows, ["model", "step", "mode", "calls", "tokens in", "out", "reasoning", "cost"], range(3, 8))
+
+
+def study(results: "Results", json: bool) -> None:
+    from careb.studies.publish import tables
+
+    summary = results.summary()
+    if json:
+        print_json(summary)
+        return
+    say(results._caption(), "bold")
+    done = sum(arm["runs"] for arm in summary["arms"])
+    say(f"{results.status.capitalize()}: {done} of {count(len(summary['runs']), 'run')}, in {results.path}")
+    if summary["changes"]:
+        say(f"Since it was registered: {'; '.join(summary['changes'])}.")
+    for table in tables(summary):
+        say(f"\n{table.title}", "bold")
+        print_table(table.rows, table.header, table.right)
+        say(f"  {table.note}", "dim")
+    for failed in [run for run in summary["runs"] if run["status"] == "failed"][:5]:
+        say(f"Failed: {failed['file']}: {failed['message']}", "red")
+    if set(summary["models"]) <= {"rules", "random", "scripted"}:
+        say("\nNo language model took part, so this is not evidence about language models.", "yellow")
+    say(f"\nCSV, Markdown, LaTeX and the forest plot are in {results.path / 'tables'}.")
 
 
 def dry_run(estimate: dict[str, Any], json: bool) -> None:

@@ -26,7 +26,10 @@ from careb.core.text import count
 
 if TYPE_CHECKING:
     from careb.engine.execution import Job
+    from careb.runs.run import Run
+    from careb.studies.results import Results
 
+AnyPath = Annotated[Path, Argument(metavar="RUN|STUDY", help="A run file or a study's folder.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run file.")]
 
 
@@ -115,7 +118,7 @@ def _carry_out(job: "Job", out: Path, options: ModelOptions, json: bool) -> None
     limits, first = options.limits(), job.stages[1]
     if options.dry_run:
         with quietly():
-            estimated = estimate([(job, max(job.forked_at, rounds_done(job, out) + 1))])
+            estimated = estimate([(job, max(job.forked_at, rounds_done(job, out) + 1), 1)])
         reports.dry_run(estimated, json)
         return
     try:
@@ -129,11 +132,25 @@ def _carry_out(job: "Job", out: Path, options: ModelOptions, json: bool) -> None
     reports.run(result, json, detail="headline")
 
 
-def show(path: RunPath, json: Json = False) -> None:
-    """Show what made a run, its calls, and all its metrics."""
+def show(path: AnyPath, json: Json = False) -> None:
+    """Show a run's origin, calls and metrics, or a study's tables."""
     from careb.runs.run import Run
 
-    reports.run(Run(path), json, detail="all")
+    opened = _open(path)
+    if isinstance(opened, Run):
+        reports.run(opened, json, detail="all")
+    else:
+        reports.study(opened, json)
+
+
+def _open(path: Path) -> "Run | Results":
+    from careb.runs.run import Run
+
+    if not path.is_dir():
+        return Run(path)
+    from careb.studies.results import Results
+
+    return Results(path)
 
 
 def trace(
@@ -154,21 +171,24 @@ def trace(
 
 
 def export(
-    path: RunPath, out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")], json: Json = False
+    path: AnyPath, out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")], json: Json = False
 ) -> None:
-    """Write a run's tables as CSV and its networks as GraphML."""
+    """Write a run's tables and networks, or a study's tables and forest plot."""
+    reports.files(_open(path).export(out), json)
+
+
+def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
+    """Re-execute a run or a study from its journals, with no key and no network, and confirm the digests."""
     from careb.runs.run import Run
 
-    reports.files(Run(path).export(out), json)
-
-
-def replay(path: RunPath, scenario: Source = None, json: Json = False) -> None:
-    """Re-execute a run from its journal, with no key and no network, and confirm its digest."""
-    from careb.runs.run import Run
-
-    result = Run(path)
+    opened = _open(path)
     with quietly():
-        result.replay(scenario)
-    reports.run(result, json, detail="none")
+        replayed = opened.replay(scenario)
+    if isinstance(opened, Run):
+        reports.run(opened, json, detail="none")
+        confirmed = f"{count(opened.rounds, 'round')}: the digest is confirmed"
+    else:
+        reports.study(opened, json)
+        confirmed = f"{count(int(replayed), 'run')}: every digest and metric is confirmed"
     if not json:
-        say(f"Replayed {count(result.rounds, 'round')}: the digest is confirmed.", "green")
+        say(f"Replayed {confirmed}.", "green")

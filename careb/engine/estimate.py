@@ -23,8 +23,9 @@ class _Tally:
     cost: float | None = 0.0
     max_cost: float | None = 0.0
 
-    def add(self, sent: int, answered: int, most: int, price: tuple[float, float] | None) -> None:
-        self.calls += 1
+    def add(self, sent: int, answered: int, most: int, price: tuple[float, float] | None, times: int) -> None:
+        sent, answered, most = times * sent, times * answered, times * most
+        self.calls += times
         self.input_tokens += sent
         self.output_tokens += answered
         self.max_output_tokens += most
@@ -39,7 +40,7 @@ class _Counter:
     def __init__(self) -> None:
         self.total = _Tally()
         self.steps: dict[str, _Tally] = {}
-        self.first_round = 1
+        self.first_round = self.times = 1
 
     def begin_round(self, number: int) -> None:
         pass
@@ -49,14 +50,14 @@ class _Counter:
         if question.address.round >= self.first_round:
             sizes = tokens.estimate_prompt(request.messages), tokens.estimate(answer.model_dump_json())
             for tally in (self.total, self.steps.setdefault(question.address.step, _Tally())):
-                tally.add(*sizes, token_limit(question.model, request), question.model.price)
+                tally.add(*sizes, token_limit(question.model, request), question.model.price, self.times)
         return answer, "rules"
 
 
-def estimate(jobs: Iterable[tuple[Job, int]]) -> dict[str, Any]:
-    """Calls, tokens and cost of each job from the given round on. A cost is None where a price is unknown."""
+def estimate(jobs: Iterable[tuple[Job, int, int]]) -> dict[str, Any]:
+    """Calls, tokens and cost of (job, first round, times it is run). A cost is None where a price is unknown."""
     counter = _Counter()
-    for job, counter.first_round in jobs:
+    for job, counter.first_round, counter.times in jobs:
         try:
             for _ in Orchestrator(job.stages, job.seed, counter, None).rounds():
                 pass

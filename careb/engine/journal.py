@@ -56,6 +56,10 @@ class Diverged(CarebError):
     """Re-execution does not match the record."""
 
 
+class Unusable(Paused):
+    """One question got no usable answer. Other runs of a study may fare better."""
+
+
 class Stopped(Paused):
     """This call gave way to a pause that has its cause elsewhere."""
 
@@ -92,7 +96,7 @@ class Journal:
     def answer(self, question: Question) -> tuple[BaseModel, str]:
         try:
             return self._answer(question)
-        except Paused as pause:
+        except (Paused, Diverged) as pause:
             if not isinstance(pause, Spent):
                 self.halted.set()
             raise
@@ -159,7 +163,7 @@ class Journal:
             used = fallback if question.default else "rules"
             return self._write(blank._replace(status="fallback", reply=used, problem=problem))
         fix = "Fork or start anew with --set max_tokens=N" if "cut off" in problem else "Raise --attempts"
-        raise Paused(
+        raise Unusable(
             f"{question.model.name} gave no usable answer for {question.address} in {count(replies, 'attempt')}: "
             f"{problem}. {fix}, or accept a marked stand-in with --fallback rules."
         )

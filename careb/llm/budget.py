@@ -49,12 +49,12 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._lock = threading.Lock()
-        self._totals = {"calls": 0.0, "cost": 0.0, "next_call": 0.0}
+        self.totals = {"calls": 0.0, "cost": 0.0, "next_call": 0.0}
 
     @contextmanager
     def ledger(self) -> Iterator[dict[str, float]]:
         with self._lock:
-            yield self._totals
+            yield self.totals
 
     def reserve(self, cost: float) -> float:
         """Book one call at its highest likely cost, and return the seconds to wait before making it."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from careb.metrics import general
 from careb.metrics.measure import Measure
+from careb.metrics.propositions import proposition_metrics
 from careb.metrics.tables import Tables
 from careb.metrics.village import VillageTables, village_metrics
 
@@ -28,7 +29,8 @@ class Catalogue:
     def agent_rounds(self) -> pd.DataFrame:
         return (self.village or self.tables).agent_rounds
 
-    def families(self) -> Iterator[tuple[str, dict[str, Measure]]]:
+    def families(self, everything: bool = False) -> Iterator[tuple[str, dict[str, Measure]]]:
+        """`everything` adds those that mean something only across the runs of a study."""
         if not self.tables.rounds:
             return
         village = self.village
@@ -36,14 +38,16 @@ class Catalogue:
             "World": (lambda: village_metrics(village)) if village else (lambda: general.recorded(self.tables)),
             "Ties": lambda: general.ties(self.tables),
         }
+        if everything and village:
+            families["Propositions"] = lambda: proposition_metrics(village)
         for name, compute in families.items():
             if name not in self._computed:
                 self._computed[name] = compute()
             yield name, self._computed[name]
 
-    def measures(self) -> dict[str, Measure]:
+    def measures(self, everything: bool = False) -> dict[str, Measure]:
         found: dict[str, Measure] = {}
-        for _, family in self.families():
+        for _, family in self.families(everything):
             found |= {name: value for name, value in family.items() if name not in found}
         return found
 

@@ -64,6 +64,8 @@ def recorded_job(tables: Tables, source: ScenarioSource | None) -> Job:
     """The job that made a run. `source` brings the user's own code, if it used any."""
     stages = {stage["from"]: stage["scenario"] for stage in tables.meta["stages"]}
 
+    arguments = tables.scenario.get("arguments", {})
+
     def job(origin: Scenario | None) -> Job:
         try:
             return Job({start: rebuild(stage, origin) for start, stage in stages.items()}, tables.meta["seed"])
@@ -71,14 +73,14 @@ def recorded_job(tables: Tables, source: ScenarioSource | None) -> Job:
             raise tables.file.damaged("its scenario is incomplete") from None
 
     if source is not None:
-        return job(as_scenario(source))
+        return job(load_scenario(source, **arguments) if isinstance(source, str | Path) else as_scenario(source))
     try:
         return job(None)
     except InputError as error:
         if tables.scenario["name"] not in shipped("scenario"):
             raise
         try:  # A built-in scenario may bring its own world or module.
-            return job(load_scenario(tables.scenario["name"]))
+            return job(load_scenario(tables.scenario["name"], **arguments))
         except InputError:
             raise error from None
 

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from careb.core.text import printable
 
-_SECONDS_BETWEEN_LINES = 3
+_SECONDS_BETWEEN_LINES = 5
 
 
 class Progress:
@@ -40,7 +40,7 @@ class Progress:
             self._bar.update(self._task, completed=done)
         elif self.shown and done and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self._print(f"{self.label}: {self.unit} {done:,} of {self.total:,}")
+            self.print(f"{self.label}: {self.unit} {done:,} of {self.total:,}")
 
     def note(self, text: str) -> None:
         """Waits and warnings show even with progress off. Many threads say the same thing, so one speaks for all."""
@@ -48,7 +48,7 @@ class Progress:
             kind, now = text.split()[0], time.monotonic()
             if now - self._last_notes.get(kind, -1e9) >= 1:
                 self._last_notes[kind] = now
-                self._print(printable(text))
+                self.print(text)
 
-    def _print(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+    def print(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)

@@ -48,10 +48,10 @@ class Run:
         return pd.DataFrame(rows, columns=["metric", "value", "meaning"]).astype({"value": float}).set_index("metric")
 
     def metric(self, name: str) -> float | None:
-        for _, family in self._catalogue.families():
+        for _, family in self._catalogue.families(everything=True):
             if name in family:
                 return family[name].value
-        raise unknown("metric", name, self._catalogue.measures())
+        raise unknown("metric", name, self._catalogue.measures(everything=True))
 
     def table(self, name: str) -> pd.DataFrame:
         """One of `agent_rounds`, `rounds`, `agents`, `events`, `ties`, `steps`, `calls` and `usage`."""
@@ -146,7 +146,7 @@ def run(
 
 def estimate(scenario: ScenarioSource, *, seed: int = 1, model: Any = None) -> dict[str, Any]:
     """The calls, tokens and cost that `run` would take, found without calling anything."""
-    return dry.estimate([(Job({1: using(as_scenario(scenario), model)}, checked_seed(seed)), 1)])
+    return dry.estimate([(Job({1: using(as_scenario(scenario), model)}, checked_seed(seed)), 1, 1)])
 
 
 def finish(job: Job, out: str | Path | None, limits: Limits, progress: bool) -> Run:

@@ -51,6 +51,8 @@ class Scenario(Settings):
     """How many earlier rounds an agent recalls."""
     max_events: int = Field(default=100, ge=1)
     """How many events an agent keeps in mind; the oldest go first."""
+    arguments: dict[str, Any] = {}
+    """What `load_scenario` gave the file's `scenario` function, so that a replay can give it the same."""
 
     @model_validator(mode="before")
     @classmethod

@@ -24,6 +24,7 @@ from careb.core.model import Model, Unreachable
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
 from careb.core.version import __version__
+from careb.llm.secrets import public
 from careb.scenario.definition import Scenario
 
 Description = dict[str, Any]
@@ -31,7 +32,6 @@ BUILT_IN: dict[str, type[Settings]] = {
     **{name: getattr(package, name) for package in (worlds, cognition) for name in package.__all__},
     **{kind.__name__: kind for kind in (Agent, Presentation, Scenario)},
 }
-_SECRET = re.compile("key|secret|password|header|auth|token(?!s)|url|proxy", re.IGNORECASE)
 _MAX_DEPTH = 50
 _MARKS = ("$type", "$code", "$base")
 _LIBRARIES = (
@@ -218,7 +218,7 @@ class _Walk:
 
 
 def describe_model(model: Model) -> Description:
-    options = {key: value for key, value in model.options.items() if not _SECRET.search(key)}
+    options = public(model.options)
     connection: Description = {"price": model.price, "output": model.output, "object": model.chat is not None}
     if model.base_url:
         url = urlsplit(model.base_url)  # Credentials hide in the user, the query, and long parts of the path.

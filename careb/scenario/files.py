@@ -27,6 +27,9 @@ def load_scenario(source: str | Path, /, **settings: Any) -> Scenario:
     The settings fill the arguments of a `scenario` function first; the rest go to `Scenario.set`.
     """
     scenario, rest = load(source, "scenario", Scenario, settings)
+    plain = str | int | float | list | None
+    if used := {key: value for key, value in settings.items() if key not in rest and isinstance(value, plain)}:
+        scenario = scenario.replace(arguments=used)
     return scenario.set(rest) if rest else scenario
 
 

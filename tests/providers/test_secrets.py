@@ -13,7 +13,6 @@ from tests.providers.conftest import only
 from tests.providers.server import Fail, Say
 
 KEY = "made-up-Zq81vLk0-for-tests"
-NESTED = pytest.mark.xfail(strict=True, reason="describe_model does not yet pass options through secrets.public")
 
 
 def assert_kept_secret(server, model):
@@ -59,9 +58,9 @@ def test_a_key_in_the_query(server):
         ("openai", {"openai_api_key": KEY}),
         ("anthropic", {"api_key": KEY}),
         ("openai", {"default_headers": {"X-Gate": KEY}}),
-        pytest.param("openai", {"default_query": {"code": KEY}}, marks=NESTED),
-        pytest.param("openai", {"extra_body": {"api_key": KEY}}, marks=NESTED),
-        pytest.param("ollama", {"client_kwargs": {"headers": {"Authorization": f"Bearer {KEY}"}}}, marks=NESTED),
+        ("openai", {"default_query": {"code": KEY}}),
+        ("openai", {"extra_body": {"api_key": KEY}}),
+        ("ollama", {"client_kwargs": {"headers": {"Authorization": f"Bearer {KEY}"}}}),
     ],
 )
 def test_a_key_in_the_options(server, provider, options):

@@ -1,0 +1,73 @@
+"""Ready-made arms for a `Study`. Each function returns a dict, so they combine with `|`."""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any
+
+from careb.cognition import Placebo
+from careb.core.errors import InputError, unknown
+from careb.core.text import inline
+from careb.scenario.definition import STANDARD, Scenario
+from careb.studies.study import Cell
+
+__all__ = ["controls", "factorial", "leave_one_out", "placebo"]
+
+
+def leave_one_out(scenario: Scenario, *modules: str) -> dict[str, Scenario]:
+    """An arm without each of these modules, or without each that is on."""
+    names = modules or [module.name for module in scenario.modules if module.name not in scenario.off]
+    return {f"no {name}": scenario.without(name) for name in names}
+
+
+def factorial(
+    scenario: Scenario, factors: Mapping[str, Iterable[Any]] | None = None, /, **more: Iterable[Any]
+) -> dict[str, Cell]:
+    """An arm for each combination of levels. A factor is a setting, or a module with the levels True and False.
+
+    The study then also reports each factor's main effect, and the interactions of two-level factors.
+    """
+    given = {**(factors or {}), **more}
+    levels = {
+        name: list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+        for name, values in given.items()
+    }
+    modules = {module.name for module in scenario.modules}
+    for name, values in levels.items():
+        if len(set(map(inline, values))) < max(2, len(values)) or (name in modules and set(values) != {True, False}):
+            example = "[True, False]" if name in modules else "[1, 2]"
+            raise InputError(f"The factor {name} needs two or more different levels, as in {name}={example}.")
+    arms = {}
+    for values in product(*levels.values()):
+        chosen = dict(zip(levels, values, strict=True))
+        arm = scenario.set({name: value for name, value in chosen.items() if name not in modules})
+        off = [name for name in arm.off if name not in chosen] + [n for n in chosen if n in modules and not chosen[n]]
+        labels = {name: ("off", "on")[value] if name in modules else inline(value) for name, value in chosen.items()}
+        arms[", ".join(f"{name} {label}" for name, label in labels.items())] = Cell(
+            arm.replace(off=()).without(*off), labels
+        )
+    return arms
+
+
+def controls(scenario: Scenario, *names: str) -> dict[str, Scenario]:
+    """`random` (would any behaviour give this?) and `no-kin` (was the clan put in by hand?); both if none is named."""
+    unscripted = [agent.replace(model=None, policy=None) for agent in scenario.agents]
+    modules = [module.replace(model=None) for module in scenario.modules]
+    made = {
+        "random": scenario.replace(model="random", agents=unscripted, modules=modules),
+        "no-kin": scenario.replace(kinship=False, agents=[agent.replace(ties={}) for agent in scenario.agents]),
+    }
+    for name in names:
+        if name not in made:
+            raise unknown("control", name, made)
+    return {name: made[name] for name in names or made}
+
+
+def placebo(scenario: Scenario, module: str) -> dict[str, Scenario]:
+    """Is it the module, or just more tokens? For model runs: the module gives way to descriptions of scenery."""
+    [name] = scenario.replace(off=()).without(module).off
+    if name not in STANDARD:
+        raise unknown("module for a placebo:", name, STANDARD)
+    modules = [
+        Placebo.model_validate({"replaces": name, "model": m.model}) if m.name == name else m for m in scenario.modules
+    ]
+    return {f"placebo {name}": scenario.replace(modules=modules)}

@@ -1,0 +1,93 @@
+"""Commands that run studies and compare tables."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from careb.cli import reports
+from careb.cli.options import Json, ModelOptions, Rounds, quietly, takes_model_options, typed
+from careb.cli.output import print_json, say
+from careb.core.errors import CarebError
+from careb.core.text import count
+
+if TYPE_CHECKING:
+    from careb.studies.plan import Plan
+
+Out = Annotated[Path, Option(metavar="DIR", help="The study's folder.")]
+Seeds = Annotated[int | None, Option(metavar="COUNT", help="How many seeds, in place of the file's.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Runs at once; one per core, or 4 with a model.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to send the runs to.")]
+
+
+@takes_model_options
+def ablate(
+    options: ModelOptions,
+    suite: Annotated[str, Argument(metavar="SUITE", help="A built-in name or a Python file.")],
+    out: Out,
+    seeds: Seeds = None,
+    rounds: Rounds = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Run an ablation suite and test its contrasts. The same command continues or extends it."""
+    from careb.studies.files import load_plan
+
+    with quietly():
+        plan = load_plan(suite, seeds=seeds, rounds=rounds, **options.connection())
+    _carry_out(plan, out, options, workers, scheduler, json)
+
+
+def _carry_out(
+    plan: "Plan", out: Path, options: ModelOptions, workers: int | None, scheduler: str | None, json: bool
+) -> None:
+    from careb.studies.running import estimate_study, run_study
+
+    limits = options.limits()
+    if options.dry_run:
+        with quietly():
+            estimated, warnings = estimate_study(plan, out)
+            for warning in warnings:
+                say(f"Warning: {warning}", "yellow")
+        reports.dry_run(estimated, json)
+        return
+    try:
+        with quietly():
+            results = run_study(plan, out, limits, workers, scheduler, progress=True)
+    except CarebError as error:
+        if error.partial is not None and error.exit_code != 2:
+            reports.study(error.partial, json)
+        raise
+    reports.study(results, json)
+    if failed := sum(outcome.status == "failed" for outcome in results._outcomes.values()):
+        raise CarebError(
+            f"{count(failed, 'run')} failed, and the tables leave them out. The same command tries them again."
+        )
+
+
+def compare(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A CSV file with a row for each pair.")],
+    baseline: Annotated[str, Option(metavar="COLUMN")],
+    treatment: Annotated[str, Option(metavar="COLUMN")],
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Paired inference on two columns of your own table."""
+    from careb.studies.compare import compare
+
+    found = compare(table, typed(baseline), typed(treatment), decimal=decimal)
+    if json:
+        print_json(found)
+        return
+    say(f"{treatment} minus {baseline}, over {count(found['n'], 'pair')}", "bold")
+    say(f"  mean {found['mean']:+.6g}, 95% interval [{found['low']:+.4g}, {found['high']:+.4g}]")
+    say(f"  sign-flip p = {found['p']:.4g}, sign test p = {found['p_sign']:.4g}")
+    if found["dropped"] or found["summary_rows"]:
+        say(
+            f"  Left out: {count(found['dropped'], 'incomplete pair')}, {count(found['summary_rows'], 'row')} of totals or means."
+        )
+    if found["n"] < 6:
+        say(f"  So few pairs cannot give a p below {2 / 2 ** found['n']:.4g}.", "yellow")

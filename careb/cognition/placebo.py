@@ -1,0 +1,44 @@
+"""A control that takes a module's place: as many calls and about as many tokens, with nothing social in them."""
+
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel
+
+from careb.cognition.scales import Sentence
+from careb.core.ask import Options
+from careb.core.mind import Mind
+from careb.core.module import Module
+
+_THINGS = ("stone", "cloud", "river", "leaf", "hill", "pond", "fern", "moss", "sand", "reed", "frost", "mist")
+
+
+class Descriptions(BaseModel):
+    descriptions: dict[str, Sentence]
+
+
+class Placebo(Module):
+    title: ClassVar[str] = "Descriptions"
+    output: ClassVar[type[BaseModel]] = Descriptions
+    prompt: ClassVar[str] = (
+        "Set all of that aside for a moment. Describe the look of each of these things in one plain sentence, "
+        "without mentioning any person, work or feeling."
+    )
+
+    replaces: Literal["empathy", "ethics", "identity", "bdi"]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        """The replaced module's, so that later modules read this in its place."""
+        return self.replaces
+
+    def options(self, mind: Mind) -> Options | None:
+        # Two actions' ratings, or one judgment, run to about one sentence.
+        sizes = {"empathy": (len(mind.actions()) + 1) // 2, "ethics": len(mind.others()), "bdi": 2}
+        size = sizes.get(self.replaces, min(1, len(mind.others())))
+        return {"descriptions": [f"{_THINGS[i % len(_THINGS)]} {i + 1}" for i in range(size)]} if size else None
+
+    def rule(self, mind: Mind) -> Descriptions:
+        things = (self.options(mind) or {})["descriptions"]
+        return Descriptions(
+            descriptions={thing: f"The {thing} lies there, much as it did yesterday." for thing in things}
+        )

@@ -1,0 +1,1 @@
+"""Inference on plain numbers. Imports nothing else of careb."""

@@ -1,0 +1,126 @@
+"""A study folder: the manifest, the measures of each run, and where its runs lie."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from careb.core.errors import InputError, Paused
+from careb.scenario.description import identity
+from careb.store.writer import write_whole
+
+FORMAT = 1
+MANIFEST, MEASURES = "manifest.json", "measures.json"
+M = TypeVar("M", bound=BaseModel)
+
+
+class Key(NamedTuple):
+    """Which run. `block` holds a label for each blocking factor."""
+
+    arm: str
+    block: tuple[str, ...]
+    seed: int
+
+    @property
+    def file(self) -> str:
+        """Made from the names, never read from the folder, so that no manifest can point outside it."""
+        return f"runs/{'.'.join(map(_slug, (self.arm, *self.block)))}.{self.seed}.careb"
+
+    def __str__(self) -> str:
+        return ", ".join((self.arm, *self.block, f"seed {self.seed}"))
+
+
+class Manifest(BaseModel):
+    """Written before the first run. Later it only gains arms, contrasts and seeds, and notes each such change."""
+
+    format: int = FORMAT
+    careb: str
+    suite: str | None = None
+    """The name of the built-in suite, if it is one."""
+    arms: dict[str, dict[str, Any]]
+    """The description of each arm's scenario; the first is the baseline."""
+    blocks: dict[str, list[str]]
+    seeds: list[int]
+    metrics: list[str]
+    contrasts: dict[str, dict[str, float]]
+    """By name, the weight of each arm."""
+    propositions: bool
+    max_failure_rate: float
+    claim: dict[str, Any] | None = None
+    """What an audit registers besides."""
+    hash: str = ""
+    changes: list[str] = []
+
+    def content_hash(self) -> str:
+        content = identity(self.model_dump(exclude={"hash", "changes", "careb", "suite"}))
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    def runs(self) -> Iterator[Key]:
+        """Seed by seed, so that a budget stop or a drifting provider hits all arms alike."""
+        for seed, block, arm in product(self.seeds, product(*self.blocks.values()), self.arms):
+            yield Key(arm, block, seed)
+
+
+class Outcome(BaseModel):
+    status: Literal["complete", "paused", "failed"]
+    message: str = ""
+    digest: str | None = None
+    calls: dict[str, int] = {}
+    metrics: dict[str, float | None] = {}
+    prompts: str | None = None
+    """A hash of every request sent, to tell whether two runs were prompted alike."""
+
+
+class Measures(BaseModel):
+    """It makes a study quick to read, and holds the values of the user's own metric functions."""
+
+    careb: str = ""
+    output_modes: dict[str, str] = {}
+    runs: dict[str, Outcome] = {}
+    """By the run's file."""
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a study: it has no {MANIFEST}. Give a folder that `careb ablate` wrote.")
+    manifest = _read(folder / MANIFEST, Manifest, "Restore it from a copy.")
+    if manifest.hash != manifest.content_hash():
+        raise InputError(f"{folder / MANIFEST} was edited after it was written: its hash differs. Restore it.")
+    return manifest
+
+
+def read_measures(folder: Path) -> Measures:
+    path = folder / MEASURES
+    return _read(path, Measures, "Delete it and run the study again to rebuild it.") if path.exists() else Measures()
+
+
+def write(path: Path, content: BaseModel) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content.model_dump_json(indent=1).encode())
+    except OSError as error:
+        raise Paused(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _read(path: Path, kind: type[M], fix: str) -> M:
+    try:
+        content = json.loads(path.read_bytes())
+        if isinstance(content, Mapping) and isinstance(version := content.get("format"), int) and version > FORMAT:
+            raise InputError(
+                f"{path.parent} is in study format {version}; this careb reads up to {FORMAT}. Upgrade careb."
+            )
+        return kind.model_validate(content)
+    except (OSError, ValueError, ValidationError, RecursionError):
+        raise InputError(f"{path} is damaged, or is not careb's. {fix}") from None
+
+
+def _slug(name: str) -> str:
+    """Safe on every file system. Where that loses anything, a hash keeps different names apart."""
+    slug = re.sub("[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
+    plain = slug.replace("-", " ") == name or ("-" not in name and slug == name)
+    return slug if plain else f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -1,0 +1,278 @@
+"""A study made definite: every run's scenario, checked before anything is spent."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from itertools import combinations, product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from careb.core.errors import CarebError, InputError, explain, unknown
+from careb.core.model import Model
+from careb.core.text import count
+from careb.core.version import __version__
+from careb.engine.execution import Job
+from careb.runs.making import checked_seed, using
+from careb.runs.run import Run, run
+from careb.scenario.definition import Scenario, models_of
+from careb.scenario.description import describe, differences, identity
+from careb.stats.paired import fewest_pairs
+from careb.studies.folder import MANIFEST, Key, Manifest, read_manifest
+from careb.studies.study import MAX_RUNS, Cell, Study, named_metrics
+
+_PROBE_ROUNDS = 2
+
+
+class Plan:
+    """`seeds` (a count), `rounds` and the model's `connection` are what the command line overrides."""
+
+    def __init__(
+        self,
+        study: Study,
+        seeds: int | None = None,
+        rounds: int | None = None,
+        suite: str | None = None,
+        **connection: Any,
+    ) -> None:
+        self.study, self.suite = study, suite
+        self.claim: dict[str, Any] | None = None
+        self.functions: dict[str, Callable[..., Any]] = {name: f for name, f in named_metrics(study.metrics) if f}
+        self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], seeds)
+        self.blocks = {factor: _labelled(factor, values) for factor, values in study.blocks.items()}
+        model = connection.pop("model", None)
+        if model is not None and "model" in self.blocks:
+            self.blocks["model"] = _labelled("model", [using(study.scenario, model).model])
+
+        def overridden(scenario: Scenario) -> Scenario:
+            """An arm that chose its own model keeps it."""
+            scenario = scenario if rounds is None else scenario.replace(rounds=rounds)
+            return using(scenario, model) if scenario.model == study.scenario.model else scenario
+
+        self._base = overridden(study.scenario)
+        self.levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
+        self.arms = {study.baseline: self._base}
+        for name, arm in study.arms.items():
+            given = arm.scenario if isinstance(arm, Cell) else arm
+            self.arms[name] = self._base.set(given) if isinstance(given, Mapping) else overridden(given)
+        self._refuse_twins()
+        if len(self.arms) * len(self.seeds) * prod(map(len, self.blocks.values())) > MAX_RUNS:
+            raise InputError(f"The study has over {MAX_RUNS:,} runs. Use fewer arms, blocks or seeds.")
+        self.cells = {
+            (arm, block): self._cell(arm, block) for arm in self.arms for block in product(*self.blocks.values())
+        }
+        self.calls_models = any(map(models_of, self.cells.values()))
+        for cell, scenario in self.cells.items():
+            if models_of(scenario) or not self.calls_models:
+                self.cells[cell] = using(scenario, **connection)
+
+    def job(self, key: Key) -> Job:
+        return Job({1: self.cells[key.arm, key.block]}, key.seed)
+
+    def manifest(self, folder: Path) -> tuple[Manifest, list[str]]:
+        """What the folder is to register, and the warnings to give before starting."""
+        wanted = Manifest(
+            careb=__version__,
+            suite=self.suite,
+            arms={name: describe(scenario) for name, scenario in self.arms.items()},
+            blocks={factor: list(levels) for factor, levels in self.blocks.items()},
+            seeds=self.seeds,
+            metrics=self._primary_metrics(),
+            contrasts=self._contrasts(),
+            propositions=self.study.propositions,
+            max_failure_rate=self.study.max_failure_rate,
+            claim=self.claim,
+        )
+        warnings: list[str] = []
+        if (folder / MANIFEST).exists():
+            wanted = _extended(read_manifest(folder), wanted, folder, warnings)
+        elif folder.exists() and (not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())):
+            raise InputError(
+                f"{folder} holds something that is not a study, and is left as it is. Choose another --out."
+            )
+        wanted.hash = wanted.content_hash()
+        return wanted, [*warnings, *self._weaknesses(wanted)]
+
+    def _cell(self, arm: str, block: tuple[str, ...]) -> Scenario:
+        settings = {factor: self.blocks[factor][label] for factor, label in zip(self.blocks, block, strict=True)}
+        if self.arms[arm].model != self._base.model:
+            settings.pop("model", None)
+        return self.arms[arm].set(settings) if settings else self.arms[arm]
+
+    def _refuse_twins(self) -> None:
+        described = {name: identity(describe(scenario)) | {"name": ""} for name, scenario in self.arms.items()}
+        for first, second in combinations(list(self.arms), 2):
+            if first not in self.arms or second not in self.arms or described[first] != described[second]:
+                continue
+            if self.arms[first].replace(name="_") != self.arms[second].replace(name="_"):
+                continue  # They differ in code, which a description only names.
+            if first == self.study.baseline and second in self.levels:  # The baseline is that cell of the grid.
+                self.levels = {first if name == second else name: levels for name, levels in self.levels.items()}
+                del self.arms[second]
+            elif first == self.study.baseline:
+                raise InputError(
+                    f"The arm {second!r} is the same as the baseline, so it could show nothing. "
+                    f"Change it, or remove it and name the baseline with baseline={second!r}."
+                )
+            else:
+                raise InputError(f"The arms {first!r} and {second!r} are the same. Remove one.")
+
+    def _contrasts(self) -> dict[str, dict[str, float]]:
+        baseline, *others = self.arms
+        pairs = self.study.contrasts or [(arm, baseline) for arm in others]
+        named = {a if b == baseline else f"{a} vs {b}": {a: 1.0, b: -1.0} for a, b in pairs if {a, b} <= set(self.arms)}
+        return named | dict(_effects(self.levels))
+
+    @cached_property
+    def _probe(self) -> Run:
+        return _on_rules(next(iter(self.cells.values())), _PROBE_ROUNDS)
+
+    def _probes(self) -> Iterator[Run]:
+        """A short run on rules shows which metrics exist. Some appear only late, or in one arm."""
+        yield self._probe
+        block = next(iter(self.cells))[1]
+        yield from (_on_rules(self.cells[arm, block], None) for arm in self.arms)
+
+    def _primary_metrics(self) -> list[str]:
+        known = self._probe._catalogue.measures(everything=True)
+        if self.study.propositions and self._probe._catalogue.village is None:
+            raise InputError("The propositions are about the village, and this study has another world. Remove them.")
+        names = [name for name, _ in named_metrics(self.study.metrics)]
+        for name in names:
+            if name in self.functions:
+                self._try_function(name, name in known)
+            elif not any(name in probe._catalogue.measures(everything=True) for probe in self._probes()):
+                raise unknown("metric", name, known)
+        names = names or [name for name, found in known.items() if found.headline]
+        if not names:
+            raise InputError(
+                "This world records no measure. Call society.record(...) in it, or give the study metrics."
+            )
+        return names
+
+    def _try_function(self, name: str, taken: bool) -> None:
+        if taken:
+            raise InputError(f"There is already a metric named {name!r}. Rename your function.")
+        if self.calls_models:  # It may read a model's calls, which a run on rules lacks.
+            return
+        for attempt, probe in enumerate(self._probes()):
+            try:
+                evaluate(name, self.functions[name], probe)
+            except InputError:
+                if attempt:
+                    raise
+            else:
+                return
+
+    def _weaknesses(self, manifest: Manifest) -> Iterator[str]:
+        pairs = len(manifest.seeds) * prod(map(len, self.blocks.values()))
+        tests = max(1, len(manifest.metrics) * len(manifest.contrasts))
+        if pairs < fewest_pairs(tests) and not manifest.claim:
+            yield (
+                f"{count(pairs, 'pair')} cannot give a sign-flip p below {min(1, 2 / 2**pairs):.4g}. With "
+                f"{count(tests, 'primary test')}, nothing can be significant below {fewest_pairs(tests)} pairs."
+            )
+        for name, arm in manifest.arms.items():
+            scenario = self.cells.get((name, next(iter(self.cells))[1]))
+            if scenario and not models_of(scenario) and any(m.get("$type") == "Placebo" for m in arm["modules"]):
+                yield f"The arm {name!r} calls no model, so its placebo is the same as switching the module off."
+
+
+def evaluate(name: str, function: Callable[..., Any], result: Run) -> float | None:
+    try:
+        value = function(result)
+        number = None if value is None else float(value)
+    except Exception as error:
+        raise InputError(f"The metric {name} should give a number or None, but raised {explain(error)}") from error
+    return number if number is not None and number - number == 0 else None
+
+
+def _on_rules(scenario: Scenario, rounds: int | None) -> Run:
+    ruled = scenario.replace(
+        model="rules",
+        judge=None,
+        rounds=min(scenario.rounds, rounds or scenario.rounds),
+        agents=[agent.replace(model=None) if agent.model else agent for agent in scenario.agents],
+        modules=[module.replace(model=None) for module in scenario.modules],
+    )
+    try:
+        return run(ruled, progress=False)
+    except CarebError as error:
+        if isinstance(error, InputError) or error.partial is None or not error.partial.rounds:
+            raise
+        partial: Run = error.partial  # The study itself will meet and report the failure.
+        return partial
+
+
+def _first_seeds(seeds: list[int], wanted: int | None) -> list[int]:
+    if wanted is None:
+        return seeds
+    if not 1 <= wanted <= MAX_RUNS:
+        raise InputError(f"--seeds is {wanted}. Give a count from 1 to {MAX_RUNS:,}.")
+    return [*seeds, *range(max(seeds) + 1, max(seeds) + 1 + wanted)][:wanted]
+
+
+def _labelled(factor: str, values: Any) -> dict[str, Any]:
+    if isinstance(values, Mapping) and values:
+        return {str(label): value for label, value in values.items()}
+    listed = list(values) if isinstance(values, list | tuple | range) else []
+    labelled = {value.name if isinstance(value, Model) else str(value)[:80]: value for value in listed}
+    if not listed or len(labelled) < len(listed):
+        raise InputError(f"The block {factor!r} needs a list of different values, or a dict of them by label.")
+    return labelled
+
+
+def _effects(cells: Mapping[str, Mapping[str, str]]) -> Iterator[tuple[str, dict[str, float]]]:
+    """The main effects of a full grid, each level against the first, and the interactions of two-level factors."""
+    factors = {f: list(dict.fromkeys(cell.get(f) for cell in cells.values())) for f in next(iter(cells.values()), {})}
+    if len(factors) < 2 or prod(map(len, factors.values())) != len(cells) or any(None in v for v in factors.values()):
+        return
+
+    def weights(*comparisons: tuple[str, str | None]) -> dict[str, float]:
+        signs = {
+            arm: prod((cell[f] == level) - (cell[f] == factors[f][0]) for f, level in comparisons)
+            for arm, cell in cells.items()
+        }
+        averaged_over = sum(map(abs, signs.values())) / 2 ** len(comparisons)
+        return {arm: sign / averaged_over for arm, sign in signs.items() if sign}
+
+    for factor, (first, *rest) in factors.items():
+        yield from ((f"{factor}: {level} vs {first}", weights((factor, level))) for level in rest)
+    for a, b in combinations([factor for factor, levels in factors.items() if len(levels) == 2], 2):
+        yield f"{a} × {b}", weights((a, factors[a][1]), (b, factors[b][1]))
+
+
+def _extended(stored: Manifest, wanted: Manifest, folder: Path, warnings: list[str]) -> Manifest:
+    """A study may gain arms and seeds. Nothing registered is ever dropped, or it could be dropped for its result."""
+    if stored.claim or wanted.claim:
+        old, new = (manifest.model_dump(exclude={"careb", "suite", "hash", "changes"}) for manifest in (stored, wanted))
+        if found := differences(old, new):
+            raise InputError(
+                f"{folder} was registered otherwise ({found[0]}). A changed registration is a new audit: choose another --out."
+            )
+        return stored
+    found = differences(*({"baseline": next(iter(m.arms)), "blocks": m.blocks} for m in (stored, wanted)))
+    for name in stored.arms:
+        if name in wanted.arms:
+            found += [f"in the arm {name!r}, {line}" for line in differences(stored.arms[name], wanted.arms[name])]
+        else:
+            found.append(f"it has the arm {name!r}, and arms cannot be removed")
+    if found:
+        raise InputError(f"{folder} holds a different study: {'; '.join(found[:2])}. Choose another --out.")
+    if set(stored.seeds) - set(wanted.seeds):
+        warnings.append(f"{folder} already has {count(len(stored.seeds), 'seed')}, and keeps them all.")
+    if late := [name for name in wanted.metrics if name not in stored.metrics]:
+        warnings.append(
+            f"The primary metrics were fixed before the first run, so these are exploratory: {', '.join(late)}."
+        )
+    seeds, arms = [s for s in wanted.seeds if s not in stored.seeds], [a for a in wanted.arms if a not in stored.arms]
+    added = [f"added {count(len(seeds), 'seed')} to {len(stored.seeds)}"] * bool(seeds) + [
+        f"added the arm {a}" for a in arms
+    ]
+    changes = {
+        "arms": wanted.arms,
+        "seeds": stored.seeds + seeds,
+        "contrasts": wanted.contrasts | stored.contrasts,
+        "propositions": stored.propositions or wanted.propositions,
+        "changes": stored.changes + added,
+    }
+    return stored.model_copy(update=changes)

@@ -1,0 +1,212 @@
+"""A study's tables and figure, fit for a terminal, a notebook or a paper."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from html import escape
+from math import ceil, floor, log10
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from careb.core.text import printable
+from careb.runs.export import to_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "×": r"$\times$"}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}"} | {c: f"\\{c}" for c in "&%$#_{}"}
+
+
+@dataclass
+class Table:
+    name: str
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    right: range
+    """The columns that hold numbers."""
+    note: str = ""
+
+    def markdown(self) -> str:
+        def line(cells: list[str]) -> str:
+            return (
+                "| " + " | ".join(re.sub(r"([\\|*`<\[]|(?<!\w)_)", r"\\\1", printable(cell)) for cell in cells) + " |"
+            )
+
+        rule = "|" + "|".join("---:" if column in self.right else "---" for column in range(len(self.header))) + "|"
+        return "\n".join(
+            [f"## {line([self.title])[2:-2]}", "", line(self.header), rule, *map(line, self.rows), "", self.note]
+        )
+
+    def latex(self, caption: str) -> str:
+        def text(cell: str) -> str:
+            return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(_LATEX.get(c, c) for c in printable(cell)))
+
+        header, *rows = (" & ".join(map(text, cells)) + r" \\" for cells in (self.header, *self.rows))
+        columns = "".join("r" if column in self.right else "l" for column in range(len(self.header)))
+        opening = [
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{text(f'{self.title}. {self.note} ({caption})')}}}",
+        ]
+        body = [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+        return "\n".join([*opening, *body, r"\end{table}"])
+
+    def html(self) -> str:
+        head = "".join(f"<th>{escape(cell)}</th>" for cell in self.header)
+        body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in self.rows)
+        return f"<h4>{escape(self.title)}</h4><table><tr>{head}</tr>{body}</table><p><small>{escape(self.note)}</small></p>"
+
+
+def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
+    if rows := summary["contrasts"]:
+        header = ["metric", "arm", "control", "difference", "95% interval", "n", "p", "Holm p", "verdict"]
+        cells = [
+            [
+                row["metric"],
+                row["arm"],
+                fixed(row["control"]),
+                *effect(row),
+                _pairs(row),
+                *map(_p, (row["p"], row["p_holm"])),
+            ]
+            + [row["verdict"] + _failures(row)]
+            for row in rows
+        ]
+        note = "Paired by seed. p is a two-sided sign-flip test, and Holm's correction covers this table."
+        yield Table("contrasts", f"Each arm minus {summary['baseline']}", header, _ditto(cells, 1), range(2, 8), note)
+    for factor, rows in summary["strata"].items():
+        cells = [[row["metric"], row["arm"], row[factor], *effect(row), _pairs(row), _p(row["p"])] for row in rows]
+        header = ["metric", "arm", factor, "difference", "95% interval", "n", "p"]
+        yield Table(
+            "strata", f"By {factor}", header, _ditto(cells, 2), range(3, 7), "Not corrected for multiple tests."
+        )
+    for arm in dict.fromkeys(row["arm"] for row in summary["propositions"]):
+        cells = [
+            [f"{row['proposition']}: {row['verdict']}", row["test"] if row["decides"] else f"({row['test']})"]
+            + [fixed(row["observed"]), fixed(row["null"]), effect(row | {"mean": row["excess"]})[1], row["published"]]
+            for row in summary["propositions"]
+            if row["arm"] == arm
+        ]
+        header = ["proposition", "test", "observed", "null", "excess, 95%", "published"]
+        note = "Tests in brackets do not decide. Published: Ji et al., symmetric / complementary, with language models."
+        yield Table("propositions", f"Propositions: {arm}", header, _ditto(cells, 1), range(2, 5), note)
+    if any(arm["calls"] or arm["failed_runs"] or arm["unfinished_runs"] for arm in summary["arms"]):
+        keys = ("runs", "failed_runs", "unfinished_runs", "calls", "failed_calls", "fallbacks")
+        cells = [
+            [arm["arm"], *(f"{arm[key]:,}" for key in keys), f"{arm['failure_rate']:.1%}"] for arm in summary["arms"]
+        ]
+        header = ["arm", *(key.replace("_", " ") for key in keys), "failure rate"]
+        note = "The rate is of unusable replies or of failed runs, whichever is higher."
+        yield Table("arms", "Runs and calls", header, cells, range(1, 8), note)
+
+
+def effect(row: Mapping[str, Any]) -> list[str]:
+    """A difference and its interval, with enough decimals to show the interval's width."""
+    if row["low"] is None:
+        return [fixed(row["mean"], sign="+"), "n/a"]
+    width = row["high"] - row["low"]
+    digits = min(8, max(3, 1 - floor(log10(width)))) if width > 1e-12 else 3
+    return [fixed(row["mean"], digits, "+"), f"[{fixed(row['low'], digits, '+')}, {fixed(row['high'], digits, '+')}]"]
+
+
+def fixed(value: float | None, digits: int = 3, sign: str = "") -> str:
+    return "n/a" if value is None else f"{value:{sign}z.{digits}f}"
+
+
+def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+    return {f"{name}.csv": to_csv(frame) for name, frame in frames.items() if len(frame)}
+
+
+def documents(summary: Mapping[str, Any], caption: str) -> dict[str, bytes]:
+    made = list(tables(summary))
+    markdown = [re.sub(r"([\\*`<\[])", r"\\\1", caption), *(table.markdown() for table in made)]
+    latex = ["% Needs \\usepackage{booktabs}", *(table.latex(caption) for table in made)]
+    files = {
+        name: ("\n\n".join(parts) + "\n").encode() for name, parts in (("tables.md", markdown), ("tables.tex", latex))
+    }
+    if summary["contrasts"]:
+        figure = forest(summary["contrasts"], caption)
+        files |= {f"forest.{kind}": image(figure, kind) for kind in ("png", "pdf")}
+    return files
+
+
+def image(figure: "Figure", kind: str) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=kind, dpi=160)
+    return buffer.getvalue()
+
+
+def forest(contrasts: list[dict[str, Any]], caption: str) -> "Figure":
+    from matplotlib.figure import Figure
+
+    metrics, arms = (list(dict.fromkeys(row[key] for row in contrasts)) for key in ("metric", "arm"))
+    columns = max(1, min(3 if len(metrics) != 4 else 2, len(metrics)))
+    lines = max(1, ceil(len(metrics) / columns))
+    figure = Figure(
+        figsize=(max(6.5, 1.6 + 2.7 * columns), 0.6 + lines * (0.8 + 0.3 * len(arms))), layout="constrained"
+    )
+    panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False).flat)
+    for panel in panels[len(metrics) :]:
+        panel.set_axis_off()
+    for panel, metric in zip(panels, metrics, strict=False):
+        panel.axvline(0, color="0.6", linewidth=0.8)
+        for row in (row for row in contrasts if row["metric"] == metric and row["mean"] is not None):
+            clear, y = row["verdict"] in ("higher", "lower"), arms.index(row["arm"])
+            colour, marker = "#0072B2" if clear else "0.35", "x" if row["verdict"] == "withheld" else "o"
+            if row["low"] is not None:
+                panel.hlines(y, row["low"], row["high"], color=colour, linewidth=1.6)
+            panel.plot(
+                row["mean"], y, marker, color=colour, markerfacecolor=colour if clear else "white", markersize=5.5
+            )
+        panel.set_title(metric, loc="left", fontsize=10, fontweight="bold", parse_math=False)
+        panel.set_yticks(range(len(arms)), arms, fontsize=9, parse_math=False)
+        panel.set_ylim(len(arms) - 0.4, -0.6)
+        panel.locator_params(axis="x", nbins=4)
+        panel.tick_params(axis="x", labelsize=8)
+        panel.tick_params(axis="y", length=0)
+        panel.spines[["top", "right", "left"]].set_visible(False)
+    key = "Mean paired difference and 95% interval. Filled: Holm p < 0.05. Crossed: withheld for failures."
+    figure.supxlabel(f"{key}\n{caption}", fontsize=8, color="0.3", parse_math=False)
+    return figure
+
+
+def _p(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else fixed(value)
+
+
+def _pairs(row: Mapping[str, Any]) -> str:
+    return f"{row['n']} of {row['n'] + row['dropped']}" if row["dropped"] else str(row["n"])
+
+
+def _failures(row: Mapping[str, Any]) -> str:
+    return (
+        f" ({row['failed_calls']:,} failed, {row['fallbacks']:,} fallback)"
+        if row["failed_calls"] or row["fallbacks"]
+        else ""
+    )
+
+
+def _ditto(rows: list[list[str]], columns: int) -> list[list[str]]:
+    """Blank the leading cells that repeat the row above."""
+    return [
+        [
+            "" if column < columns and above[: column + 1] == row[: column + 1] else cell
+            for column, cell in enumerate(row)
+        ]
+        for above, row in zip([[], *rows], rows, strict=False)
+    ]

@@ -1,0 +1,146 @@
+"""Runs whatever a study's folder still lacks."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+from typing import Any
+
+from careb.core.errors import CarebError, InputError, Paused
+from careb.core.version import __version__
+from careb.engine.estimate import estimate
+from careb.engine.execution import is_finished, mismatch, rounds_done
+from careb.engine.session import Session
+from careb.llm.budget import Limits
+from careb.runs.progress import Progress
+from careb.runs.run import Run
+from careb.store.reader import RunFile
+from careb.store.writer import exclusive
+from careb.studies import executors
+from careb.studies.executors import Executor, Report, WorkerDied
+from careb.studies.folder import MANIFEST, MEASURES, Key, Manifest, Measures, Outcome, read_measures, write
+from careb.studies.plan import Plan, evaluate
+from careb.studies.results import Results
+
+_MODEL_RUNS_AT_ONCE = 4
+_SECONDS_BETWEEN_SAVES = 2
+
+
+def estimate_study(plan: Plan, folder: Path) -> tuple[dict[str, Any], list[str]]:
+    """The dry run of what is missing. Seeds cost about the same, so each arm's first untouched one stands for the rest."""
+    manifest, warnings = plan.manifest(folder)
+    jobs: dict[Any, list[Any]] = {}
+    for key in manifest.runs() if plan.calls_models else ():
+        job = plan.job(key)
+        if (done := rounds_done(job, folder / key.file)) < job.stages[1].rounds:
+            jobs.setdefault((key.arm, key.block, done), [job, done + 1, 0])[2] += 1
+    return estimate((job, first, times) for job, first, times in jobs.values()), warnings
+
+
+def run_study(
+    plan: Plan, folder: Path, limits: Limits, workers: int | None, scheduler: str | None, progress: bool
+) -> Results:
+    if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
+        raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
+    plan.manifest(folder)  # Refuse a bad study before anything is made.
+    with exclusive(folder.resolve()):
+        manifest, warnings = plan.manifest(folder)
+        keys = list(manifest.runs())
+        with Progress(plan.suite or plan.study.scenario.name, len(keys), "run", progress) as bar:
+            for warning in warnings:
+                bar.print(f"Warning: {warning}")
+            stop = _Sitting(plan, manifest, folder, Session(limits, bar.note), bar).run(keys, workers, scheduler)
+        results = Results(folder)
+        results._source = plan
+        results._write_tables()
+    if stop is None and results.status == "paused":
+        stop = Paused(next(outcome.message for outcome in results._outcomes.values() if outcome.status == "paused"))
+    if stop is not None:
+        stop.partial = results
+        raise stop
+    return results
+
+
+class _Sitting:
+    def __init__(self, plan: Plan, manifest: Manifest, folder: Path, session: Session, bar: Progress) -> None:
+        self.plan, self.manifest, self.folder, self.session, self.bar = plan, manifest, folder, session, bar
+        earlier = read_measures(folder)
+        self.measures = Measures(careb=__version__, output_modes=earlier.output_modes, runs=earlier.runs)
+        self.current = earlier.careb == __version__
+        session.modes |= earlier.output_modes
+        self.stop: CarebError | None = None
+        self.done = 0
+        self._saved = time.monotonic()
+
+    def run(self, keys: list[Key], workers: int | None, scheduler: str | None) -> CarebError | None:
+        finished = {key for key in keys if self._is_finished(key)}
+        missing = [key for key in keys if key not in finished]
+        with self._executor(len(missing), workers, scheduler) as (submit, capacity):
+            write(self.folder / MANIFEST, self.manifest)
+            try:
+                for key in filter(finished.__contains__, keys):
+                    self._keep(key, self.measures.runs[key.file])
+                for key, (outcome, stop, modes) in self._reports(missing, submit, capacity):
+                    self.session.modes |= modes
+                    self.stop = self.stop or stop
+                    self._keep(key, outcome)
+            finally:
+                self._save()
+        return self.stop
+
+    def _is_finished(self, key: Key) -> bool:
+        outcome, path = self.measures.runs.get(key.file), self.folder / key.file
+        if not (self.current and outcome and outcome.status == "complete" and path.exists()):
+            return False
+        stored, wanted = RunFile(path).meta(), self.plan.job(key).meta()
+        return is_finished(stored, wanted) and not mismatch(stored, wanted)
+
+    def _executor(self, runs: int, workers: int | None, scheduler: str | None) -> Executor:
+        import loky
+
+        if scheduler and runs:
+            return executors.cluster(scheduler, self.session)
+        if self.plan.calls_models:
+            return executors.threads(workers or _MODEL_RUNS_AT_ONCE, self.session)
+        workers = min(runs, workers or loky.cpu_count())
+        return executors.processes(workers) if workers > 1 else executors.threads(1, self.session)
+
+    def _reports(self, keys: list[Key], submit: executors.Submit, capacity: Any) -> Iterator[tuple[Key, Report]]:
+        """A dying process takes its neighbours' runs with it, so each of those is tried once more, alone."""
+        queue, suspects = deque(keys), deque[Key]()
+        running: dict[Future[Report], Key] = {}
+        retried: set[Key] = set()
+        while running or ((queue or suspects) and not self.stop):
+            room = 1 if suspects or retried.intersection(running.values()) else capacity()
+            while len(running) < room and (suspects or queue) and not self.stop:
+                key = (suspects or queue).popleft()
+                running[submit(self.plan.job(key), self.folder / key.file)] = key
+            for future in wait(running, timeout=10, return_when=FIRST_COMPLETED).done:
+                key = running.pop(future)
+                try:
+                    yield key, future.result()
+                except WorkerDied:
+                    if key in retried:
+                        yield key, (Outcome(status="failed", message="Its worker died twice."), None, {})
+                    else:
+                        retried.add(key)
+                        suspects.append(key)
+
+    def _keep(self, key: Key, outcome: Outcome) -> None:
+        if not isinstance(self.stop, InputError) or outcome.status == "complete":
+            self.measures.runs[key.file] = outcome
+        if outcome.status == "complete" and self.plan.functions:
+            result = Run(self.folder / key.file)
+            outcome.metrics |= {
+                name: evaluate(name, function, result) for name, function in self.plan.functions.items()
+            }
+        self.done += outcome.status != "paused"
+        self.bar.update(self.done)
+        if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
+            self._save()
+
+    def _save(self) -> None:
+        self.measures.output_modes = dict(self.session.modes)
+        write(self.folder / MEASURES, self.measures)
+        self._saved = time.monotonic()

@@ -1,0 +1,125 @@
+"""A study, as its author writes it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
+
+from pydantic import Field, field_validator, model_validator
+
+from careb.core.agent import Name
+from careb.core.errors import InputError, unknown
+from careb.core.settings import Settings
+from careb.llm.budget import LimitArguments, Limits
+from careb.scenario.definition import Scenario
+
+if TYPE_CHECKING:
+    from careb.studies.results import Results
+
+MAX_RUNS = 100_000
+
+
+class Cell(NamedTuple):
+    """An arm of a factorial design, with its level of each factor."""
+
+    scenario: Scenario
+    levels: dict[str, str]
+
+
+class Study(Settings):
+    """Arms crossed with seeds. One seed gives every arm the same people and the same draws."""
+
+    scenario: Scenario = Field(kw_only=False)
+    """The baseline arm."""
+    arms: dict[Name, Any] = {}
+    """By name: a scenario, or a dict of settings to change in the baseline."""
+    seeds: Sequence[int] = tuple(range(1, 21))
+    metrics: Sequence[Any] = ()
+    """The primary metrics: names, or functions of a `Run`. If empty, those that `careb run` prints."""
+    baseline: Name = "baseline"
+    contrasts: Sequence[tuple[str, str]] = ()
+    """(treatment, control) pairs. If empty, every arm against the baseline."""
+    blocks: dict[str, Any] = {}
+    """Settings crossed with the seeds, each with a list of values or a dict of labelled ones. They are also strata."""
+    propositions: bool = False
+    """Test the village's five propositions and the Atlas paradox in every arm."""
+    max_failure_rate: float = Field(default=0.1, ge=0, le=1)
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _seed_list(cls, seeds: Any) -> Any:
+        seeds = range(1, seeds + 1) if isinstance(seeds, int) else seeds
+        if hasattr(seeds, "__len__") and not 1 <= len(seeds) <= MAX_RUNS:
+            raise InputError(f"A study takes from 1 to {MAX_RUNS:,} seeds. Write, say, seeds=range(20).")
+        return tuple(seeds) if hasattr(seeds, "__iter__") else seeds
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _metric_list(cls, metrics: Any) -> Any:
+        if isinstance(metrics, Mapping):
+            return tuple(metrics.items())
+        return (metrics,) if isinstance(metrics, str) or callable(metrics) else metrics
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for kind, names in (("seed", self.seeds), ("arm", [self.baseline, *self.arms]), ("metric", self._metrics())):
+            for name, times in Counter(names).items():
+                if times > 1:
+                    raise InputError(f"The {kind} {name!r} is given {times} times. Keep one, or rename the others.")
+        for name, arm in self.arms.items():
+            if isinstance(arm, Mapping):
+                self.scenario.set(arm)
+            elif not isinstance(arm, Scenario | Cell):
+                raise InputError(f"The arm {name!r} is a {type(arm).__name__}. Give a Scenario or a dict of settings.")
+        if not self.arms and not self.propositions:
+            raise InputError(
+                'A study needs an arm to compare, such as arms={"no empathy": scenario.without("empathy")}.'
+            )
+        for name in (name for pair in self.contrasts for name in pair):
+            if name not in (self.baseline, *self.arms):
+                raise unknown("arm in the contrasts:", name, [self.baseline, *self.arms])
+        return self
+
+    def run(
+        self,
+        out: str | Path,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        model: Any = None,
+        base_url: str | None = None,
+        progress: bool = True,
+        **limits: Unpack[LimitArguments],
+    ) -> "Results":
+        """Run whatever the folder still lacks. The limits hold for the whole study. Raises `Paused` if it stops early."""
+        from careb.studies.plan import Plan
+        from careb.studies.running import run_study
+
+        return run_study(
+            Plan(self, model=model, base_url=base_url), Path(out), Limits(**limits), workers, scheduler, progress
+        )
+
+    def _metrics(self) -> list[str]:
+        return [name for name, _ in named_metrics(self.metrics)]
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.scenario.name!r}: {', '.join([self.baseline, *self.arms])}; {len(self.seeds)} seeds>"
+
+    __str__ = __repr__
+
+
+def named_metrics(metrics: Sequence[Any]) -> list[tuple[str, Callable[..., Any] | None]]:
+    named: list[tuple[str, Callable[..., Any] | None]] = []
+    for metric in metrics:
+        match metric:
+            case str():
+                named.append((metric, None))
+            case (str() as name, function) if callable(function):
+                named.append((name, function))
+            case _ if callable(metric) and getattr(metric, "__name__", "<").isidentifier():
+                named.append((metric.__name__, metric))
+            case _:
+                raise InputError(
+                    'A metric is a name, a function of a run, or a pair such as ("size", lambda run: ...).'
+                )
+    return named
