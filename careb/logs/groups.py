@@ -1,0 +1,35 @@
+"""A file of two columns that puts agents in groups."""
+
+from collections import Counter
+from pathlib import Path
+
+from careb.core.errors import InputError
+from careb.core.sheets import SEPARATORS
+from careb.logs.delimited import SPACES, Shape, head_of, lines_of, read_rows, split
+from careb.logs.sources import files_in
+
+
+def read_groups(path: Path, agents: set[str]) -> dict[str, str]:
+    """The groups of those `agents` that it names. A header or a title names no agent, so it needs no rule."""
+    groups: dict[str, str] = {}
+    for name, stream in files_in(path):
+        lines = lines_of(head_of(stream))
+        cells = {separator: [split(line, separator) for line in lines] for separator in (*SEPARATORS, SPACES)}
+        separator = max(cells, key=lambda separator: _fit(cells[separator], separator))
+        width = max([2, *map(len, cells[separator])])
+        rows = read_rows(name, stream, Shape(separator, 0, [""] * width), Counter())
+        for row in rows.itertuples(index=False):
+            agent, group = row[0].strip(), " ".join(row[1:] if separator == SPACES else row[1:2]).strip()
+            if agent in agents and group and groups.setdefault(agent, group) != group:
+                raise InputError(f"{name} puts {agent!r} in both {groups[agent]!r} and {group!r}. Keep one.")
+    if not groups:
+        raise InputError(
+            f"{path} gives a group to none of the log's agents, such as {min(agents)!r}. "
+            "It needs two columns: the agent, then the group."
+        )
+    return groups
+
+
+def _fit(rows: list[list[str]], separator: str) -> float:
+    """Names may hold spaces, so spaces separate only where nothing else does."""
+    return sum(len(row) >= 2 for row in rows) * (0.4 if separator == SPACES else 1)

@@ -1,0 +1,160 @@
+"""The files in a file, a folder or an archive, one at a time. Nothing is unpacked to disk."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from careb.core.errors import InputError
+
+GB = 10**9
+MAX_UNPACKED = 4 * GB
+MAX_RATIO = 300
+"""Text packs about tenfold. The ratio stops a runaway file long before MAX_UNPACKED would."""
+RATIO_FROM = 200_000_000
+MAX_LAYERS = 4
+DATA_SUFFIXES = frozenset(
+    {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".json", ".jsonl", ".ndjson", ".parquet", ".pq"}
+    | {".db", ".sqlite", ".sqlite3", ".zip", ".tar", ".tgz", ".txz", ".tbz2", ".gz", ".xz", ".bz2"}
+)
+_PACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2.open,
+}
+_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
+
+File = tuple[str, IO[bytes]]
+
+
+def files_in(path: Path) -> Iterator[File]:
+    """Each file's name and seekable content, which is valid until the next one is asked for."""
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    found = [path]
+    if path.is_dir():
+        found = sorted(
+            file for file in path.rglob("*") if _wanted(file.relative_to(path).as_posix()) and file.is_file()
+        )
+    unpacker = _Unpacker()
+    for file in found:
+        name = file.relative_to(path).as_posix() if path.is_dir() else file.name
+        try:
+            with file.open("rb") as stream:
+                yield from unpacker.files(name, stream, 0)
+        except _DAMAGE as error:
+            raise InputError(f"Cannot read {file}: {error}. If it is damaged or cut short, copy it again.") from None
+
+
+def peek(stream: IO[bytes], size: int) -> bytes:
+    stream.seek(0)
+    head = stream.read(size)
+    stream.seek(0)
+    return head
+
+
+def _wanted(name: str) -> bool:
+    """Leaves out documents, and what editors and operating systems leave beside data."""
+    path = PurePosixPath(name)
+    hidden = any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in path.parts)
+    return path.suffix.lower() in DATA_SUFFIXES and not hidden
+
+
+class _Unpacker:
+    """Counts what it unpacks, over all the archives of one log."""
+
+    def __init__(self) -> None:
+        self.total = 0
+
+    def files(self, name: str, stream: IO[bytes], layer: int) -> Iterator[File]:
+        if layer > MAX_LAYERS:
+            raise InputError(f"{name} is packed more than {MAX_LAYERS} layers deep. Unpack it first.")
+        head = peek(stream, 512)
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            yield from self._zip(name, stream, layer)
+        elif _is_tar(head):
+            yield from self._tar(name, stream, layer)
+        elif unpack := next((opener for magic, opener in _PACKERS.items() if re.match(magic, head)), None):
+            with unpack(stream) as inner:
+                tar = _is_tar(peek(inner, 512))
+                metered = _Metered(name, inner, stream)
+                if tar:
+                    yield from self._tar(name, metered, layer)
+                else:
+                    plain = re.sub(r"(?i)\.(gz|xz|bz2)$", "", name)
+                    yield from self.files(plain, self._whole(name, metered), layer + 1)
+        elif head.startswith(b"\xd0\xcf\x11\xe0"):
+            raise _workbook(name)
+        else:
+            yield name, stream
+
+    def _tar(self, name: str, stream: Any, layer: int) -> Iterator[File]:
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
+            for member in archive:
+                self._count(name, member.size)
+                if member.isfile() and _wanted(member.name) and (content := archive.extractfile(member)):
+                    yield from self.files(member.name, io.BytesIO(content.read()), layer + 1)
+
+    def _zip(self, name: str, stream: IO[bytes], layer: int) -> Iterator[File]:
+        with zipfile.ZipFile(stream) as archive:
+            if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+                raise _workbook(name)
+            members = [member for member in archive.infolist() if not member.is_dir() and _wanted(member.filename)]
+            size = sum(member.file_size for member in members)
+            self._count(name, size)
+            _check(name, size, sum(member.compress_size for member in members))
+            for member in sorted(members, key=lambda member: member.filename):
+                if member.flag_bits & 1:
+                    raise InputError(f"{name} needs a password. Unpack it, and give the folder.")
+                with archive.open(member) as content:
+                    yield from self.files(member.filename, io.BytesIO(content.read(member.file_size)), layer + 1)
+
+    def _whole(self, name: str, stream: "_Metered") -> IO[bytes]:
+        content = io.BytesIO()
+        while chunk := stream.read(1 << 20):
+            self._count(name, content.write(chunk))
+        return content
+
+    def _count(self, name: str, size: int) -> None:
+        self.total += size
+        _check(name, self.total, self.total)
+
+
+class _Metered:
+    """A stream being unpacked, which states no size beforehand and so is checked as it goes."""
+
+    def __init__(self, name: str, unpacked: IO[bytes], packed: IO[bytes]) -> None:
+        self.name, self.unpacked, self.packed, self.size = name, unpacked, packed, 0
+
+    def read(self, size: int) -> bytes:
+        chunk = self.unpacked.read(size)
+        self.size += len(chunk)
+        _check(self.name, self.size, self.packed.tell())
+        return chunk
+
+
+def _check(name: str, unpacked: int, packed: int) -> None:
+    if unpacked > MAX_UNPACKED:
+        excess = f"{MAX_UNPACKED / GB:g} GB"
+    elif unpacked > max(RATIO_FROM, MAX_RATIO * packed):
+        excess = f"{MAX_RATIO} times its size"
+    else:
+        return
+    raise InputError(
+        f"{name} unpacks to more than {excess}, the limit for an archive. Unpack it yourself and give the folder."
+    )
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:263] in (b"ustar\x00", b"ustar ")
+
+
+def _workbook(name: str) -> InputError:
+    return InputError(f"{name} is a spreadsheet workbook. Save each sheet as CSV, such as posts.csv and comments.csv.")
