@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from careb.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from careb.analysis.analysis import Analysis as Analysis
+    from careb.analysis.analysis import analyze as analyze
     from careb.core.agent import Agent as Agent
     from careb.core.ask import Ask as Ask
     from careb.core.errors import CarebError as CarebError
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `careb --help` loads no heavy library.
 _HOMES = {
+    "analysis.analysis": ["Analysis", "analyze"],
     "core.agent": ["Agent"],
     "core.ask": ["Ask"],
     "core.errors": ["CarebError", "InputError", "Paused"],

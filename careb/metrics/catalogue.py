@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,6 +11,9 @@ from careb.metrics.measure import Measure
 from careb.metrics.propositions import proposition_metrics
 from careb.metrics.tables import Tables
 from careb.metrics.village import VillageTables, village_metrics
+
+if TYPE_CHECKING:
+    from careb.metrics.mass.network import Network
 
 Family = Callable[[], dict[str, Measure]]
 
@@ -25,19 +29,27 @@ class Catalogue:
     def village(self) -> VillageTables | None:
         return VillageTables(self.tables) if self.tables.world == "Village" and self.tables.rounds else None
 
+    @cached_property
+    def network(self) -> "Network":
+        from careb.metrics.mass.network import Network  # Loads SciPy, which a plain run does not need.
+
+        return Network.of_run(self.tables)
+
     @property
     def agent_rounds(self) -> pd.DataFrame:
         return (self.village or self.tables).agent_rounds
 
-    def families(self, everything: bool = False) -> Iterator[tuple[str, dict[str, Measure]]]:
-        """`everything` adds those that mean something only across the runs of a study."""
+    def families(self, everything: bool = False, headline: bool = False) -> Iterator[tuple[str, dict[str, Measure]]]:
+        """`everything` adds those that mean something only across a study; `headline` skips those with no headline."""
         if not self.tables.rounds:
             return
         village = self.village
         families: dict[str, Family] = {
             "World": (lambda: village_metrics(village)) if village else (lambda: general.recorded(self.tables)),
-            "Ties": lambda: general.ties(self.tables),
         }
+        if not headline:
+            families["Ties"] = lambda: general.ties(self.tables)
+            families["Network"] = lambda: self.network.measures()
         if everything and village:
             families["Propositions"] = lambda: proposition_metrics(village)
         for name, compute in families.items():

@@ -28,6 +28,7 @@ def export_run(catalogue: Catalogue, frames: Mapping[str, pd.DataFrame], folder:
         if number == tables.rounds:
             graph.add_edges_from((a, b, {"closeness": level}) for (a, b), level in levels.items())
     files["ties.graphml"] = to_graphml(graph)
+    files["interactions.graphml"] = to_graphml(catalogue.network.graph(xml_safe=True))
     source = {"seed": tables.meta["seed"], "stages": identity(tables.meta["stages"])}
     return write_folder(folder, files, summarise(catalogue) | {"source": source})
 

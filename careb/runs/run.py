@@ -54,7 +54,7 @@ class Run:
         raise unknown("metric", name, self._catalogue.measures(everything=True))
 
     def table(self, name: str) -> pd.DataFrame:
-        """One of `agent_rounds`, `rounds`, `agents`, `events`, `ties`, `steps`, `calls` and `usage`."""
+        """One of `agent_rounds`, `rounds`, `agents`, `events`, `ties`, `network`, `steps`, `calls` and `usage`."""
         if name not in TABLES:
             raise unknown("table", name, TABLES)
         return TABLES[name](self._catalogue).copy()
@@ -64,7 +64,7 @@ class Run:
         return Trace(self._tables, agent, round)
 
     def export(self, folder: str | Path) -> list[Path]:
-        """Write every table as CSV and the ties as GraphML, and return the files."""
+        """Write every table as CSV and the ties and interactions as GraphML, and return the files."""
         tables = {name: make(self._catalogue) for name, make in TABLES.items()}
         return export_run(self._catalogue, tables | {"metrics": self.metrics().reset_index()}, Path(folder))
 
@@ -120,6 +120,7 @@ TABLES: dict[str, Any] = {
     "agents": lambda run: run.tables.agents,
     "events": lambda run: run.tables.events,
     "ties": lambda run: run.tables.ties,
+    "network": lambda run: run.network.table,
     "steps": lambda run: run.tables.steps,
     "calls": lambda run: run.tables.calls,
     "usage": lambda run: pd.DataFrame(usage(run.tables.file)),

@@ -1,0 +1,1 @@
+"""One analysis for simulated runs and real logs."""
