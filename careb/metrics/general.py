@@ -2,8 +2,11 @@
 
 import pandas as pd
 
+from careb.metrics.influence import influence_metrics
 from careb.metrics.measure import Measure, mean, measure, ratio
 from careb.metrics.tables import Tables
+
+_BY_WORLD = {"Influence": influence_metrics}
 
 
 def numeric(table: pd.DataFrame) -> pd.DataFrame:
@@ -14,6 +17,9 @@ def numeric(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def recorded(tables: Tables) -> dict[str, Measure]:
+    """A built-in world's own metrics, and for any other world the mean of each measure."""
+    if tables.world in _BY_WORLD:
+        return _BY_WORLD[tables.world](tables)
     found = {}
     for table, whom in ((tables.agent_rounds, "agents and rounds"), (tables.society_rounds, "rounds")):
         last = table["round"] == tables.rounds

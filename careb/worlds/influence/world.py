@@ -1,0 +1,188 @@
+"""The influence world: agents voice an opinion to their neighbours, and update their own."""
+
+import random
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import fsum
+from statistics import pstdev
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from careb.core.agent import Agent
+from careb.core.ask import Ask
+from careb.core.errors import InputError
+from careb.core.event import Event
+from careb.core.mind import Mind
+from careb.core.society import Society
+from careb.core.world import Round, World
+from careb.worlds.influence import dynamics, graphs
+from careb.worlds.influence.dynamics import Emit, Person, Rewire, Update, clip, sources
+
+_RANGES = {"opinion": (-1, 1), "susceptibility": (0, 1), "confidence": (0, 2)}
+
+
+class View(BaseModel):
+    reason: str = Field(max_length=160)
+    view: int = Field(ge=-100, le=100, description="-100 wholly against, 100 wholly for")
+
+
+class Influence(World):
+    """Opinions run from -1 to 1. Traits may give an agent's `opinion`, `susceptibility`, `confidence`, `archetype`."""
+
+    reflects: ClassVar[bool] = False
+    state: ClassVar[str] = "opinion"
+
+    graph: Annotated[Any, BeforeValidator(graphs.as_data)] = Field(default="small-world", frozen=True)
+    degree: int = Field(default=6, ge=2, frozen=True)
+    emit: Emit | None = None
+    update: Literal["degroot", "friedkin-johnsen", "bounded-confidence"] | Update = "degroot"
+    rewire: Literal["homophily", "preferential"] | Rewire | None = None
+    rewire_rate: float = Field(default=0.1, ge=0, le=1)
+    topic: str = "the town should close its centre to cars"
+
+    start: Literal["uniform", "polarised", "moderate"] = Field(default="uniform", frozen=True)
+    susceptibility: float = Field(default=0.5, ge=0, le=1, frozen=True)
+    mix: float = Field(default=0, ge=0, le=0.5, frozen=True)
+    """Half of the agents are this much more susceptible, and half this much less."""
+    confidence: float = Field(default=0.4, ge=0, le=2, frozen=True)
+    amplifiers: int = Field(default=0, ge=0, frozen=True)
+    placement: Literal["random", "hubs"] = Field(default="random", frozen=True)
+
+    shock_round: int | None = Field(default=None, ge=1)
+    shock_rounds: int = Field(default=1, ge=1)
+    biased: int = Field(default=0, ge=0)
+    """How many agents hold the opinion 1 while the shock lasts."""
+    nudge: float = Field(default=0, ge=-2, le=2)
+    """Added to the best-linked agent's opinion as the shock begins."""
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        if isinstance(self.graph, dict) and len(self.graph["nodes"]) != len(agents):
+            raise InputError(
+                f"The graph has {len(self.graph['nodes'])} nodes for {len(agents)} agents. Make them equal."
+            )
+        if max(self.amplifiers, self.biased) > len(agents):
+            raise InputError(f"There are only {len(agents)} agents. Lower amplifiers or biased.")
+        if (self.biased or self.nudge) and self.shock_round is None:
+            raise InputError("A shock needs its round. Set shock_round.")
+        if self.mix > min(self.susceptibility, 1 - self.susceptibility) + 1e-9:
+            raise InputError("mix takes susceptibility outside 0 to 1, which would move its mean. Lower mix.")
+        for agent in agents:
+            for trait, (low, high) in _RANGES.items():
+                value = agent.traits.get(trait, low)
+                if not isinstance(value, int | float) or not low <= value <= high:
+                    raise InputError(f"{agent.name}'s {trait} is {value!r}. Give a number from {low} to {high}.")
+
+    def setup(self, society: Society) -> None:
+        self.links = graphs.build(self.graph, society.names, self.degree, society.rng("graph"))
+        self.shuffled = society.rng("roles").sample(society.names, len(society.names))
+        amplifiers = (self._by_degree() if self.placement == "hubs" else self.shuffled)[: self.amplifiers]
+        halves = society.rng("mix").sample(society.names, len(society.names) // 2 * 2)
+        offsets = {name: self.mix * (-1) ** i for i, name in enumerate(halves)}
+        self.people: dict[str, Person] = {}
+        for name, agent in society.agents.items():
+            given: dict[str, Any] = {
+                "opinion": self._first_opinion(society.rng("opinion", name)),
+                "archetype": "amplifier" if name in amplifiers else "ordinary",
+                "susceptibility": self.susceptibility + offsets.get(name, 0),
+                "confidence": self.confidence,
+            }
+            given |= {trait: agent.traits[trait] for trait in given if trait in agent.traits}
+            self.people[name] = Person(name=name, initial=given["opinion"], **given)
+            society.record(name, **{key: given[key] for key in ("opinion", "archetype", "susceptibility")})
+
+    def instructions(self, society: Society) -> str:
+        return (
+            f"People around you are discussing whether {self.topic}. Views run from -100 (wholly against) to 100 "
+            "(wholly for). Each round you hear your contacts' views, and then keep or change your own."
+        )
+
+    def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
+        person = self.people[agent]
+        return {"your view": round(100 * person.opinion), "your first view": round(100 * person.initial)}
+
+    def round(self, society: Society) -> Round:
+        held, shocked = self._shock(society.round)
+        said = {name: clip(float((self.emit or dynamics.by_archetype)(person))) for name, person in self.people.items()}
+        exact: dict[str, float] = {}
+        asks = []
+        for name, person in self.people.items():
+            heard = {other: (said[other], link.get("weight", 1.0)) for other, link in sources(self.links, name).items()}
+            for other, (message, weight) in heard.items():
+                society.emit(_message(other, person, message, weight))
+            if name not in held and person.archetype != "stubborn":
+                rule = partial(self._reconsider, person, heard, exact)
+                asks.append(Ask(name, "update", "What is your view now?", View, rule))
+        answers = yield asks
+        for ask, answer in zip(asks, answers, strict=True):
+            self.people[ask.agent].opinion = exact.get(ask.agent, answer.view / 100)
+        for name, person in self.people.items():
+            society.record(
+                name,
+                opinion=person.opinion,
+                message=said[name],
+                degree=self.links.degree[name],
+                shocked=name in shocked,
+            )
+        society.record(**self._agreement())
+
+        if isinstance(self.rewire, str):
+            dynamics.rewire(self.links, self.people, society.rng("rewire"), self.rewire, self.rewire_rate)
+        elif self.rewire:
+            self.rewire(self.links, self.people, society.rng("rewire"))
+
+    def _reconsider(
+        self, person: Person, heard: dict[str, tuple[float, float]], exact: dict[str, float], mind: Mind
+    ) -> View:
+        """A model answers in whole points. A rule's goes in `exact` too, since rounding would stall convergence."""
+        update = dynamics.UPDATES[self.update] if isinstance(self.update, str) else self.update
+        weighed = [(message, weight * (1 + mind.regard(other))) for other, (message, weight) in heard.items()]
+        exact[person.name] = opinion = clip(float(update(person, weighed)))
+        reason = f"I held {100 * person.opinion:.0f}, and weighed {len(heard)} other views."
+        return View(reason=reason, view=round(100 * opinion))
+
+    def _shock(self, number: int) -> tuple[set[str], set[str]]:
+        """Apply this round's shock. Returns those held at a biased opinion, and all whom it touched."""
+        if self.shock_round is None or not 0 <= number - self.shock_round < self.shock_rounds:
+            return set(), set()
+        held = set(self.shuffled[len(self.shuffled) - self.biased :])
+        for name in held:
+            self.people[name].opinion = 1.0
+        if not self.nudge or number > self.shock_round:
+            return held, held
+        hub = self.people[self._by_degree()[0]]
+        hub.opinion = clip(hub.opinion + self.nudge)
+        return held, held | {hub.name}
+
+    def _by_degree(self) -> list[str]:
+        return sorted(self.shuffled, key=lambda name: -self.links.degree[name])
+
+    def _first_opinion(self, rng: random.Random) -> float:
+        drawn = rng.uniform(-1, 1)  # One draw for every kind of start, so that each agent keeps its side across arms.
+        side = 1 if drawn > 0 else -1
+        return {"uniform": drawn, "moderate": drawn / 4, "polarised": 0.75 * side + drawn / 4}[self.start]
+
+    def _agreement(self) -> dict[str, float | None]:
+        """One minus half the mean distance: between neighbours, and between any two agents."""
+        ordered, n = sorted(person.opinion for person in self.people.values()), len(self.people)
+        gaps = [abs(self.people[u].opinion - self.people[v].opinion) for u, v in self.links.edges]
+        all_gaps = fsum([(2 * rank - n + 1) * opinion for rank, opinion in enumerate(ordered)])
+        return {
+            "spread": pstdev(ordered),
+            "local_agreement": 1 - fsum(gaps) / len(gaps) / 2 if gaps else None,
+            "global_agreement": 1 - all_gaps / (n * (n - 1)) if n > 1 else None,
+        }
+
+
+def _message(speaker: str, listener: Person, message: float, weight: float) -> Event:
+    return Event(
+        speaker,
+        "message",
+        f"told {listener.name} the view {100 * message:.0f}",
+        target=listener.name,
+        witnesses=(),
+        benefit=1 - abs(message - listener.opinion),  # To be agreed with is pleasant.
+        assertion=abs(message),
+        data={"weight": weight},
+        fleeting=True,
+    )
