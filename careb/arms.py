@@ -6,6 +6,7 @@ from typing import Any
 
 from careb.cognition import Placebo
 from careb.core.errors import InputError, unknown
+from careb.core.model import Model
 from careb.core.text import inline
 from careb.scenario.definition import STANDARD, Scenario
 from careb.studies.study import Cell
@@ -33,15 +34,17 @@ def factorial(
     }
     modules = {module.name for module in scenario.modules}
     for name, values in levels.items():
-        if len(set(map(inline, values))) < max(2, len(values)) or (name in modules and set(values) != {True, False}):
+        if len(set(map(_label, values))) < max(2, len(values)) or (
+            name in modules and values not in ([True, False], [False, True])
+        ):
             example = "[True, False]" if name in modules else "[1, 2]"
             raise InputError(f"The factor {name} needs two or more different levels, as in {name}={example}.")
     arms = {}
-    for values in product(*levels.values()):
-        chosen = dict(zip(levels, values, strict=True))
+    for combination in product(*levels.values()):
+        chosen = dict(zip(levels, combination, strict=True))
         arm = scenario.set({name: value for name, value in chosen.items() if name not in modules})
         off = [name for name in arm.off if name not in chosen] + [n for n in chosen if n in modules and not chosen[n]]
-        labels = {name: ("off", "on")[value] if name in modules else inline(value) for name, value in chosen.items()}
+        labels = {name: ("off", "on")[value] if name in modules else _label(value) for name, value in chosen.items()}
         arms[", ".join(f"{name} {label}" for name, label in labels.items())] = Cell(
             arm.replace(off=()).without(*off), labels
         )
@@ -71,3 +74,8 @@ def placebo(scenario: Scenario, module: str) -> dict[str, Scenario]:
         Placebo.model_validate({"replaces": name, "model": m.model}) if m.name == name else m for m in scenario.modules
     ]
     return {f"placebo {name}": scenario.replace(modules=modules)}
+
+
+def _label(level: Any) -> str:
+    """`inline` rounds to two decimals, which would give 0.001 and 0.002 one name."""
+    return f"{level:g}" if isinstance(level, float) else level.name if isinstance(level, Model) else inline(level)

@@ -12,7 +12,8 @@ import careb
 from careb.testing import ScriptedModel
 village = careb.load_scenario("village", rounds=3)
 bounded = village.set(strangers=4, max_ties=6, max_community=4)
-print(careb.run(village).digest, careb.run(bounded).digest, careb.run(village.set(rounds=1), model=ScriptedModel()).digest)
+scripted = village.set(rounds=1, model=ScriptedModel())
+print(*(careb.run(scenario).digest for scenario in (village, bounded, scripted)))
 """
 
 

@@ -61,9 +61,7 @@ def _carry_out(
         raise
     reports.study(results, json)
     if failed := sum(outcome.status == "failed" for outcome in results._outcomes.values()):
-        raise CarebError(
-            f"{count(failed, 'run')} failed, and the tables leave them out. The same command tries them again."
-        )
+        raise CarebError(f"The tables leave out {count(failed, 'failed run')}. The same command tries again.")
 
 
 def compare(
@@ -86,8 +84,7 @@ def compare(
     say(f"  mean {found['mean']:+.6g}, 95% interval [{found['low']:+.4g}, {found['high']:+.4g}]")
     say(f"  sign-flip p = {found['p']:.4g}, sign test p = {found['p_sign']:.4g}")
     if found["dropped"] or found["summary_rows"]:
-        say(
-            f"  Left out: {count(found['dropped'], 'incomplete pair')}, {count(found['summary_rows'], 'row')} of totals or means."
-        )
+        incomplete, totals = count(found["dropped"], "incomplete pair"), count(found["summary_rows"], "row")
+        say(f"  Left out: {incomplete}, {totals} of totals or means.")
     if found["n"] < 6:
         say(f"  So few pairs cannot give a p below {2 / 2 ** found['n']:.4g}.", "yellow")

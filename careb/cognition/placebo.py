@@ -32,8 +32,8 @@ class Placebo(Module):
         return self.replaces
 
     def options(self, mind: Mind) -> Options | None:
-        # Two actions' ratings, or one judgment, run to about one sentence.
-        sizes = {"empathy": (len(mind.actions()) + 1) // 2, "ethics": len(mind.others()), "bdi": 2}
+        # An action's five ratings run to about a sentence and a half, and a judgment to about one.
+        sizes = {"empathy": len(mind.actions()) * 3 // 2, "ethics": len(mind.others()), "bdi": 2}
         size = sizes.get(self.replaces, min(1, len(mind.others())))
         return {"descriptions": [f"{_THINGS[i % len(_THINGS)]} {i + 1}" for i in range(size)]} if size else None
 

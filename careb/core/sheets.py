@@ -6,6 +6,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -49,19 +50,20 @@ def rows_of(text: str, separator: str) -> Any:
 
 
 def find_header(text: str, score: Callable[[list[str]], int]) -> Header:
-    """The first row, under any separator, whose folded cells score highest; among equals, the widest."""
-    best, top = Header(",", 0, []), (-1, 0)
-    for separator in SEPARATORS:
-        try:
+    """The first row whose folded cells score highest (the widest, if none scores), under the best separator."""
+
+    def rank(header: Header) -> tuple[int, int]:
+        return score(header.names), sum(map(bool, header.names))
+
+    def best_under(separator: str) -> Header:
+        rows: list[Header] = []
+        with suppress(csv.Error):
             for row, cells in enumerate(islice(rows_of(text, separator), MAX_ROWS_ABOVE_HEADER + 1)):
-                names = [folded(cell) for cell in cells]
-                if (rank := (score(names), sum(map(bool, names)))) > top and (
-                    rank[0] > top[0] or not top[0] or separator != best.separator
-                ):
-                    best, top = Header(separator, row, names), rank
-        except csv.Error:
-            continue
-    return best
+                rows.append(Header(separator, row, [folded(cell) for cell in cells]))
+        first = max(rows, key=lambda header: score(header.names), default=Header(separator, 0, []))
+        return first if score(first.names) else max(rows, key=rank, default=first)
+
+    return max(map(best_under, SEPARATORS), key=rank)
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:

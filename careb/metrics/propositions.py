@@ -1,4 +1,4 @@
-"""The statistics behind the village's five propositions, each beside its null. docs/propositions.md explains them.
+"""The statistics behind the village's five propositions, each beside its null. docs/studies.md explains them.
 
 A null is the statistic's mean over shuffles of one run. Inference is across runs, on the observed value minus the null.
 """
@@ -74,7 +74,7 @@ def proposition_metrics(village: VillageTables) -> dict[str, Measure]:
 
 
 def coefficient(outcome: Array, predictors: list[Array], rounds: Array, product: bool = False) -> float:
-    """The first predictor's, in OLS on z-scores with round fixed effects; with `product`, that of the first two's product.
+    """OLS on z-scores with round fixed effects: the first predictor's slope, or that of the first two's `product`.
 
     Subtracting each round's mean gives the same coefficients as a dummy for each round, and is quick enough to shuffle.
     """

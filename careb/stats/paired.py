@@ -99,7 +99,8 @@ def pairs_needed(sd: float, effect: float, tests: int = 1) -> int:
     if abs(effect) > 10 * sd:
         return least
     with warnings.catch_warnings(action="ignore"):
-        if TTestPower().power(abs(effect) / sd, least, ALPHA / tests) >= POWER:
+        # Far into the tail SciPy gives NaN for a power of all but 1.
+        if not TTestPower().power(abs(effect) / sd, least, ALPHA / tests) < POWER:
             return least
         return ceil(float(np.squeeze(TTestPower().solve_power(abs(effect) / sd, alpha=ALPHA / tests, power=POWER))))
 

@@ -25,6 +25,8 @@ from careb.store.reader import RunFile
 from careb.store.writer import exclusive, has_log, remove, write_whole
 from careb.studies.folder import Outcome
 
+CONNECT_SECONDS = 15
+
 Report = tuple[Outcome, CarebError | None, dict[str, str]]
 """A run's outcome; the error, if it should stop the whole study; and the output modes known."""
 Submit = Callable[[Job, Path], "Future[Report]"]
@@ -67,6 +69,9 @@ def threads(workers: int, session: Session) -> Iterator[tuple[Submit, Callable[[
     with ThreadPoolExecutor(workers) as pool:
         try:
             yield (lambda job, path: pool.submit(perform, job, path, session)), lambda: workers
+        except KeyboardInterrupt:
+            session.note("Stopping once the calls in flight are saved. Press Ctrl-C again to abandon them.")
+            raise
         finally:
             session.stop.set()
 
@@ -106,7 +111,7 @@ def cluster(address: str, session: Session) -> Iterator[tuple[Submit, Callable[[
     except ImportError:
         raise missing_extra("dask", "--scheduler") from None
     try:
-        client: Any = distributed.Client(address, timeout=15, set_as_default=False)
+        client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address} ({error}). Give one like tcp://HOST:8786.") from None
     name = f"careb-{uuid4().hex}"

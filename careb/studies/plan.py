@@ -18,6 +18,7 @@ from careb.scenario.definition import Scenario, models_of
 from careb.scenario.description import describe, differences, identity
 from careb.stats.paired import fewest_pairs
 from careb.studies.folder import MANIFEST, Key, Manifest, read_manifest
+from careb.studies.propositions import PROPOSITIONS
 from careb.studies.study import MAX_RUNS, Cell, Study, named_metrics
 
 _PROBE_ROUNDS = 2
@@ -118,8 +119,12 @@ class Plan:
 
     def _contrasts(self) -> dict[str, dict[str, float]]:
         baseline, *others = self.arms
-        pairs = self.study.contrasts or [(arm, baseline) for arm in others]
-        named = {a if b == baseline else f"{a} vs {b}": {a: 1.0, b: -1.0} for a, b in pairs if {a, b} <= set(self.arms)}
+        # A grid's cell that equals the baseline runs under the baseline's name.
+        given = [[arm if arm in self.arms else baseline for arm in pair] for pair in self.study.contrasts]
+        if same := [a for a, b in given if a == b]:
+            raise InputError(f"A contrast compares {same[0]!r} with itself. Name two different arms.")
+        pairs = given or [[arm, baseline] for arm in others]
+        named = {a if b == baseline else f"{a} vs {b}": {a: 1.0, b: -1.0} for a, b in pairs}
         return named | dict(_effects(self.levels))
 
     @cached_property
@@ -127,10 +132,11 @@ class Plan:
         return _on_rules(next(iter(self.cells.values())), _PROBE_ROUNDS)
 
     def _probes(self) -> Iterator[Run]:
-        """A short run on rules shows which metrics exist. Some appear only late, or in one arm."""
+        """A short run on rules shows which metrics exist. Some appear in one arm, or (not in the village) late."""
         yield self._probe
         block = next(iter(self.cells))[1]
-        yield from (_on_rules(self.cells[arm, block], None) for arm in self.arms)
+        rounds = _PROBE_ROUNDS if self._probe._catalogue.village else None
+        yield from (_on_rules(self.cells[arm, block], rounds) for arm in self.arms)
 
     def _primary_metrics(self) -> list[str]:
         known = self._probe._catalogue.measures(everything=True)
@@ -165,7 +171,7 @@ class Plan:
 
     def _weaknesses(self, manifest: Manifest) -> Iterator[str]:
         pairs = len(manifest.seeds) * prod(map(len, self.blocks.values()))
-        tests = max(1, len(manifest.metrics) * len(manifest.contrasts))
+        tests = max(1, len(manifest.metrics) * len(manifest.contrasts), manifest.propositions * len(PROPOSITIONS))
         if pairs < fewest_pairs(tests) and not manifest.claim:
             yield (
                 f"{count(pairs, 'pair')} cannot give a sign-flip p below {min(1, 2 / 2**pairs):.4g}. With "
@@ -247,10 +253,12 @@ def _extended(stored: Manifest, wanted: Manifest, folder: Path, warnings: list[s
         old, new = (manifest.model_dump(exclude={"careb", "suite", "hash", "changes"}) for manifest in (stored, wanted))
         if found := differences(old, new):
             raise InputError(
-                f"{folder} was registered otherwise ({found[0]}). A changed registration is a new audit: choose another --out."
+                f"{folder} was registered otherwise ({found[0]}). "
+                "A changed registration is a new audit: choose another --out."
             )
         return stored
-    found = differences(*({"baseline": next(iter(m.arms)), "blocks": m.blocks} for m in (stored, wanted)))
+    before, after = ({"baseline": next(iter(m.arms)), "blocks": m.blocks} for m in (stored, wanted))
+    found = differences(before, after)
     for name in stored.arms:
         if name in wanted.arms:
             found += [f"in the arm {name!r}, {line}" for line in differences(stored.arms[name], wanted.arms[name])]

@@ -25,12 +25,10 @@ PROPOSITIONS = {
         Test("p1_labour_change", "change in labour", "", -1, 0.01),
         Test("p1_lock_in", "lock-in", "0.972 / 0.985"),
     ),
-    "P2 Obligation outlasts bad times": (
-        Test("p2_match", "match, close minus distant", "-0.017 / -0.010 (GPT 0.037 / 0.029)", 1, 0.005),
-    ),
-    "P3 Cooperation decays with distance": (
-        Test("p3_kin", "proposal rate, kin minus others", "", 1, 0.01),
-        Test("p3_closeness", "proposal rate per level of closeness", "", 1, 0.005),
+    "P2 Obligation in bad times": (Test("p2_match", "match, close minus far", "-0.017 / -0.010", 1, 0.005),),
+    "P3 Decay with distance": (
+        Test("p3_kin", "proposal rate, kin vs rest", "", 1, 0.01),
+        Test("p3_closeness", "proposal rate by closeness", "", 1, 0.005),
         Test("p3_within_family", "share within family", "0.342"),
         Test("p3_to_unaligned", "share to the unaligned", "0.343"),
         Test("p3_across_families", "share across families", "0.069"),
@@ -42,8 +40,9 @@ PROPOSITIONS = {
     ),
     "P5 Clan centre and periphery": (
         Test("p5_interaction", "closeness × family", "0.603 / -0.089", 1, 0.05),
-        Test("p5_utility", "utility, family over unaligned", "F1 51.0, F2 42.4, unaligned 42.9", 1, 0.01),
-        Test("p5_with_controls", "closeness × family, with controls", "0.114"),
+        Test("p5_with_controls", "the same with controls", "0.114"),
+        # The published 51.0 and 42.4 for the families and 42.9 for the rest, as a share of their mean.
+        Test("p5_utility", "utility, family vs rest", "0.084", 1, 0.01),
     ),
     "Atlas paradox": (Test("atlas", "adjustment", "-0.148 / -0.084", -1, 0.05),),
 }

@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 from math import ceil, floor, log10
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "×": r"$\times$"}
-_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}"} | {c: f"\\{c}" for c in "&%$#_{}"}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {c: f"\\{c}" for c in "&%$#_{}"}
 
 
 @dataclass
@@ -44,7 +47,8 @@ class Table:
 
     def latex(self, caption: str) -> str:
         def text(cell: str) -> str:
-            return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(_LATEX.get(c, c) for c in printable(cell)))
+            escaped = "".join(_LATEX.get(c, c) for c in printable(cell))
+            return re.sub("^  ", r"\\quad ", re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped))
 
         header, *rows = (" & ".join(map(text, cells)) + r" \\" for cells in (self.header, *self.rows))
         columns = "".join("r" if column in self.right else "l" for column in range(len(self.header)))
@@ -54,55 +58,47 @@ class Table:
             rf"\caption{{{text(f'{self.title}. {self.note} ({caption})')}}}",
         ]
         body = [
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # Shrinks, and never stretches.
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             header,
             r"\midrule",
             *rows,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
         ]
         return "\n".join([*opening, *body, r"\end{table}"])
 
     def html(self) -> str:
         head = "".join(f"<th>{escape(cell)}</th>" for cell in self.header)
         body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in self.rows)
-        return f"<h4>{escape(self.title)}</h4><table><tr>{head}</tr>{body}</table><p><small>{escape(self.note)}</small></p>"
+        note = f"<p><small>{escape(self.note)}</small></p>"
+        return f"<h4>{escape(self.title)}</h4><table><tr>{head}</tr>{body}</table>{note}"
 
 
 def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
     if rows := summary["contrasts"]:
         header = ["metric", "arm", "control", "difference", "95% interval", "n", "p", "Holm p", "verdict"]
-        cells = [
-            [
-                row["metric"],
-                row["arm"],
-                fixed(row["control"]),
-                *effect(row),
-                _pairs(row),
-                *map(_p, (row["p"], row["p_holm"])),
-            ]
-            + [row["verdict"] + _failures(row)]
-            for row in rows
-        ]
+        plain = {row["arm"] for row in rows} <= {arm["arm"] for arm in summary["arms"]}
+        title = (
+            f"Each arm minus {summary['baseline']}"
+            if plain
+            else f"Contrasts (a lone arm is minus {summary['baseline']})"
+        )
         note = "Paired by seed. p is a two-sided sign-flip test, and Holm's correction covers this table."
-        yield Table("contrasts", f"Each arm minus {summary['baseline']}", header, _ditto(cells, 1), range(2, 8), note)
+        yield Table("contrasts", title, header, _ditto([_contrast(row) for row in rows], 1), range(2, 8), note)
     for factor, rows in summary["strata"].items():
         cells = [[row["metric"], row["arm"], row[factor], *effect(row), _pairs(row), _p(row["p"])] for row in rows]
         header = ["metric", "arm", factor, "difference", "95% interval", "n", "p"]
-        yield Table(
-            "strata", f"By {factor}", header, _ditto(cells, 2), range(3, 7), "Not corrected for multiple tests."
-        )
-    for arm in dict.fromkeys(row["arm"] for row in summary["propositions"]):
-        cells = [
-            [f"{row['proposition']}: {row['verdict']}", row["test"] if row["decides"] else f"({row['test']})"]
-            + [fixed(row["observed"]), fixed(row["null"]), effect(row | {"mean": row["excess"]})[1], row["published"]]
-            for row in summary["propositions"]
-            if row["arm"] == arm
-        ]
-        header = ["proposition", "test", "observed", "null", "excess, 95%", "published"]
-        note = "Tests in brackets do not decide. Published: Ji et al., symmetric / complementary, with language models."
-        yield Table("propositions", f"Propositions: {arm}", header, _ditto(cells, 1), range(2, 5), note)
+        note = "Not corrected for multiple tests."
+        yield Table("strata", f"By {factor}", header, _ditto(cells, 2), range(3, 7), note)
+    for arm, rows in groupby(summary["propositions"], key=itemgetter("arm")):
+        cells = []
+        for (name, verdict), tests in groupby(rows, key=itemgetter("proposition", "verdict")):
+            cells += [[name, verdict, "", "", "", ""], *map(_test, tests)]
+        header = ["proposition and tests", "verdict", "observed", "null", "excess, 95%", "published"]
+        note = "Tests in brackets do not decide. Published: Ji et al., DeepSeek-V3, symmetric / complementary."
+        yield Table("propositions", f"Propositions: {arm}", header, cells, range(2, 5), note)
     if any(arm["calls"] or arm["failed_runs"] or arm["unfinished_runs"] for arm in summary["arms"]):
         keys = ("runs", "failed_runs", "unfinished_runs", "calls", "failed_calls", "fallbacks")
         cells = [
@@ -133,7 +129,7 @@ def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
 def documents(summary: Mapping[str, Any], caption: str) -> dict[str, bytes]:
     made = list(tables(summary))
     markdown = [re.sub(r"([\\*`<\[])", r"\\\1", caption), *(table.markdown() for table in made)]
-    latex = ["% Needs \\usepackage{booktabs}", *(table.latex(caption) for table in made)]
+    latex = ["% Needs \\usepackage{booktabs, graphicx}", *(table.latex(caption) for table in made)]
     files = {
         name: ("\n\n".join(parts) + "\n").encode() for name, parts in (("tables.md", markdown), ("tables.tex", latex))
     }
@@ -160,7 +156,7 @@ def forest(contrasts: list[dict[str, Any]], caption: str) -> "Figure":
     figure = Figure(
         figsize=(max(6.5, 1.6 + 2.7 * columns), 0.6 + lines * (0.8 + 0.3 * len(arms))), layout="constrained"
     )
-    panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False).flat)
+    panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08}).flat)
     for panel in panels[len(metrics) :]:
         panel.set_axis_off()
     for panel, metric in zip(panels, metrics, strict=False):
@@ -183,6 +179,17 @@ def forest(contrasts: list[dict[str, Any]], caption: str) -> "Figure":
     key = "Mean paired difference and 95% interval. Filled: Holm p < 0.05. Crossed: withheld for failures."
     figure.supxlabel(f"{key}\n{caption}", fontsize=8, color="0.3", parse_math=False)
     return figure
+
+
+def _contrast(row: Mapping[str, Any]) -> list[str]:
+    numbers = [fixed(row["control"]), *effect(row), _pairs(row), _p(row["p"]), _p(row["p_holm"])]
+    return [row["metric"], row["arm"], *numbers, row["verdict"] + _failures(row)]
+
+
+def _test(row: Mapping[str, Any]) -> list[str]:
+    label = row["test"] if row["decides"] else f"({row['test']})"
+    excess = "n/a" if row["low"] is None else f"[{fixed(row['low'], sign='+')}, {fixed(row['high'], sign='+')}]"
+    return [f"  {label}", "", fixed(row["observed"]), fixed(row["null"]), excess, row["published"]]
 
 
 def _p(value: float | None) -> str:

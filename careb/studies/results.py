@@ -111,19 +111,15 @@ class Results:
     def export(self, folder: str | Path) -> list[Path]:
         """Write the tables as CSV, Markdown and LaTeX, the exploratory contrasts, and the forest plot."""
         files = self._files() | publish.csv_files({"exploratory": self.contrasts(exploratory=True)})
-        baseline = next(iter(self._outcomes.values())).digest
-        return write_folder(Path(folder), files, self.summary() | {"source": [list(self._manifest.arms)[0], baseline]})
+        first, outcome = next(iter(self._outcomes.items()))
+        return write_folder(Path(folder), files, self.summary() | {"source": [first.arm, outcome.digest]})
 
     def replay(self, suite: str | Path | None = None, *, progress: bool = True) -> int:
         """Re-execute every complete run with no key, confirm its digest and its metrics, and return how many."""
         from careb.studies.files import load_plan
 
-        named = suite or self._manifest.suite
-        plan = (
-            load_plan(named, audit=bool(self._manifest.claim))
-            if suite or (named and not self._source)
-            else self._source
-        )
+        named = suite or (None if self._source else self._manifest.suite)
+        plan = load_plan(named, audit=bool(self._manifest.claim)) if named else self._source
         complete = {key: outcome for key, outcome in self._outcomes.items() if outcome.status == "complete"}
         with Progress("Replaying", len(complete), "run", progress) as bar:
             for done, (key, outcome) in enumerate(complete.items(), 1):
@@ -240,7 +236,8 @@ class Results:
         manifest = self._manifest
         baseline, scenario = next(iter(manifest.arms.items()))
         sizes = f"{count(len(manifest.seeds), 'seed')}, {count(scenario['rounds'], 'round')}"
-        return f"{scenario['name']}, {' + '.join(self._answerers())}, {sizes}; baseline: {baseline}; careb {manifest.careb}"
+        models = " + ".join(self._answerers())
+        return f"{scenario['name']}, {models}, {sizes}; baseline: {baseline}; careb {manifest.careb}"
 
     def _files(self) -> dict[str, bytes]:
         summary = self.summary()

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_SAVES = 2
 
 
 def estimate_study(plan: Plan, folder: Path) -> tuple[dict[str, Any], list[str]]:
-    """The dry run of what is missing. Seeds cost about the same, so each arm's first untouched one stands for the rest."""
+    """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
     manifest, warnings = plan.manifest(folder)
     jobs: dict[Any, list[Any]] = {}
     for key in manifest.runs() if plan.calls_models else ():
@@ -44,16 +44,21 @@ def run_study(
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
     plan.manifest(folder)  # Refuse a bad study before anything is made.
-    with exclusive(folder.resolve()):
-        manifest, warnings = plan.manifest(folder)
-        keys = list(manifest.runs())
-        with Progress(plan.suite or plan.study.scenario.name, len(keys), "run", progress) as bar:
-            for warning in warnings:
-                bar.print(f"Warning: {warning}")
-            stop = _Sitting(plan, manifest, folder, Session(limits, bar.note), bar).run(keys, workers, scheduler)
-        results = Results(folder)
-        results._source = plan
-        results._write_tables()
+    try:
+        with exclusive(folder.resolve()):
+            manifest, warnings = plan.manifest(folder)
+            keys = list(manifest.runs())
+            with Progress(plan.suite or plan.study.scenario.name, len(keys), "run", progress) as bar:
+                for warning in warnings:
+                    bar.print(f"Warning: {warning}")
+                stop = _Sitting(plan, manifest, folder, Session(limits, bar.note), bar).run(keys, workers, scheduler)
+            results = Results(folder)
+            results._source = plan
+            results._write_tables()
+    except KeyboardInterrupt as interrupt:
+        paused = Paused("Interrupted.")
+        paused.partial = Results(folder) if (folder / MANIFEST).exists() else None
+        raise paused from interrupt
     if stop is None and results.status == "paused":
         stop = Paused(next(outcome.message for outcome in results._outcomes.values() if outcome.status == "paused"))
     if stop is not None:
@@ -106,7 +111,9 @@ class _Sitting:
         workers = min(runs, workers or loky.cpu_count())
         return executors.processes(workers) if workers > 1 else executors.threads(1, self.session)
 
-    def _reports(self, keys: list[Key], submit: executors.Submit, capacity: Any) -> Iterator[tuple[Key, Report]]:
+    def _reports(
+        self, keys: list[Key], submit: executors.Submit, capacity: Callable[[], int]
+    ) -> Iterator[tuple[Key, Report]]:
         """A dying process takes its neighbours' runs with it, so each of those is tried once more, alone."""
         queue, suspects = deque(keys), deque[Key]()
         running: dict[Future[Report], Key] = {}

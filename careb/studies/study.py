@@ -91,7 +91,7 @@ class Study(Settings):
         progress: bool = True,
         **limits: Unpack[LimitArguments],
     ) -> "Results":
-        """Run whatever the folder still lacks. The limits hold for the whole study. Raises `Paused` if it stops early."""
+        """Run what the folder lacks. The limits hold for the whole study. Raises `Paused` if it stops early."""
         from careb.studies.plan import Plan
         from careb.studies.running import run_study
 
