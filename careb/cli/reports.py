@@ -82,7 +82,8 @@ def study(results: "Results", json: bool) -> None:
         say(f"Failed: {failed['file']}: {failed['message']}", "red")
     if set(summary["models"]) <= {"rules", "random", "scripted"}:
         say("\nNo language model took part, so this is not evidence about language models.", "yellow")
-    say(f"\nCSV, Markdown, LaTeX and the forest plot are in {results.path / 'tables'}.")
+    if (results.path / "tables").is_dir():
+        say(f"\nCSV, Markdown, LaTeX and the forest plot are in {results.path / 'tables'}.")
 
 
 def dry_run(estimate: dict[str, Any], json: bool) -> None:

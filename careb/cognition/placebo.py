@@ -33,7 +33,7 @@ class Placebo(Module):
 
     def options(self, mind: Mind) -> Options | None:
         # An action's five ratings run to about a sentence and a half, and a judgment to about one.
-        sizes = {"empathy": len(mind.actions()) * 3 // 2, "ethics": len(mind.others()), "bdi": 2}
+        sizes = {"empathy": len(mind.actions()) * 3 // 2, "ethics": len(mind.others()), "bdi": 4}
         size = sizes.get(self.replaces, min(1, len(mind.others())))
         return {"descriptions": [f"{_THINGS[i % len(_THINGS)]} {i + 1}" for i in range(size)]} if size else None
 

@@ -89,6 +89,8 @@ def coefficient(outcome: Array, predictors: list[Array], rounds: Array, product:
         data = np.insert(data, 1, data[:, 1] * data[:, 2], axis=1)
     sizes = np.bincount(rounds)[rounds]
     data -= np.column_stack([np.bincount(rounds, column)[rounds] / sizes for column in data.T])
+    if data[:, 1].std() < 1e-9:
+        return np.nan  # It varies only between rounds.
     solution, _, rank, _ = np.linalg.lstsq(data[:, 1:], data[:, 0], rcond=1e-9)
     if rank < data.shape[1] - 1 and np.linalg.matrix_rank(data[:, 2:], 1e-9) == rank:
         return np.nan  # The other predictors already span this one.

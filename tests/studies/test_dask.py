@@ -1,0 +1,87 @@
+"""A real scheduler and two worker processes, in a folder that holds none of the user's files."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from careb import Results
+from careb.studies import executors
+from tests.studies import loopback
+from tests.studies.conftest import digests
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+# The first worker to reach seed 3 names itself and is killed, in the middle of that run.
+FATAL = """
+import os, signal
+def policy(ask, mind):
+    if os.environ.get("ON_WORKER") and mind._seed == 3 and mind.round == 2:
+        try:
+            with open("killed", "x") as note:
+                note.write(str(os.getpid()))
+        except FileExistsError:
+            return None
+        os.kill(os.getpid(), signal.SIGKILL)
+scenario = scenario.replace(agents=[scenario.agents[0].replace(policy=policy)])
+"""
+
+
+@pytest.fixture(autouse=True)
+def confined(monkeypatch, tmp_path):
+    loopback.confine(monkeypatch.setattr, tmp_path / "strayed")
+    yield
+    assert not (tmp_path / "strayed").exists()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, nodes = tmp_path_factory.mktemp("cluster"), []
+
+    def start(*arguments):
+        command, environment = [sys.executable, loopback.__file__, *arguments], os.environ | {"ON_WORKER": "1"}
+        nodes.append(subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True))
+        return nodes[-1]
+
+    try:
+        address = start().stdout.readline().strip()
+        assert address.startswith("tcp://127.0.0.1:")
+        workers = [start(address), start(address)]
+        assert all(worker.stdout.readline().startswith("tcp://127.0.0.1:") for worker in workers)
+        yield address, workers, folder
+    finally:
+        for node in nodes:
+            node.kill()
+            node.communicate()
+    assert not (folder / "strayed").exists()
+
+
+def test_one_budget_holds_across_workers(cli, suite, cluster):
+    suite(above="from careb.testing import ScriptedModel\nscenario = scenario.replace(model=ScriptedModel())")
+    command = ("ablate", "suite.py", "--scheduler", cluster[0], "--out", "s", "--max-calls")
+    assert cli(*command, 5).code == 3 and Results("s").arms()["calls"].sum() == 5
+    assert cli(*command, 3).code == 0
+    cli("ablate", "suite.py", "--out", "local")
+    assert digests(Results("s")) == digests(Results("local"))
+
+
+def test_a_killed_worker_loses_nothing_and_the_digests_are_the_local_ones(cli, suite, cluster):
+    address, workers, folder = cluster
+    suite('arms={"more": {"a": 1}}, metrics="score", seeds=4', FATAL)
+    assert cli("ablate", "suite.py", "--scheduler", address, "--out", "s").code == 0
+    [dead] = [worker for worker in workers if worker.poll() is not None]
+    assert (folder / "killed").read_text() == str(dead.pid)
+    cli("ablate", "suite.py", "--out", "local", "--workers", 1)
+    assert digests(Results("s")) == digests(Results("local")) and len(set(digests(Results("s")).values())) == 8
+    assert cli("replay", "s", "--scenario", "suite.py").code == 0
+
+
+def test_no_scheduler_is_a_clear_error(cli, suite, monkeypatch):
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        refused = cli("ablate", suite(), "--out", "s", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    assert refused.code == 2 and "No Dask scheduler answers" in refused.err and not Path("s").exists()
