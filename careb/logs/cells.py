@@ -1,8 +1,10 @@
 """Whole columns as text and numbers, whatever type the file stored them in."""
 
 import json
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from careb.core.errors import InputError
 from careb.core.sheets import MISSING, decimal_mark, to_number
 
+_PADDING = " \t\r\n\x00"
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -33,13 +36,48 @@ def _text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
+def labels(column: pd.Series) -> pd.Series:
+    """Names and ids, without the differences that cannot be seen."""
+    column = texts(column)
+    if not in_arrow(column):
+        cells = [cell.strip(_PADDING) if cell.isascii() else _label(cell) for cell in column.to_numpy(object).tolist()]
+        return pd.Series(cells, index=column.index, dtype=str)
+    odd = ~np.asarray(import_module("pyarrow.compute").string_is_ascii(import_module("pyarrow").array(column)))
+    column = column.str.strip(_PADDING)
+    if odd.any():
+        column[odd] = [_label(cell) for cell in column[odd].tolist()]
+    return column
+
+
+def _label(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").strip().strip(_PADDING)
+
+
+def in_arrow(column: pd.Series) -> bool:
+    return isinstance(column.array, pd.arrays.ArrowStringArray)
+
+
+def cast(column: pd.Series, kind: str) -> pd.Series | None:
+    """Arrow parses text several times faster than pandas. None without Arrow, or if any cell is not plain."""
+    if in_arrow(column):
+        arrow = import_module("pyarrow")
+        types = {"float": arrow.float64(), "zoned": arrow.timestamp("us", "UTC"), "naive": arrow.timestamp("us")}
+        with suppress(ValueError):
+            # A cast that fails still reads the whole column, so a few cells go first.
+            arrow.array(column.head(100)).cast(types[kind])
+            return arrow.array(column).cast(types[kind]).to_pandas()
+    return None
+
+
 def filled(column: pd.Series) -> Mask:
-    return np.asarray(column != "", dtype=bool)
+    return np.asarray((column if in_arrow(column) else np.asarray(column)) != "", dtype=bool)
 
 
 def shared_codes(*columns: pd.Series) -> tuple[list[Codes], pd.Index]:
     """Integers that are equal where the text is, across columns, and the text of each. Joins then need no strings."""
-    codes, values = pd.factorize(pd.concat(columns, ignore_index=True))
+    joined = pd.concat(columns, ignore_index=True)
+    codes, values = pd.factorize(joined if in_arrow(joined) else np.asarray(joined))
+    values = pd.Index(values, dtype=str)
     return np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=np.intp)), values
 
 
@@ -54,11 +92,11 @@ def numbers(column: pd.Series, where: str, separator: str, *, counts: bool = Fal
     """NaN where missing. In a column of `counts`, 1,234 beside whole numbers can only be thousands."""
     if pd.api.types.is_numeric_dtype(column):
         return _finite(column.to_numpy(float, na_value=np.nan), where)
-    codes, distinct = pd.factorize(texts(column))
+    (codes,), distinct = shared_codes(texts(column))
     cells = distinct.tolist()
     if separator != ";":
         with suppress(ValueError):
-            return _finite(np.array([float(cell or "nan") for cell in cells]), where)[codes]
+            return _finite(np.array([float(cell or "nan") for cell in cells])[codes], where)
     mark = decimal_mark(cells, separator)
     if mark is None:
         doubtful = next(cell for cell in cells if decimal_mark([cell], separator) is None)
@@ -74,7 +112,7 @@ def numbers(column: pd.Series, where: str, separator: str, *, counts: bool = Fal
         except ValueError:
             row = int(np.argmax(codes == code)) + 1
             raise InputError(f"{where}, row {row}: {cell[:60]!r} is not a number. Correct or empty it.") from None
-    return _finite(values, where)[codes]
+    return _finite(values[codes], where)
 
 
 def _finite(values: Floats, where: str) -> Floats:

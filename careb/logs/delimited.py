@@ -15,10 +15,11 @@ import pandas as pd
 
 from careb.core.errors import InputError
 from careb.core.sheets import MAX_ROWS_ABOVE_HEADER, SEPARATORS, encoding_of, find_header, folded, rows_of
-from careb.logs.cells import filled
+from careb.logs.cells import filled, texts
 from careb.logs.sources import peek
 
 HEAD = 1 << 16
+MAX_IN_ONE_PIECE = 500_000_000
 SPACES = r"\s+"
 _TIME = re.compile(r"\d[\d.,:/TZ+ -]*")
 
@@ -29,6 +30,8 @@ class Shape:
     skip: int
     """Lines above the first row of data."""
     names: list[str]
+    headed: bool = False
+    """Whether the last line skipped is the whole header."""
 
 
 def head_of(stream: IO[bytes]) -> str:
@@ -48,8 +51,8 @@ def shape_of(head: str, score: Callable[[list[str]], int]) -> Shape:
     """Where the header is. A list without one is `t i j`."""
     header = find_header(head, score)
     rows = rows_of(head, header.separator)
-    list(islice(rows, header.row + 1 if header.names else 0))
-    headed = Shape(header.separator, rows.line_num, header.names)
+    ends = [0, *(rows.line_num for _ in islice(rows, header.row + 1 if header.names else 0))]
+    headed = Shape(header.separator, ends[-1], header.names, headed=ends[-1] - 1 in ends)
     if score(header.names) >= 2 and not _TIME.fullmatch(header.names[0]):
         return headed
     lines = lines_of(head)
@@ -97,10 +100,14 @@ def read_rows(name: str, stream: IO[bytes], shape: Shape, dropped: Counter[str])
 def _parse(
     stream: IO[bytes], shape: Shape, encoding: str, dropped: Counter[str], errors: str = "strict"
 ) -> pd.DataFrame | str:
+    # pandas 3.1 reads text nine times faster when it infers the type than when told. The header, read as a row of the
+    # same piece, makes every column text.
+    infer = shape.headed and stream.seek(0, io.SEEK_END) < MAX_IN_ONE_PIECE
     head = head_of(stream)
     text = io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline="")
     try:
-        above = [text.readline() for _ in range(shape.skip)]
+        for _ in range(shape.skip - infer):
+            text.readline()
         with warnings.catch_warnings(record=True, action="always") as caught:
             frame = pd.read_csv(
                 text,
@@ -108,9 +115,10 @@ def _parse(
                 # The spare column takes a trailing separator, and shows which rows are too long.
                 names=range(len(shape.names) + 1),
                 index_col=False,
-                dtype=str,
+                dtype=None if infer else str,
+                low_memory=not infer,
                 na_filter=False,
-                skipinitialspace=not above or f"{shape.separator} " in above[-1],
+                skipinitialspace=f"{shape.separator} " in "".join(lines_of(head)[max(shape.skip - 1, 0) :][:1]),
                 quoting=csv.QUOTE_NONE if _unquoted(head, shape) else csv.QUOTE_MINIMAL,
                 on_bad_lines="warn",
             )
@@ -119,7 +127,7 @@ def _parse(
     finally:
         text.detach()
     dropped["rows with more cells than the header"] += sum(str(one.message).count("Skipping") for one in caught or [])
-    return frame
+    return pd.DataFrame({at: texts(frame[at].iloc[int(infer) :]) for at in frame}, copy=False)
 
 
 def _unquoted(head: str, shape: Shape) -> bool:

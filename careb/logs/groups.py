@@ -5,6 +5,7 @@ from pathlib import Path
 
 from careb.core.errors import InputError
 from careb.core.sheets import SEPARATORS
+from careb.logs.cells import labels
 from careb.logs.delimited import SPACES, Shape, head_of, lines_of, read_rows, split
 from careb.logs.sources import files_in
 
@@ -18,14 +19,17 @@ def read_groups(path: Path, agents: set[str]) -> dict[str, str]:
         separator = max(cells, key=lambda separator: _fit(cells[separator], separator))
         width = max([2, *map(len, cells[separator])])
         rows = read_rows(name, stream, Shape(separator, 0, [""] * width), Counter())
-        for row in rows.itertuples(index=False):
-            agent, group = row[0].strip(), " ".join(row[1:] if separator == SPACES else row[1:2]).strip()
+        columns = [labels(rows.iloc[:, at]) for at in range(width)]
+        if columns[1].isin(agents).any() and not columns[0].isin(agents).any():
+            columns = [columns[1], columns[0]]
+        for row in zip(*columns, strict=True):
+            agent, group = row[0], " ".join(row[1:] if separator == SPACES else row[1:2]).strip()
             if agent in agents and group and groups.setdefault(agent, group) != group:
                 raise InputError(f"{name} puts {agent!r} in both {groups[agent]!r} and {group!r}. Keep one.")
     if not groups:
         raise InputError(
             f"{path} gives a group to none of the log's agents, such as {min(agents)!r}. "
-            "It needs two columns: the agent, then the group."
+            "It needs two columns: the agent and the group."
         )
     return groups
 

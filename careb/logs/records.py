@@ -50,7 +50,7 @@ class Records:
             return
         except ValueError as error:
             fault = error
-        lines = [line for line in text.split("\n") if line.strip()]
+        lines = [line for line in text.replace("\r", "\n").split("\n") if line.strip()]
         for number, line in enumerate(lines):
             try:
                 yield _loads(line)

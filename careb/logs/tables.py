@@ -15,7 +15,7 @@ import pandas as pd
 
 from careb.core.errors import InputError, missing_extra
 from careb.core.sheets import folded, position
-from careb.logs.cells import Floats, histories, numbers, texts
+from careb.logs.cells import Floats, histories, labels, numbers, texts
 from careb.logs.columns import NAMES, Columns
 from careb.logs.delimited import head_of, read_rows, shape_of
 from careb.logs.records import Records
@@ -83,7 +83,7 @@ def _tables(path: Path, columns: Columns, dropped: Counter[str]) -> Iterator[_Ta
             yield from _sqlite(name, stream)
         elif not (head := head_of(stream)).strip():
             continue
-        elif "\x00" in head[:200]:
+        elif head[:1000].count("\x00") > len(head[:1000]) / 20:
             raise InputError(f"{name} is not text, Parquet or SQLite. Save it as CSV in UTF-8.")
         elif head.lstrip().startswith("{") or head.lstrip("[ \t\r\n")[:1] in ("{", "]", ""):
             records.add(name, stream)
@@ -139,10 +139,11 @@ def _converted(table: _Table, raw: pd.DataFrame, role: str, columns: Columns, ti
     match = columns.match(role, table.names)
     given = {ours: raw.iloc[:, position(table.names, theirs)] for ours, theirs in match.items()}
     where = {ours: f"{table.name}, column {theirs}" for ours, theirs in match.items()}
-    cells: dict[str, Any] = {ours: texts(given[ours]).str.strip() for ours in _LABELS if ours in given}
+    cells: dict[str, Any] = {ours: labels(given[ours]) for ours in _LABELS if ours in given}
     cells |= {ours: texts(given[ours]) for ours in _PROSE if ours in given}
     if "time" in given:
-        cells["time"] = times.read(given["time"], where["time"], table.separator, elapsed=role == "edges")
+        elapsed = role == "edges" and match["time"] not in ("date", "datetime", "created_at")
+        cells["time"] = times.read(given["time"], where["time"], table.separator, elapsed=elapsed)
         cells["score"] = _scores(given, where, table.separator, times)
     if "weight" in given:
         cells["weight"] = numbers(given["weight"], where["weight"], table.separator)

@@ -1,5 +1,6 @@
 """Columns of times, in any usual spelling, as UTC."""
 
+import re
 import warnings
 from contextlib import suppress
 
@@ -8,11 +9,12 @@ import pandas as pd
 
 from careb.core.errors import InputError
 from careb.core.sheets import MISSING
-from careb.logs.cells import Floats, filled, numbers, texts
+from careb.logs.cells import Floats, cast, filled, labels, numbers, texts
 
 UTC = "datetime64[us, UTC]"
 _NUMBER = r"[+-]?\d[\d.,' ]*(?:[eE][+-]?\d+)?"
 _LOCAL = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?:[ ,T]+(\d.*))?$"
+_PLAIN = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?", re.ASCII)
 _SPREADSHEET_1970 = 25569
 
 
@@ -34,10 +36,15 @@ class Times:
             return pd.to_datetime(column, utc=True).astype(UTC)
         if pd.api.types.is_numeric_dtype(column):
             return _from_numbers(column.to_numpy(float, na_value=np.nan), elapsed)
-        cells = texts(column).str.strip()
+        cells = texts(column)
+        for kind in ("zoned", "naive"):
+            if (parsed := cast(cells, kind)) is not None:
+                return pd.to_datetime(parsed, utc=True, cache=False).astype(UTC)
+        cells = labels(cells)
         if separator != ";" and not cells.head(1000).str.contains("[eE:-]").any():
             with suppress(ValueError):
-                return _from_numbers(cells.astype(float).to_numpy(), elapsed)
+                parsed = cast(cells, "float")
+                return _from_numbers((cells.astype(float) if parsed is None else parsed).to_numpy(), elapsed)
         times = _from_iso(cells)
         rest = cells[times.isna().to_numpy() & filled(cells)]
         if len(rest := rest[~rest.str.casefold().isin(MISSING)]):
@@ -111,8 +118,9 @@ class Times:
 
 def _from_iso(cells: pd.Series) -> pd.Series:
     # Times without a zone parse several times faster, and pandas 2 would give them the offset of the row above.
-    bare = cells.str.removesuffix("Z").str.removesuffix("+00:00")
-    plain = bare.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?").to_numpy(bool)
+    written = [cell.removesuffix("Z").removesuffix("+00:00") for cell in cells.to_numpy(object).tolist()]
+    plain = np.fromiter(map(bool, map(_PLAIN.fullmatch, written)), bool, len(written))
+    bare = pd.Series(written, index=cells.index, dtype=object)
     if plain.all():
         return _iso(bare)
     times = _iso(bare.where(plain, ""))

@@ -57,17 +57,25 @@ def test_doubtful_lists_are_refused(text, message):
         read(text)
 
 
-@pytest.mark.parametrize("text", ["1\tR D\n2\tSales\n9\tGone\n", "Staff\nid;team\n1;R D\n2;Sales\n", "1 R D\n2 Sales"])
+@pytest.mark.parametrize(
+    "text", ["1\tR D\n2\tSales\n9\tGone\n", "Staff\nid;team\n1;R D\n2;Sales\n", "1 R D\n2 Sales", "R D,1\nSales,2"]
+)
 def test_groups(text):
     Path("teams.txt").write_text(text)
     assert read("20 1 2\n40 2 3\n", groups="teams.txt").groups == {"1": "R D", "2": "Sales"}
 
 
-@pytest.mark.parametrize(("text", "message"), [("1,A\n1,B\n", "both 'A' and 'B'"), ("A,1\n", "none of the log's")])
+@pytest.mark.parametrize(("text", "message"), [("1,A\n1,B\n", "both 'A' and 'B'"), ("7,A\n", "none of the log's")])
 def test_bad_groups(text, message):
     Path("teams.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         read("20 1 2\n", groups="teams.txt")
+
+
+def test_names_that_look_alike_are_one_agent():
+    log = read("source,target,date\nZoe\u0308 Li,b,46024\nZo\u00eb\u00a0Li ,b\x00,46025\n")
+    assert set(log.states["agent"]) == {"Zo\u00eb Li", "b"}
+    assert log.interactions["time"][0] == pd.Timestamp("2026-01-02", tz="UTC")
 
 
 def test_the_workplace_contacts(public_data):
