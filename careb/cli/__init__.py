@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from careb.cli import analysis, models, runs, studies
+from careb.cli import analysis, models, runs, studies, viewing
 from careb.core.errors import CarebError
 from careb.core.text import printable
 from careb.core.version import __version__
@@ -16,7 +16,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("list")(runs.list_)
 for command in (
     *(runs.new, runs.run, runs.show, runs.trace, runs.export, runs.replay, runs.fork),
-    *(models.check_model, studies.ablate, studies.compare, analysis.analyze),
+    *(models.check_model, studies.ablate, studies.compare, analysis.analyze, viewing.view, viewing.report),
 ):
     app.command()(command)
 

@@ -1,0 +1,75 @@
+"""A read-only server on 127.0.0.1."""
+
+import json
+import threading
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from careb.core.errors import CarebError, InputError
+from careb.viewer.page import page
+from careb.viewer.site import Site
+
+DEFAULT_PORT = 8765
+
+
+class Viewer(ThreadingHTTPServer):
+    def __init__(self, site: Site, port: int | None = None) -> None:
+        self.site, self.page, self.busy = site, page(site.index()["title"]), threading.Lock()
+        problem = ""
+        for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
+            try:
+                super().__init__(("127.0.0.1", candidate), _Handler)
+            except (OSError, OverflowError) as error:
+                problem = getattr(error, "strerror", str(error))
+            else:
+                return
+        raise InputError(f"Cannot serve on port {port}: {problem}. Choose another --port, or leave it out.")
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+
+    def do_GET(self) -> None:
+        # Another site can point its own name at 127.0.0.1, but cannot make the browser send ours as the Host.
+        if self.headers.get("Host", "").partition(":")[0].lower() not in ("127.0.0.1", "localhost"):
+            self._send(HTTPStatus.FORBIDDEN, b"Open this viewer at 127.0.0.1 or localhost.", "text/plain")
+            return
+        url = urlsplit(self.path)
+        if url.path == "/":
+            self._send(HTTPStatus.OK, self.server.page, "text/html")
+        elif url.path == "/data" and (found := self._data(url.query)) is not None:
+            self._send(HTTPStatus.OK, found.encode(), "application/json")
+        else:
+            self._send(HTTPStatus.NOT_FOUND, b"There is no such page.", "text/plain")
+
+    def _data(self, query: str) -> str | None:
+        try:
+            key = tuple(json.loads(parse_qs(query)["key"][0]))
+        except (KeyError, ValueError, TypeError, RecursionError):
+            return None
+        try:
+            with self.server.busy:
+                return self.server.site.get(key)
+        except CarebError as error:
+            return json.dumps({"error": str(error)})
+
+    def _send(self, status: HTTPStatus, body: bytes, kind: str) -> None:
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", f"{kind}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Cache-Control", "no-store")
+            self.send_header("X-Content-Type-Options", "nosniff")
+            self.send_header("Cross-Origin-Resource-Policy", "same-origin")
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not worth a line each."""

@@ -1,0 +1,58 @@
+// Small charts over rounds. A click goes to that round.
+
+function lineChart(title, lines, round, { bounds, from = 1, stepped = false, format = number } = {}) {
+  const [width, height, left, top, bottom] = [290, 104, 40, 8, 86];
+  const known = lines.flatMap((line) => line.values).filter((value) => value !== null);
+  const [low, high] = bounds ?? [known.reduce((a, b) => Math.min(a, b), Infinity), known.reduce((a, b) => Math.max(a, b), -Infinity)];
+  const last = Math.max(...lines.map((line) => line.values.length)) + from - 1;
+  const x = (at) => left + ((at - from) / Math.max(1, last - from)) * (width - left - 4);
+  const y = (value) => (high - low > 1e-12 ? bottom - ((value - low) / (high - low)) * (bottom - top) : (top + bottom) / 2);
+  const path = (values) => values.map((value, i) => {
+    if (value === null) return "";
+    if (!i || values[i - 1] === null) return `M${x(i + from)},${y(value)}h0.01`;
+    return stepped ? `H${x(i + from)}V${y(value)}` : `L${x(i + from)},${y(value)}`;
+  }).join("");
+  const go = (event) => {
+    const box = event.currentTarget.getBoundingClientRect();
+    const share = (((event.clientX - box.left) / box.width) * width - left) / (width - left - 4);
+    location.hash = here({ round: Math.max(1, Math.min(last, Math.round(from + share * (last - from)))) });
+  };
+  const now = lines.map((line) => line.values[round - from] ?? null);
+  return h("figure.chart", null,
+    h("figcaption", null, h("span", null, title), h("b", null, now.map((value) => format(value)).join(" / "))),
+    svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by round`, onclick: go },
+      known.length > 0 && [...new Set([low, high])].map((value) => [
+        svg("line", { x1: left, x2: width - 4, y1: y(value), y2: y(value), stroke: "var(--line)" }),
+        svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, number(value)),
+      ]),
+      svg("text", { x: left, y: height - 4, "font-size": 9.5 }, from),
+      svg("text", { x: width - 4, y: height - 4, "text-anchor": "end", "font-size": 9.5 }, `round ${last}`),
+      svg("line", { x1: x(round), x2: x(round), y1: top - 4, y2: bottom + 4, stroke: "var(--soft)", "stroke-dasharray": "2 3" }),
+      lines.map(({ values, colour = "var(--good)", dashed }, i) => [
+        svg("path", { d: path(values), fill: "none", stroke: colour, "stroke-width": 1.8, "stroke-linecap": "round",
+          "stroke-linejoin": "round", "stroke-dasharray": dashed && "4 4" }),
+        now[i] !== null && svg("circle", { cx: x(round), cy: y(now[i]), r: 3.2, fill: colour }),
+      ])));
+}
+
+const chartGrid = (series, round) =>
+  h("div.charts", null, Object.entries(series).map(([name, values]) => lineChart(name, [{ values }], round)));
+
+/** One interval against zero, on a scale shared with its neighbours. */
+function interval(row, reach, clear) {
+  const x = (value) => 120 + (value / (reach || 1)) * 112;
+  const colour = clear ? "var(--good)" : "var(--soft)";
+  return svg("svg", { viewBox: "0 0 240 22", class: "forest", "aria-hidden": "true" },
+    svg("line", { x1: 120, x2: 120, y1: -6, y2: 28, stroke: "var(--soft)", opacity: 0.5 }),
+    row.low !== null && svg("line", { x1: x(row.low), x2: x(row.high), y1: 11, y2: 11, stroke: colour, "stroke-width": 2 }),
+    row.mean !== null && svg("circle", { cx: x(row.mean), cy: 11, r: 4, fill: clear ? colour : "var(--card)", stroke: colour, "stroke-width": 1.5 }));
+}
+
+const RESOURCES = ["#A6CEE8", "#F5D08A", "#9FDCC6", "#E8BBD5", "#F3C09A", "#D5D9DF"];
+
+function planBar(plan) {
+  const shares = Object.entries(plan);
+  const label = shares.map(([name, share]) => `${name} ${Math.round(100 * share)}%`).join(", ");
+  return h("span.plan", { title: label, role: "img", "aria-label": label }, shares.map(([, share], i) =>
+    h("span", { style: `width:${100 * share}%;background:${RESOURCES[i % RESOURCES.length]}` }, share > 0.14 && Math.round(100 * share))));
+}

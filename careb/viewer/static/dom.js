@@ -1,0 +1,102 @@
+// Building elements. Text only ever enters the page as text nodes, so nothing that anyone wrote becomes markup.
+
+// Okabe and Ito's colours, which stay distinct under colour blindness.
+const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"];
+const GREY = "#9aa5b1";
+const LEVELS = ["#D55E00", "#F3C09A", "#EDEFF2", "#A6CEE8", "#0072B2"];
+
+function fill(element, attributes, children) {
+  for (const [key, value] of Object.entries(attributes ?? {})) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (value !== null && value !== undefined && value !== false) element.setAttribute(key, value);
+  }
+  for (const child of children.flat(Infinity)) {
+    if (child !== null && child !== undefined && child !== false) element.append(child);
+  }
+  return element;
+}
+
+function h(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = fill(document.createElement(tag), attributes, children);
+  element.classList.add(...classes);
+  return element;
+}
+
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const note = (...text) => h("p.note", null, text);
+const tag = (text, tone) => h(tone ? `span.tag.${tone}` : "span.tag", null, text);
+const dot = (colour) => h("span.dot", { style: `background:${colour}` });
+const legend = (entries) => h("div.legend", null, entries.map(([colour, text]) => h("span", null, dot(colour), text)));
+const card = (title, extras, ...body) =>
+  h("section.card", null, h("div.head", null, h("h2", null, title), extras), body);
+const range = (length) => Array.from({ length }, (_, i) => i);
+const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
+const short = (text, most = 12) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+
+/** Its content is made when first opened. */
+function fold(summary, make, open = false) {
+  const details = h("details", { open: open && "" }, h("summary", null, summary));
+  if (open) return fill(details, null, [make()]);
+  details.addEventListener("toggle", async () => fill(details, null, [await make()]), { once: true });
+  return details;
+}
+
+function table(header, rows, right = []) {
+  const cells = (kind, row) =>
+    h("tr", null, row.map((cell, i) => h(right.includes(i) ? `${kind}.right` : kind, null, cell)));
+  const body = h("tbody", null, rows.map((row) => cells("td", row)));
+  return h("div.scroll", null, h("table", null, header.length > 0 && h("thead", null, cells("th", header)), body));
+}
+
+function number(value, signed = false) {
+  if (value === null || value === undefined) return "n/a";
+  if (typeof value !== "number") return String(value);
+  const size = Math.abs(value);
+  const text = Number.isInteger(value) ? size.toLocaleString("en") : size < 0.001 ? size.toExponential(1)
+    : size.toFixed(size >= 100 ? 1 : size >= 1 ? 2 : 3);
+  return (value < 0 ? "−" : signed && value > 0 ? "+" : "") + text;
+}
+
+const level = (value) =>
+  h("span.level", { style: `background:${LEVELS[value - 1]};color:${value % 4 === 1 ? "#fff" : "#1c2430"}` }, value);
+
+/** Any JSON value, so that a user's own world and modules need no code here. */
+function show(value) {
+  if (value === null || value === undefined) return h("span.note", null, "none");
+  if (typeof value !== "object") return typeof value === "boolean" ? (value ? "yes" : "no") : number(value);
+  const entries = Object.entries(value);
+  if (!entries.length) return show(null);
+  const brief = entries.every(([, item]) => typeof item !== "object" && String(number(item)).length < 20);
+  if (Array.isArray(value)) return brief ? value.map(show).join(", ") : value.map((item) => h("div", null, show(item)));
+  if (brief) return entries.map(([key, item], i) => [i ? " · " : "", h("span.note", null, key), "\u00a0", show(item)]);
+  return fields(value);
+}
+
+const fields = (record) =>
+  h("dl", null, Object.entries(record).map(([key, item]) => [h("dt", null, key), h("dd", null, show(item))]));
+
+/** The address of the present view with some of its parts changed. */
+function here(changes, keep = true) {
+  const parts = new URLSearchParams(keep ? location.hash.slice(1) : "");
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === null || value === undefined) parts.delete(key);
+    else parts.set(key, value);
+  }
+  return `#${parts}`;
+}
+
+const link = (parts, ...text) => h("a", { href: here(parts, false) }, text);
+
+const toggle = (key, choices, chosen) =>
+  h("span.switch", { role: "group", "aria-label": key }, choices.map((choice) =>
+    h("a", { href: here({ [key]: choice }), id: `${key}-${choice}`, "aria-current": choice === chosen && "true" }, choice)));
+
+function picker(key, choices, chosen, labels = choices) {
+  const go = (event) => { location.hash = here({ [key]: event.target.value }); };
+  return h("select", { id: key, "aria-label": key, onchange: go },
+    choices.map((value, i) => h("option", { value, selected: value === chosen && "" }, labels[i])));
+}
