@@ -135,7 +135,7 @@ def analyze(
     drift_threshold: float = 0.1,
     columns: Mapping[str, str] | None = None,
     day_first: bool | None = None,
-    groups: Any = None,
+    groups: Mapping[Any, Any] | str | Path | None = None,
 ) -> Analysis:
     """Measure a run, a run file, a real log, or a networkx graph whose edges have a `time`.
 
@@ -147,10 +147,12 @@ def analyze(
     if not isinstance(drift_threshold, Real) or not 0 <= drift_threshold < float("inf"):
         raise InputError(f"The drift threshold is {drift_threshold!r}. Give a number from 0 up, in the state's units.")
     if isinstance(source, str | PathLike):
-        source = Run(Path(source)) if _is_run(Path(source)) else Path(source)
+        path = Path(source).expanduser()
+        source = Run(path) if _is_run(path) else path
     rounds, agents = None, []
     if isinstance(source, Path):
-        name, log = source.name or str(source), read_log(source, columns=columns, day_first=day_first, groups=groups)
+        file = None if isinstance(groups, Mapping) else groups
+        name, log = source.name or str(source), read_log(source, columns=columns, day_first=day_first, groups=file)
     elif not isinstance(source, Run | nx.Graph):
         raise InputError(f"Cannot analyse a {type(source).__name__}. Give a Run, a path or a networkx graph.")
     elif columns or day_first is not None or not isinstance(groups, Mapping | None):
@@ -164,8 +166,8 @@ def analyze(
         else:
             name, log = str(source.name or "graph"), from_networkx(source)
             agents = [str(node) for node in nx.isolates(source)]
-        if groups is not None:
-            log = replace(log, groups={str(agent): str(group) for agent, group in groups.items()})
+    if isinstance(groups, Mapping):
+        log = replace(log, groups={str(agent): str(group) for agent, group in groups.items() if group is not None})
     return Analysis(Network(Binned(log, bin, rounds, agents)), name, int(nulls), float(drift_threshold))
 
 

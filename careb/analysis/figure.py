@@ -21,12 +21,13 @@ from careb.metrics.mass.network import Network
 SHOWN = 150
 # Okabe and Ito's colours, with line styles that also tell the parts apart in grey.
 _PARTS = {"hub": ("#D55E00", "-"), "mid": ("#009E73", ":"), "periphery": ("#0072B2", "--")}
+_DATES = ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%M:%S"]
 _LABELS = {"p1": "Mean state", "p2": "Variance of state", "p3": "Slope on partners' mean", "p4": "Wasserstein-1"}
 
 
 def figure(network: Network, summary: dict[str, Any]) -> Figure:
     page = Figure(figsize=(7.2, 7.2), layout="constrained")
-    top, bottom = page.subfigures(2, 1, height_ratios=[1, 2.15])
+    top, bottom = page.subfigures(2, 1, squeeze=False, height_ratios=[1, 2.15]).flat
     _snapshots(top, network.binned)
     table, time = network.priors.table, network.binned.starts
     panels = bottom.subplots(2, 2, sharex=True)
@@ -35,7 +36,7 @@ def figure(network: Network, summary: dict[str, Any]) -> Figure:
             summary["mass"][key],
             {"linewidth": 1.3, "marker": "o", "markersize": 2.2 if len(time) < 80 else 0.8},
         )
-        panel.set_title(f"{key.upper()}  {name}", loc="left", fontsize=9, fontweight="bold")
+        panel.set_title(f"{key.upper()}  {name}", loc="left", fontsize=8, fontweight="bold")
         panel.set_ylabel(_LABELS[key], fontsize=8)
         panel.tick_params(labelsize=7)
         panel.spines[["top", "right"]].set_visible(False)
@@ -61,7 +62,7 @@ def figure(network: Network, summary: dict[str, Any]) -> Figure:
     for panel in panels[1]:
         if isinstance(time, pd.DatetimeIndex):
             panel.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
-            panel.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]
+            panel.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_DATES, show_offset=False))  # type: ignore[no-untyped-call]
         else:
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         panel.set_xlabel("Time (UTC)" if isinstance(time, pd.DatetimeIndex) else network.clock.title(), fontsize=8)
@@ -73,12 +74,13 @@ def figure(network: Network, summary: dict[str, Any]) -> Figure:
 
 
 def _snapshots(area: SubFigure, binned: Binned) -> None:
-    """The bins by which a tenth, half and nine tenths of the interactions had happened, in one layout."""
+    """The first, middle and last of the bins that are not nearly empty, in one layout."""
     sizes = np.array([len(graph.source) for graph in binned.graphs])
     if not sizes.any():
         area.text(0.5, 0.5, "No interactions to draw", ha="center", fontsize=8, color="0.3")
         return
-    bins = np.unique(np.searchsorted(sizes.cumsum(), np.array([0.1, 0.5, 0.9]) * sizes.sum()))
+    busy = np.flatnonzero(sizes >= np.median(sizes[sizes > 0]) / 2)
+    bins = np.unique(busy[[0, len(busy) // 2, -1]])
     whole, shown = binned.whole, np.zeros(binned.size, dtype=bool)
     shown[np.argsort(-whole.degree, kind="stable")[:SHOWN]] = True
     kept = shown[whole.a] & shown[whole.b]
@@ -99,7 +101,7 @@ def _snapshots(area: SubFigure, binned: Binned) -> None:
         panel.add_collection(LineCollection(list(places[ends]), colors="0.35", linewidths=0.4, alpha=faint, zorder=1))
         fill = np.where(np.isnan(values)[:, None], (0.85, 0.85, 0.85, 1), colours.to_rgba(values))
         size = (4 + 36 * now.degree[shown] / largest) * (1 if shown.sum() > 50 else 2)
-        panel.scatter(*places[shown].T, s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
+        panel.scatter(places[shown, 0], places[shown, 1], s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
         start = binned.starts[t]
         when = f"{start:%Y-%m-%d %H:%M}" if isinstance(start, pd.Timestamp) else f"Time {start:g}"
         panel.set_title(f"Round {start}" if isinstance(binned.starts, pd.RangeIndex) else when, fontsize=8)

@@ -10,7 +10,7 @@ from careb.metrics.measure import Array, ratio
 
 
 class Graph:
-    """Who addressed whom. Only reciprocity reads direction, and only modularity reads weight."""
+    """Who addressed whom. Of the metrics, only reciprocity reads direction, and only modularity weight."""
 
     def __init__(self, source: Array, target: Array, weight: Array, size: int) -> None:
         self.source, self.target, self.size = source, target, size
@@ -23,9 +23,13 @@ class Graph:
     def __len__(self) -> int:
         return len(self.keys)
 
-    @property
+    @cached_property
     def degree(self) -> Array:
         return np.bincount(self.a, minlength=self.size) + np.bincount(self.b, minlength=self.size)
+
+    def arcs(self) -> tuple[Array, Array]:
+        """The source and target of each distinct ordered pair."""
+        return np.divmod(np.unique(self.source.astype(np.int64) * self.size + self.target), self.size)
 
     def neighbour_sum(self, values: Array) -> Array:
         return np.bincount(self.a, values[self.b], self.size) + np.bincount(self.b, values[self.a], self.size)
@@ -38,7 +42,7 @@ class Graph:
         """Pointing each edge at its end of higher degree keeps the product small, however large the hubs."""
         degree = self.degree
         flip = degree[self.a] > degree[self.b]
-        ends = np.where(flip, self.b, self.a), np.where(flip, self.a, self.b)
+        ends = np.where(flip, self.b, self.a).astype(np.int32), np.where(flip, self.a, self.b).astype(np.int32)
         up = sparse.csr_array((np.ones(len(self), dtype=np.int32), ends), shape=(self.size, self.size))
         blocks = (up[start : start + 2_000] for start in range(0, self.size, 2_000)) if len(self) > 1e5 else [up]
         triangles = sum((block @ up).multiply(block).sum() for block in blocks)
@@ -50,7 +54,7 @@ class Graph:
         labels, linked = np.full(self.size, -1), self.degree > 0
         if not self.weight.sum():
             return labels, np.nan
-        index, size = linked.cumsum() - 1, linked.sum()
+        index, size = linked.cumsum(dtype=np.int32) - 1, linked.sum()
         half = sparse.csr_array((self.weight, (index[self.a], index[self.b])), shape=(size, size))
         matrix = half + half.T
         labels[linked] = louvain(matrix)
@@ -94,10 +98,7 @@ class Graph:
     def rewired(self, rng: np.random.Generator, directed: bool = False) -> "Graph":
         """Pairs of edges exchange ends, in 20 passes over all edges. Every degree is kept, and weights go along."""
         size = self.size
-        if directed:
-            a, b = np.divmod(np.unique(self.source.astype(np.int64) * size + self.target), size)
-        else:
-            a, b = self.a, self.b
+        a, b = self.arcs() if directed else (self.a, self.b)
 
         def key(x: Array, y: Array) -> Array:
             keys: Array = x * size + y if directed else np.minimum(x, y) * size + np.maximum(x, y)

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from careb.metrics.measure import Array
 
-_SWEEPS = 30
+LARGE = 500_000
+"""Past this many pairs, a level gets 8 sweeps in place of 30."""
 
 
 def louvain(matrix: sparse.csr_array) -> Array:
@@ -28,7 +29,9 @@ def modularity(matrix: sparse.csr_array, labels: Array) -> float:
 
 def _members(labels: Array) -> sparse.csr_array:
     size = len(labels)
-    return sparse.csr_array((np.ones(size), labels, np.arange(size + 1)), shape=(size, labels.max() + 1))
+    return sparse.csr_array(
+        (np.ones(size), labels.astype(np.int32), np.arange(size + 1, dtype=np.int32)), shape=(size, labels.max() + 1)
+    )
 
 
 def _move(matrix: sparse.csr_array, labels: Array, rng: np.random.Generator) -> Array:
@@ -36,24 +39,25 @@ def _move(matrix: sparse.csr_array, labels: Array, rng: np.random.Generator) -> 
     strength, loops = matrix.sum(axis=1), matrix.diagonal()
     total, nodes = strength.sum(), np.arange(len(labels))
     trial, wanted, best, share = labels, labels, -np.inf, 0.7
-    for _ in range(_SWEEPS):
+    for _ in range(8 if matrix.nnz > 2 * LARGE else 30):
         links = matrix @ _members(trial)
-        rows = np.repeat(nodes, np.diff(links.indptr))
-        own = links.indices == trial[rows]
+        rows, into = np.repeat(nodes, np.diff(links.indptr)), links.indices.astype(np.intp)
+        own = np.flatnonzero(into == trial[rows])
         mass = np.bincount(trial, strength) / total
         quality = links.data[own].sum() / total - mass @ mass
         if quality > best + 1e-12:
             labels, best = trial, quality
             staying = np.bincount(rows[own], links.data[own], len(nodes)) - loops
             staying -= strength * (mass[labels] - strength / total)
-            gain = links.data - strength[rows] * mass[links.indices] - staying[rows]
-            better = np.flatnonzero(~own & (gain > 1e-12 * total))
+            gain = links.data - strength[rows] * mass[into] - staying[rows]
+            gain[own] = 0
+            better = np.flatnonzero(gain > 1e-12 * total)
             most = np.zeros(len(nodes))
             np.maximum.at(most, rows[better], gain[better])
             better = better[gain[better] == most[rows[better]]]
-            better = better[np.unique(rows[better], return_index=True)[1]]
+            better = better[np.diff(rows[better], prepend=-1) > 0]
             wanted = labels.copy()
-            wanted[rows[better]] = links.indices[better]
+            wanted[rows[better]] = into[better]
         else:
             share *= 0.7
         movers = np.flatnonzero(wanted != labels)

@@ -75,7 +75,7 @@ class Network:
         graphs, priors = structure.by_bin(self.binned), self.priors.table
         notes = [[note] if note else [] for note in graphs.pop("missing")]
         for column in ("mean_gap", "variance_gap", "slope", "w1"):
-            for t in np.flatnonzero(priors[column].isna()):
+            for t in np.flatnonzero(priors[column].isna()).tolist():
                 notes[t].append(self.priors.why_missing(column, t))
         table = graphs.join(priors)
         table.insert(0, self.clock, self.binned.starts)

@@ -32,21 +32,32 @@ def coevolution(priors: Priors, draws: int, rng: np.random.Generator) -> Result:
     """For P3. Holding an agent's own past fixed keeps regression to the mean from passing for influence."""
     states = priors.binned.states
     totals, counts = np.nancumsum(states, axis=0), (~np.isnan(states)).cumsum(axis=0)
-    scores, spread = np.zeros(priors.binned.size), 0.0
+    by_agent, by_bin, spread = np.zeros(priors.binned.size), [], 0.0
     for t, who, change, around, partners in priors.exposures():
         past = [states[t, who], totals[t, who] / counts[t, who], np.log(partners)]
+        # Those who speak gain score and meet other partners than those who are spoken to, with no influence at all.
+        graph = priors.binned.graphs[t]
+        past += [np.bincount(end, minlength=graph.size)[who] / graph.degree[who] for end in graph.arcs()]
         held = np.column_stack([np.ones(len(who)), *((c - c.mean()) / c.std() for c in past if varies(c))])
         both = np.column_stack([change - change.mean(), around - around.mean()])
-        rest = both - held @ np.linalg.lstsq(held, both, rcond=1e-9)[0]
+        fit, _, rank, _ = np.linalg.lstsq(held, both, rcond=1e-9)
+        rest = both - held @ fit
         left = (rest**2).sum(axis=0) > 1e-14 * (both**2).sum(axis=0)
-        if left[1] and len(who) > held.shape[1] + 1:
-            scores[who] += rest[:, 0] * rest[:, 1] * (left[0] and varies(change))
+        if left[1] and len(who) > rank + 1:
+            scores = rest[:, 0] * rest[:, 1] * (left[0] and varies(change))
+            by_agent[who] += scores
+            by_bin.append(scores.sum())
             spread += rest[:, 1] @ rest[:, 1]
-    what, how = "slope, own past held fixed", "each agent's part in it reversed at random"
+    what, how = "slope, own past held fixed", "signs flipped at random"
     if not spread:
         return _missing(what, how, "too few agents, or partners' states follow from an agent's own")
-    drawn = np.array([_signs(rng, len(scores)) @ scores for _ in range(draws)])
-    return _result(what, how, scores.sum() / spread, drawn / spread, two_sided=True)
+    # Partners may share a shock within a bin, and an agent's errors may persist. The more cautious null counts.
+    units = {"agent": by_agent} | ({"bin": np.array(by_bin)} if np.count_nonzero(by_bin) >= 8 else {})
+    results = []
+    for unit, parts in units.items():
+        drawn = np.array([_signs(rng, len(parts)) @ parts for _ in range(draws)])
+        results.append(_result(what, f"{how} by {unit}", parts.sum() / spread, drawn / spread, two_sided=True))
+    return max(results, key=lambda result: result["p"])
 
 
 def instability(priors: Priors, draws: int, rng: np.random.Generator) -> Result:

@@ -60,7 +60,7 @@ class Priors:
         for t, _, change, around, _ in self.exposures():
             centred = around - around.mean()
             slope[t] = centred @ change / (centred @ centred)
-        for t in np.flatnonzero(binned.recorded & self.changes):
+        for t in np.flatnonzero(binned.recorded & self.changes).tolist():
             drift[t] = wasserstein(binned.states[t], binned.states[t + 1])
         columns = {
             f"{name}_{part}": np.where(binned.recorded, values[:, i], np.nan)

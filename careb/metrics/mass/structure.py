@@ -8,6 +8,8 @@ from careb.metrics.mass.graphs import Graph, varies
 from careb.metrics.measure import Array, gini, mean, ratio
 
 NO_INTERACTIONS = "no interactions"
+MAX_PAIRS_BY_BIN = 150_000
+"""Louvain in every bin takes longer than all the rest together, so past this it runs on the whole graph alone."""
 METRICS = {
     "density": ("share of pairs that interacted", "fewer than two agents"),
     "reciprocity": ("share of connected pairs in which both addressed the other", NO_INTERACTIONS),
@@ -23,7 +25,7 @@ METRICS = {
 """Each metric's meaning, and why it can be missing from a graph that has edges."""
 
 
-def describe(graph: Graph, agents: int, states: Array, groups: Array) -> dict[str, float]:
+def describe(graph: Graph, agents: int, states: Array, groups: Array, louvain: bool = True) -> dict[str, float]:
     known = states[~np.isnan(states)]
     found = dict.fromkeys(METRICS, np.nan) | {"state_gini": gini(known)}
     if not varies(known) and found["state_gini"] == found["state_gini"]:
@@ -34,7 +36,7 @@ def describe(graph: Graph, agents: int, states: Array, groups: Array) -> dict[st
         "density": float(ratio(2 * len(graph), agents * (agents - 1))),
         "reciprocity": graph.reciprocity(),
         "clustering": graph.clustering(),
-        "modularity": graph.communities[1],
+        "modularity": graph.communities[1] if louvain else np.nan,
         "group_assortativity": graph.group_assortativity(groups),
         "state_assortativity": graph.state_assortativity(states),
         "centralisation": graph.centralisation(agents),
@@ -53,14 +55,16 @@ def whole(binned: Binned) -> dict[str, float]:
 
 
 def by_bin(binned: Binned) -> pd.DataFrame:
-    rows = []
+    rows, louvain = [], sum(map(len, binned.graphs)) <= MAX_PAIRS_BY_BIN
     for graph, agents, states, turnover in zip(
         binned.graphs, binned.present.tolist(), binned.states[1:], _turnover(binned), strict=False
     ):
-        found = describe(graph, agents, states, binned.groups) | {"turnover": turnover}
-        reasons = dict.fromkeys(why_missing(name, graph) for name, value in found.items() if np.isnan(value))
+        found = describe(graph, agents, states, binned.groups, louvain) | {"turnover": turnover}
+        reasons = {name: why_missing(name, graph) for name, value in found.items() if np.isnan(value)}
+        if len(graph) and not louvain:
+            reasons["modularity"] = f"no modularity by bin when the bins hold over {MAX_PAIRS_BY_BIN:,} pairs"
         counts = {"agents": agents, "interactions": len(graph.source), "pairs": len(graph)}
-        rows.append(counts | found | {"missing": "; ".join(reasons)})
+        rows.append(counts | found | {"missing": "; ".join(dict.fromkeys(reasons.values()))})
     return pd.DataFrame(rows, columns=["agents", "interactions", "pairs", *METRICS, "missing"])
 
 
