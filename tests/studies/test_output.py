@@ -11,7 +11,7 @@ AWKWARD = r"=50% & $x_1$ <b>|{\\"
 
 
 def test_tables_and_figure_agree_and_names_stay_text(cli, dice):
-    results = go(Study(dice, arms={AWKWARD: {"a": -1}, "random": {"model": "random"}}, metrics="eyes", seeds=3))
+    results = go(Study(dice, arms={AWKWARD: {"a": -1}, "longer": {"rounds": 5}}, metrics="eyes", seeds=3))
     assert cli("export", "s", "--out", "paper").code == 0
     assert Path("paper/forest.png").read_bytes()[1:4] == b"PNG" and Path("paper/forest.pdf").read_bytes()[:4] == b"%PDF"
     assert Path("paper/tables.tex").read_bytes() == Path("s/tables/tables.tex").read_bytes()

@@ -14,6 +14,14 @@ from tests.studies.conftest import digests, go, stamps
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c():
+    """A shell's background job ignores SIGINT, and so would its children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_an_unguarded_script_stops_at_ctrl_c_and_the_pool_gives_the_same_digests(cli, suite):
     """Seed 2 waits while `hold` exists, so the interrupt always comes with runs finished and runs to do."""
     hold = (
