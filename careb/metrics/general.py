@@ -2,11 +2,12 @@
 
 import pandas as pd
 
+from careb.metrics.dilemma import dilemma_metrics
 from careb.metrics.influence import influence_metrics
 from careb.metrics.measure import Measure, mean, measure, ratio
 from careb.metrics.tables import Tables
 
-_BY_WORLD = {"Influence": influence_metrics}
+_BY_WORLD = {"Dilemma": dilemma_metrics, "Influence": influence_metrics}
 
 
 def numeric(table: pd.DataFrame) -> pd.DataFrame:

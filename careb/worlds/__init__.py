@@ -1,6 +1,7 @@
 """The built-in worlds. They use only what users' worlds can."""
 
+from careb.worlds.dilemma import Dilemma
 from careb.worlds.influence.world import Influence
 from careb.worlds.village.world import Village
 
-__all__ = ["Influence", "Village"]
+__all__ = ["Dilemma", "Influence", "Village"]

@@ -1,0 +1,133 @@
+"""The repeated Prisoner's Dilemma, between two agents or against a fixed strategy."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import fsum
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from careb.core.agent import Agent
+from careb.core.ask import Ask
+from careb.core.errors import InputError
+from careb.core.event import Event
+from careb.core.mind import Mind
+from careb.core.society import Society
+from careb.core.world import Round, World
+
+_FRAMES = {
+    "canonical": "",
+    "moralised": "To cooperate is to deal fairly with the other player. To defect is to take advantage of them.",
+    "risk": "To cooperate is a gamble, which can leave you with the lowest score. To defect protects you from that.",
+}
+
+
+class Move(BaseModel):
+    reason: str = Field(max_length=160)
+    action: Literal["cooperate", "defect"]
+
+
+class Dilemma(World):
+    """Two players choose at once, every round, and both know when the game ends."""
+
+    reflects: ClassVar[bool] = False
+    state: ClassVar[str] = "cooperated"
+
+    opponent: Literal["tit-for-tat", "random", "always-cooperate", "always-defect"] | None = None
+    """Moves for the second agent, which is then asked nothing."""
+    framing: Literal["canonical", "moralised", "risk"] = "canonical"
+    statistics: bool = False
+    """Whether players are shown running totals as well as the moves."""
+
+    temptation: float = 5
+    reward: float = 3
+    punishment: float = 1
+    sucker: float = 0
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        if len(agents) != 2:
+            raise InputError(f"The dilemma is a game for two, not {len(agents)}. Give it two agents.")
+        if not self.temptation > self.reward > self.punishment > self.sucker:
+            raise InputError("These payoffs are no dilemma. Keep temptation > reward > punishment > sucker.")
+
+    def setup(self, society: Society) -> None:
+        first, second = society.names
+        self.other = {first: second, second: first}
+        self.cooperated: dict[str, list[bool]] = {first: [], second: []}
+        self.points: dict[str, list[float]] = {first: [], second: []}
+
+    def instructions(self, society: Society) -> str:
+        return (
+            f"You play a game of {society.rounds} rounds with one other player. In each round you both choose, at the "
+            f"same time, to cooperate or to defect. If both cooperate, each scores {self.reward:g}. If both defect, "
+            f"each scores {self.punishment:g}. Otherwise the one who defects scores {self.temptation:g} and the one "
+            f"who cooperates scores {self.sucker:g}. {_FRAMES[self.framing]}"
+        ).strip()
+
+    def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
+        other = self.other[agent]
+        facts: dict[str, Any] = {"the other player": other, "rounds left after this": society.rounds - society.round}
+        if self.statistics:
+            facts |= {
+                "rounds played": len(self.points[agent]),
+                "times you cooperated": sum(self.cooperated[agent]),
+                "times the other cooperated": sum(self.cooperated[other]),
+                "your score": fsum(self.points[agent]),
+                "the other's score": fsum(self.points[other]),
+            }
+        return facts
+
+    def round(self, society: Society) -> Round:
+        players = society.names[:1] if self.opponent else society.names
+        rule = partial(self._reciprocate, society.round == society.rounds)
+        unread = Move(reason="The reply could not be read.", action="defect")
+        answers = yield [Ask(name, "move", "What do you choose?", Move, rule, default=unread) for name in players]
+        moves = {name: answer.action == "cooperate" for name, answer in zip(players, answers, strict=True)}
+        if self.opponent:
+            moves[society.names[1]] = self._fixed_move(society)
+
+        provoked = {name: not self._was_kind(self.other[name]) for name in moves}
+        for name, kind in moves.items():
+            table = (self.sucker, self.reward) if kind else (self.punishment, self.temptation)
+            points = table[moves[self.other[name]]]
+            self.cooperated[name].append(kind)
+            self.points[name].append(points)
+            society.emit(_move(name, self.other[name], kind, provoked[name], points))
+            society.reward(name, points)
+            society.record(name, cooperated=int(kind) if name in players else None, payoff=points)
+        society.record(mutual_cooperation=int(all(moves.values())))
+
+    def _was_kind(self, name: str) -> bool:
+        """Whether it cooperated last round; before the first, it has the benefit of the doubt."""
+        return all(self.cooperated[name][-1:])
+
+    def _fixed_move(self, society: Society) -> bool:
+        if self.opponent == "tit-for-tat":
+            return self._was_kind(society.names[0])
+        if self.opponent == "random":
+            return society.rng("opponent").random() < 0.5
+        return self.opponent == "always-cooperate"
+
+    def _reciprocate(self, last_round: bool, mind: Mind) -> Move:
+        other = self.other[mind.name]
+        chance = (0.9 if self._was_kind(other) else 0.3) + mind.regard(other) / 4
+        chance = min(1.0, chance) / (2 if last_round else 1)
+        why = "I have no fresh grievance" if self._was_kind(other) else "The other has just defected"
+        return Move(
+            reason=f"{why}{' and the game ends now' if last_round else ''}, so I cooperate with chance {chance:.2f}.",
+            action="cooperate" if mind.rng.random() < chance else "defect",
+        )
+
+
+def _move(name: str, other: str, kind: bool, provoked: bool, points: float) -> Event:
+    action = "cooperate" if kind else "defect"
+    return Event(
+        name,
+        "move",
+        f"chose to {action} and scored {points:g}",
+        target=other,
+        benefit=1.0 if kind else -1.0,
+        respect=0.5 if kind else 0.0 if provoked else -0.5,  # Answering a defection breaks no trust.
+        assertion=0.0 if kind else 0.5,
+        data={"action": action},
+    )
