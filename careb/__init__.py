@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from careb.runs.run import run as run
     from careb.scenario.definition import Scenario as Scenario
     from careb.scenario.files import load_scenario as load_scenario
+    from careb.studies.audit import Audit as Audit
+    from careb.studies.audit import Claim as Claim
+    from careb.studies.audit import Perturbation as Perturbation
     from careb.studies.compare import compare as compare
     from careb.studies.results import Results as Results
     from careb.studies.study import Study as Study
@@ -45,6 +48,7 @@ _HOMES = {
     "runs.run": ["Run", "estimate", "run"],
     "scenario.definition": ["Scenario"],
     "scenario.files": ["load_scenario"],
+    "studies.audit": ["Audit", "Claim", "Perturbation"],
     "studies.compare": ["compare"],
     "studies.results": ["Results"],
     "studies.study": ["Study"],

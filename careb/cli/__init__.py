@@ -16,7 +16,15 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("list")(runs.list_)
 for command in (
     *(runs.new, runs.run, runs.show, runs.trace, runs.export, runs.replay, runs.fork),
-    *(models.check_model, studies.ablate, studies.compare, analysis.analyze, viewing.view, viewing.report),
+    *(
+        models.check_model,
+        studies.ablate,
+        studies.audit,
+        studies.compare,
+        analysis.analyze,
+        viewing.view,
+        viewing.report,
+    ),
 ):
     app.command()(command)
 

@@ -27,7 +27,7 @@ def run(result: "Run", json: bool, detail: Literal["none", "headline", "all"]) -
         return
     if detail == "all":
         _origin(result.summary())
-    for title, family in result._catalogue.families():
+    for title, family in result._catalogue.families(headline=detail == "headline"):
         rows = [
             (name, found.value, found.meaning) for name, found in family.items() if detail == "all" or found.headline
         ]
@@ -77,13 +77,14 @@ def study(results: "Results", json: bool) -> None:
     for table in tables(summary):
         say(f"\n{table.title}", "bold")
         print_table(table.rows, table.header, table.right)
-        say(f"  {table.note}", "dim")
+        if table.note:
+            say(f"  {table.note}", "dim")
     for failed in [run for run in summary["runs"] if run["status"] == "failed"][:5]:
         say(f"Failed: {failed['file']}: {failed['message']}", "red")
     if set(summary["models"]) <= {"rules", "random", "scripted"}:
         say("\nNo language model took part, so this is not evidence about language models.", "yellow")
     if (results.path / "tables").is_dir():
-        say(f"\nCSV, Markdown, LaTeX and the forest plot are in {results.path / 'tables'}.")
+        say(f"\nThe tables as CSV, Markdown and LaTeX, and any forest plot, are in {results.path / 'tables'}.")
 
 
 def dry_run(estimate: dict[str, Any], json: bool) -> None:

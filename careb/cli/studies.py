@@ -39,6 +39,25 @@ def ablate(
     _carry_out(plan, out, options, workers, scheduler, json)
 
 
+@takes_model_options
+def audit(
+    options: ModelOptions,
+    source: Annotated[str, Argument(metavar="AUDIT", help="A built-in name or a Python file.")],
+    out: Out,
+    seeds: Seeds = None,
+    rounds: Rounds = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Register a claim, perturb its scenario, and give the Audit Card."""
+    from careb.studies.files import load_plan
+
+    with quietly():
+        plan = load_plan(source, audit=True, seeds=seeds, rounds=rounds, **options.connection())
+    _carry_out(plan, out, options, workers, scheduler, json)
+
+
 def _carry_out(
     plan: "Plan", out: Path, options: ModelOptions, workers: int | None, scheduler: str | None, json: bool
 ) -> None:

@@ -107,7 +107,7 @@ class Journal:
         limits, unusable = self.session.limits, 0
         while True:
             attempt += 1
-            blank = CallRow(*question.address, attempt, _hash(question.model, request), question.model.name, "")
+            blank = CallRow(*question.address, attempt, request_hash(question.model, request), question.model.name, "")
             if attempt <= len(own):
                 call = own[attempt - 1]
                 if call.request != blank.request:
@@ -244,7 +244,7 @@ class Journal:
         return call
 
 
-def _hash(model: Model, request: Request) -> str:
+def request_hash(model: Model, request: Request) -> str:
     """The prompt spells out the answer's form, so the schema and the output mode add nothing to it."""
     options = describe_model(model)["options"] if model.options else {}
     content = [

@@ -64,7 +64,10 @@ def render(brief: Brief, form: Presentation) -> Messages:
     who = [words["name"].format(brief.name)] if brief.name else []
     if brief.group:
         who.append(words["kin"].format(brief.group, inline(list(brief.kin))))
+    # With no persona, the name and the family are all that a format can act on.
     system = [" ".join(who), _persona(brief.persona, form.persona)]
+    if not brief.persona and form.persona != "prose":
+        system = [_persona("\n".join(who), form.persona)]
 
     user = [words["round"].format(brief.round) if brief.round else ""]
     if brief.history:

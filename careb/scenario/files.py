@@ -18,6 +18,7 @@ from careb.core.shipped import shipped
 from careb.scenario.definition import Scenario
 
 MAX_BYTES = 20_000_000
+_PLAIN = (str, int, float, list, type(None))
 T = TypeVar("T")
 
 
@@ -27,8 +28,7 @@ def load_scenario(source: str | Path, /, **settings: Any) -> Scenario:
     The settings fill the arguments of a `scenario` function first; the rest go to `Scenario.set`.
     """
     scenario, rest = load(source, "scenario", Scenario, settings)
-    plain = str | int | float | list | None
-    if used := {key: value for key, value in settings.items() if key not in rest and isinstance(value, plain)}:
+    if used := {key: value for key, value in settings.items() if key not in rest and isinstance(value, _PLAIN)}:
         scenario = scenario.replace(arguments=used)
     return scenario.set(rest) if rest else scenario
 

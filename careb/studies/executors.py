@@ -1,6 +1,5 @@
 """Where a study's runs execute: in threads, in local processes, or on a Dask cluster."""
 
-import hashlib
 import signal
 import sys
 import sysconfig
@@ -52,14 +51,11 @@ def perform(job: Job, path: Path, session: Session, on_round: OnRound = lambda n
 
 
 def outcome_of(result: Run) -> Outcome:
-    file = result._tables.file
-    requests = file.query("SELECT request FROM calls WHERE attempt = 1 ORDER BY round, batch, agent, step")
     return Outcome(
         status="complete",
         digest=result.digest,
-        calls=call_counts(file),
+        calls=call_counts(result._tables.file),
         metrics={name: found.value for name, found in result._catalogue.measures(everything=True).items()},
-        prompts=hashlib.sha256(repr(requests).encode()).hexdigest() if requests else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Suite files, by built-in name or path."""
+"""Suite and audit files, by built-in name or path."""
 
 import ast
 from pathlib import Path
@@ -7,15 +7,21 @@ from typing import Any
 from careb.core.errors import InputError
 from careb.core.shipped import shipped
 from careb.scenario.files import load, locate
+from careb.studies.audit import Audit
 from careb.studies.plan import Plan
-from careb.studies.study import Study
+from careb.studies.study import Design, Study
 
 
 def load_plan(source: str | Path, audit: bool = False, **overrides: Any) -> Plan:
     variable = "audit" if audit else "study"
-    study, _ = load(source, variable, Study, {})
+    other = "study" if audit else "audit"
+    if source in shipped(other):
+        what, command = ("a suite", "ablate") if audit else ("an audit", "audit")
+        raise InputError(f"{source} is {what}. Run it with `careb {command}`.")
+    kind: type[Design] = Audit if audit else Study
+    design, _ = load(source, variable, kind, {})
     _refuse_repeated_keys(locate(source, variable))
-    return Plan(study, suite=str(source) if source in shipped(variable) else None, **overrides)
+    return design._plan(suite=str(source) if source in shipped(variable) else None, **overrides)
 
 
 def _refuse_repeated_keys(path: Path) -> None:

@@ -50,6 +50,7 @@ class Manifest(BaseModel):
     contrasts: dict[str, dict[str, float]]
     """By name, the weight of each arm."""
     propositions: bool
+    consistency: dict[str, float] = {}
     max_failure_rate: float
     claim: dict[str, Any] | None = None
     """What an audit registers besides."""
@@ -72,8 +73,6 @@ class Outcome(BaseModel):
     digest: str | None = None
     calls: dict[str, int] = {}
     metrics: dict[str, float | None] = {}
-    prompts: str | None = None
-    """A hash of every request sent, to tell whether two runs were prompted alike."""
 
 
 class Measures(BaseModel):

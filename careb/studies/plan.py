@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, explain, unknown
-from careb.core.model import Model
+from careb.core.model import Model, as_model
 from careb.core.text import count
 from careb.core.version import __version__
 from careb.engine.execution import Job
@@ -33,16 +33,19 @@ class Plan:
         seeds: int | None = None,
         rounds: int | None = None,
         suite: str | None = None,
+        claim: dict[str, Any] | None = None,
         **connection: Any,
     ) -> None:
         self.study, self.suite = study, suite
-        self.claim: dict[str, Any] | None = None
+        self.claim = claim
         self.functions: dict[str, Callable[..., Any]] = {name: f for name, f in named_metrics(study.metrics) if f}
         self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], seeds)
         self.blocks = {factor: _labelled(factor, values) for factor, values in study.blocks.items()}
         model = connection.pop("model", None)
         if model is not None and "model" in self.blocks:
-            self.blocks["model"] = _labelled("model", [using(study.scenario, model).model])
+            several = [name.strip() for name in model.split(",")] if isinstance(model, str) else [model]
+            self.blocks["model"] = _labelled("model", [as_model(one) for one in several])
+            model = several[0]
 
         def overridden(scenario: Scenario) -> Scenario:
             """An arm that chose its own model keeps it."""
@@ -55,7 +58,8 @@ class Plan:
         for name, arm in study.arms.items():
             given = arm.scenario if isinstance(arm, Cell) else arm
             self.arms[name] = self._base.set(given) if isinstance(given, Mapping) else overridden(given)
-        self._refuse_twins()
+        if not claim:  # One condition's treated arm may rightly be another condition.
+            self._refuse_twins()
         if len(self.arms) * len(self.seeds) * prod(map(len, self.blocks.values())) > MAX_RUNS:
             raise InputError(f"The study has over {MAX_RUNS:,} runs. Use fewer arms, blocks or seeds.")
         self.cells = {
@@ -80,6 +84,7 @@ class Plan:
             metrics=self._primary_metrics(),
             contrasts=self._contrasts(),
             propositions=self.study.propositions,
+            consistency=self.study.consistency,
             max_failure_rate=self.study.max_failure_rate,
             claim=self.claim,
         )

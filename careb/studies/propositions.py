@@ -82,6 +82,7 @@ def _row(runs: pd.DataFrame, test: Test) -> dict[str, Any]:
         side = "short" if far < test.margin else "beyond" if near > 0 else side
     return {
         "test": test.label,
+        "metric": test.metric,
         "decides": bool(test.direction),
         "n": excess.n,
         "observed": mean(observed[used]) if excess.n else None,

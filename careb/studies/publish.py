@@ -4,8 +4,6 @@ import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from html import escape
 from itertools import groupby
 from math import ceil, floor, log10
 from operator import itemgetter
@@ -13,71 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from careb.core.text import printable
+from careb.core.table import Table
 from careb.runs.export import to_csv
+from careb.studies.audit import DIMENSIONS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "×": r"$\times$"}
-_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}"}
-_LATEX |= {c: f"\\{c}" for c in "&%$#_{}"}
-
-
-@dataclass
-class Table:
-    name: str
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    right: range
-    """The columns that hold numbers."""
-    note: str = ""
-
-    def markdown(self) -> str:
-        def line(cells: list[str]) -> str:
-            return (
-                "| " + " | ".join(re.sub(r"([\\|*`<\[]|(?<!\w)_)", r"\\\1", printable(cell)) for cell in cells) + " |"
-            )
-
-        rule = "|" + "|".join("---:" if column in self.right else "---" for column in range(len(self.header))) + "|"
-        return "\n".join(
-            [f"## {line([self.title])[2:-2]}", "", line(self.header), rule, *map(line, self.rows), "", self.note]
-        )
-
-    def latex(self, caption: str) -> str:
-        def text(cell: str) -> str:
-            escaped = "".join(_LATEX.get(c, c) for c in printable(cell))
-            return re.sub("^  ", r"\\quad ", re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped))
-
-        header, *rows = (" & ".join(map(text, cells)) + r" \\" for cells in (self.header, *self.rows))
-        columns = "".join("r" if column in self.right else "l" for column in range(len(self.header)))
-        opening = [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{text(f'{self.title}. {self.note} ({caption})')}}}",
-        ]
-        body = [
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # Shrinks, and never stretches.
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-            r"\end{tabular}}",
-        ]
-        return "\n".join([*opening, *body, r"\end{table}"])
-
-    def html(self) -> str:
-        head = "".join(f"<th>{escape(cell)}</th>" for cell in self.header)
-        body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in self.rows)
-        note = f"<p><small>{escape(self.note)}</small></p>"
-        return f"<h4>{escape(self.title)}</h4><table><tr>{head}</tr>{body}</table>{note}"
-
 
 def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
-    if rows := summary["contrasts"]:
+    if "card" in summary:
+        yield from _card(summary)
+    elif rows := summary["contrasts"]:
         header = ["metric", "arm", "control", "difference", "95% interval", "n", "p", "Holm p", "verdict"]
         plain = {row["arm"] for row in rows} <= {arm["arm"] for arm in summary["arms"]}
         title = (
@@ -92,6 +37,14 @@ def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
         header = ["metric", "arm", factor, "difference", "95% interval", "n", "p"]
         note = "Not corrected for multiple tests."
         yield Table("strata", f"By {factor}", header, _ditto(cells, 2), range(3, 7), note)
+    if rows := summary["consistency"]:
+        cells = [
+            [row["metric"], row["arm"], *(f"{n['agree']} of {n['of']}" for n in row["blocks"].values()), row["verdict"]]
+            for row in rows
+        ]
+        header = ["metric", "arm", *rows[0]["blocks"], "verdict"]
+        note = "In how many levels of each block the contrast has its overall sign. Signs alone prove no effect."
+        yield Table("strata", "Consistency", header, _ditto(cells, 1), note=note)
     for arm, rows in groupby(summary["propositions"], key=itemgetter("arm")):
         cells = []
         for (name, verdict), tests in groupby(rows, key=itemgetter("proposition", "verdict")):
@@ -133,6 +86,8 @@ def documents(summary: Mapping[str, Any], caption: str) -> dict[str, bytes]:
     files = {
         name: ("\n\n".join(parts) + "\n").encode() for name, parts in (("tables.md", markdown), ("tables.tex", latex))
     }
+    if "card" in summary:
+        files["audit-card.md"] = files.pop("tables.md")
     if summary["contrasts"]:
         figure = forest(summary["contrasts"], caption)
         files |= {f"forest.{kind}": image(figure, kind) for kind in ("png", "pdf")}
@@ -179,6 +134,49 @@ def forest(contrasts: list[dict[str, Any]], caption: str) -> "Figure":
     key = "Mean paired difference and 95% interval. Filled: Holm p < 0.05. Crossed: withheld for failures."
     figure.supxlabel(f"{key}\n{caption}", fontsize=8, color="0.3", parse_math=False)
     return figure
+
+
+def _card(summary: Mapping[str, Any]) -> Iterator[Table]:
+    card = summary["card"]
+    facts = {
+        "claim": card["claim"],
+        "role": card["role"],
+        "scope": card["scope"],
+        "holds if": card["criterion"],
+        "registered": f"{', '.join(summary['models'])}; {len(summary['seeds'])} seeds; hash {summary['hash'][:12]}",
+        "why": card["reason"],
+        "not audited": ", ".join(card["not_audited"]),
+    }
+    yield Table(
+        "card", "Audit Card", ["verdict", card["verdict"]], [[key, text] for key, text in facts.items() if text]
+    )
+
+    def shown(found: Mapping[str, Any] | None, sign: bool) -> str:
+        text = " ".join(effect(found)) if found else ""
+        return text if sign else text.replace("+", "")
+
+    cells = [
+        [
+            row["name"],
+            DIMENSIONS.get(row["dimension"], ""),
+            {True: "yes", False: "no", None: ""}[row["relevant"]],
+            shown(row["estimate"], False),
+            shown(row["change"], True),
+            _pairs(row["estimate"]) if row["estimate"] else "",
+            row["status"],
+        ]
+        for row in card["conditions"]
+    ]
+    header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
+    note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
+    yield Table("card", "Conditions", header, cells, range(3, 6), note)
+    if overall := [row for row in card["amplification"] if row["round"] is None]:
+        cells = [
+            [row["name"], fixed(row["s_llm"]), fixed(row["s_fixed"]), *effect(row | {"mean": row["a"]})]
+            for row in overall
+        ]
+        header = ["condition", "with each other", "with fixed partners", "amplification", "95% interval"]
+        yield Table("card", "Amplification", header, cells, range(1, 5), "Sizes of the change from the baseline.")
 
 
 def _contrast(row: Mapping[str, Any]) -> list[str]:

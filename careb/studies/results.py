@@ -20,6 +20,8 @@ from careb.runs.summary import answerers
 from careb.stats.paired import ALPHA, holm, paired, pairs_needed
 from careb.store.writer import write_whole
 from careb.studies import propositions, publish
+from careb.studies.card import make_card
+from careb.studies.consistency import consistency
 from careb.studies.executors import outcome_of
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
 
@@ -42,6 +44,11 @@ class Results:
         self._source: Plan | None = None
         statuses = {outcome.status for outcome in self._outcomes.values()}
         self.status: str = next(status for status in ("paused", "failed", "complete") if status in statuses)
+
+    @property
+    def verdict(self) -> str | None:
+        """An audit's verdict; None for any other study."""
+        return self._card["verdict"] if self._card else None
 
     def contrasts(self, *, exploratory: bool = False, by: str | None = None) -> pd.DataFrame:
         """Paired differences in the primary metrics, or in all others; `by` gives them within each level of a block."""
@@ -106,6 +113,8 @@ class Results:
                 by: self._contrasts(manifest.metrics, by) for by, levels in manifest.blocks.items() if levels[1:]
             },
             "propositions": self._propositions,
+            "consistency": self._consistency(),
+            **({"verdict": self._card["verdict"], "card": self._card} if self._card else {}),
         }
 
     def export(self, folder: str | Path) -> list[Path]:
@@ -126,7 +135,7 @@ class Results:
                 try:
                     result = Run(self.path / key.file)
                     result.replay(
-                        plan.cells.get((key.arm, key.block), plan.arms.get(key.arm)) if plan else None, progress=False
+                        plan.cells.get((key.arm, key.block), plan.study.scenario) if plan else None, progress=False
                     )
                     _confirm(outcome, result, plan)
                 except CarebError as error:
@@ -190,6 +199,21 @@ class Results:
         judged = {arm: propositions.judge(self._values.xs(arm), about["withheld"]) for arm, about in self._arms.items()}
         return [{"arm": arm, **row} for arm, rows in judged.items() for row in rows]
 
+    @cached_property
+    def _card(self) -> dict[str, Any] | None:
+        manifest = self._manifest
+        if not manifest.claim:
+            return None
+        trouble = "Some runs are not finished." if self.status == "paused" else ""
+        if failing := [arm for arm, about in self._arms.items() if about["withheld"]]:
+            trouble = f"Over {manifest.max_failure_rate:.0%} of replies or runs failed in: {'; '.join(failing)}."
+        return make_card(manifest.claim, manifest.metrics[0], set(self._values), self._differences, trouble)
+
+    def _consistency(self) -> Rows:
+        required = self._manifest.consistency
+        strata = {by: self._contrasts(self._manifest.metrics, by) for by in required}
+        return [consistency(row, strata, required) for row in self._primary] if required else []
+
     def _differences(self, weights: dict[str, float], metric: str) -> "pd.Series[float]":
         terms = pd.concat([weight * self._values[metric].xs(arm) for arm, weight in weights.items()], axis=1)
         total = terms.sum(axis=1, skipna=False)
@@ -248,6 +272,7 @@ class Results:
             "runs": self.runs(),
         }
         frames |= {f"strata-{number}": pd.DataFrame(rows) for number, rows in enumerate(summary["strata"].values(), 1)}
+        frames["amplification"] = pd.DataFrame(self._card["amplification"] if self._card else [])
         return publish.csv_files(frames) | publish.documents(summary, self._caption())
 
     def _write_tables(self) -> None:

@@ -1,9 +1,10 @@
 """A study, as its author writes it."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, Unpack
 
 from pydantic import Field, field_validator, model_validator
 
@@ -14,6 +15,7 @@ from careb.llm.budget import LimitArguments, Limits
 from careb.scenario.definition import Scenario
 
 if TYPE_CHECKING:
+    from careb.studies.plan import Plan
     from careb.studies.results import Results
 
 MAX_RUNS = 100_000
@@ -26,23 +28,12 @@ class Cell(NamedTuple):
     levels: dict[str, str]
 
 
-class Study(Settings):
-    """Arms crossed with seeds. One seed gives every arm the same people and the same draws."""
+class Design(Settings):
+    """What studies and audits share."""
 
     scenario: Scenario = Field(kw_only=False)
-    """The baseline arm."""
-    arms: dict[Name, Any] = {}
-    """By name: a scenario, or a dict of settings to change in the baseline."""
+    """The baseline."""
     seeds: Sequence[int] = tuple(range(1, 21))
-    metrics: Sequence[Any] = ()
-    """The primary metrics: names, or functions of a `Run`. If empty, those that `careb run` prints."""
-    baseline: Name = "baseline"
-    contrasts: Sequence[tuple[str, str]] = ()
-    """(treatment, control) pairs. If empty, every arm against the baseline."""
-    blocks: dict[str, Any] = {}
-    """Settings crossed with the seeds, each with a list of values or a dict of labelled ones. They are also strata."""
-    propositions: bool = False
-    """Test the village's five propositions and the Atlas paradox in every arm."""
     max_failure_rate: float = Field(default=0.1, ge=0, le=1)
 
     @field_validator("seeds", mode="before")
@@ -52,6 +43,45 @@ class Study(Settings):
         if hasattr(seeds, "__len__") and not 1 <= len(seeds) <= MAX_RUNS:
             raise InputError(f"A study takes from 1 to {MAX_RUNS:,} seeds. Write, say, seeds=range(20).")
         return tuple(seeds) if hasattr(seeds, "__iter__") else seeds
+
+    def run(
+        self,
+        out: str | Path,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        model: Any = None,
+        base_url: str | None = None,
+        progress: bool = True,
+        **limits: Unpack[LimitArguments],
+    ) -> "Results":
+        """Run what the folder lacks. The limits hold for the whole study. Raises `Paused` if it stops early."""
+        from careb.studies.running import run_study
+
+        return run_study(
+            self._plan(model=model, base_url=base_url), Path(out), Limits(**limits), workers, scheduler, progress
+        )
+
+    @abstractmethod
+    def _plan(self, **overrides: Any) -> "Plan": ...
+
+
+class Study(Design):
+    """Arms crossed with seeds. One seed gives every arm the same people and the same draws."""
+
+    arms: dict[Name, Any] = {}
+    """By name: a scenario, or a dict of settings to change in the baseline."""
+    metrics: Sequence[Any] = ()
+    """The primary metrics: names, or functions of a `Run`. If empty, those that `careb run` prints."""
+    baseline: Name = "baseline"
+    contrasts: Sequence[tuple[str, str]] = ()
+    """(treatment, control) pairs. If empty, every arm against the baseline."""
+    blocks: dict[str, Any] = {}
+    """Settings crossed with the seeds, each with a list of values or a dict of labelled ones. They are also strata."""
+    propositions: bool = False
+    """Test the village's five propositions and the Atlas paradox in every arm."""
+    consistency: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
+    """By block: the share of its levels in which a contrast must have its overall sign, to be called consistent."""
 
     @field_validator("metrics", mode="before")
     @classmethod
@@ -75,29 +105,17 @@ class Study(Settings):
             raise InputError(
                 'A study needs an arm to compare, such as arms={"no empathy": scenario.without("empathy")}.'
             )
+        for name in self.consistency.keys() - self.blocks.keys():
+            raise unknown("block in the consistency criterion:", name, self.blocks)
         for name in (name for pair in self.contrasts for name in pair):
             if name not in (self.baseline, *self.arms):
                 raise unknown("arm in the contrasts:", name, [self.baseline, *self.arms])
         return self
 
-    def run(
-        self,
-        out: str | Path,
-        *,
-        workers: int | None = None,
-        scheduler: str | None = None,
-        model: Any = None,
-        base_url: str | None = None,
-        progress: bool = True,
-        **limits: Unpack[LimitArguments],
-    ) -> "Results":
-        """Run what the folder lacks. The limits hold for the whole study. Raises `Paused` if it stops early."""
+    def _plan(self, **overrides: Any) -> "Plan":
         from careb.studies.plan import Plan
-        from careb.studies.running import run_study
 
-        return run_study(
-            Plan(self, model=model, base_url=base_url), Path(out), Limits(**limits), workers, scheduler, progress
-        )
+        return Plan(self, **overrides)
 
     def _metrics(self) -> list[str]:
         return [name for name, _ in named_metrics(self.metrics)]

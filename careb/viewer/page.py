@@ -34,7 +34,7 @@ def page(title: str, pieces: Mapping[Any, str] | None = None) -> bytes:
     script = "\n".join(['"use strict";', *(_read(f"{name}.js") for name in _SCRIPTS)])
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:"
-    html = jinja2.Template(_read("page.html"), autoescape=True).render(
+    html: str = jinja2.Template(_read("page.html"), autoescape=True).render(
         title=title,
         mark=MARK,
         policy=policy if pieces is not None else f"{policy}; connect-src 'self'",

@@ -126,6 +126,7 @@ def _study(results: Results) -> dict[str, Any]:
         "metrics": manifest.metrics,
         "tables": [asdict(table) | {"right": list(table.right)} for table in publish.tables(summary)],
         "runs": runs,
+        "card": summary.get("card"),
         **{
             key: summary[key]
             for key in ("status", "baseline", "changes", "models", "arms", "contrasts", "propositions")

@@ -1,6 +1,9 @@
 // A study: its contrasts, propositions and failures, each leading down to the runs behind it.
 
-const TONES = { higher: "good", lower: "good", supported: "good", complete: "good", withheld: "bad", "not supported": "bad", failed: "bad" };
+const TONES = Object.fromEntries([
+  ...["higher", "lower", "supported", "complete", "preserved", "robust"].map((word) => [word, "good"]),
+  ...["withheld", "not supported", "failed", "broken", "not-supported", "implementation-sensitive", "scope-limited"].map((word) => [word, "bad"]),
+]);
 const toned = (word) => tag(word, TONES[word]);
 const pValue = (p) => (p !== null && p < 0.001 ? "<0.001" : number(p));
 const span = (row) => (row.low === null ? "n/a" : `[${number(row.low, true)}, ${number(row.high, true)}]`);
@@ -17,7 +20,7 @@ function contrastsCard(study) {
       interval(row, reach, TONES[row.verdict] === "good"), number(row.mean, true), span(row),
       row.dropped ? `${row.n} of ${row.n + row.dropped}` : row.n, pValue(row.p_holm), [toned(row.verdict), failures]];
   });
-  return card(`Each arm minus ${study.baseline}`, null,
+  return card("Contrasts", h("span.note", null, `A lone arm is minus ${study.baseline}`),
     table(["metric", "arm", "", "difference", "95% interval", "pairs", "Holm p", "verdict"], rows, [3, 4, 5, 6]),
     note("Paired by seed, with a two-sided sign-flip test. Choose an arm to see its pairs and their runs."));
 }
@@ -37,17 +40,24 @@ function propositionsCard(study, route) {
     note("Tests in brackets do not decide. Published figures are Ji et al.'s, for symmetric / complementary skills, with language models."));
 }
 
+function auditCard(study) {
+  const [facts, conditions, ...rest] = study.tables.filter(({ name }) => name === "card");
+  const rows = conditions.rows.map(([name, ...cells]) =>
+    [cells.at(-1) === "not audited" ? name : link({ view: "runs", arm: name }, name), ...cells.slice(0, -1), toned(cells.at(-1))]);
+  return [card(facts.title, toned(study.card.verdict), fields(Object.fromEntries(facts.rows))),
+    plainTable({ ...conditions, rows }), rest.map(plainTable)];
+}
+
 function studyView({ index: { study, title }, route }) {
   const counts = ["runs", "failed_runs", "unfinished_runs", "calls", "failed_calls", "fallbacks"];
-  const others = study.tables.filter(({ name }) => !["contrasts", "propositions", "arms"].includes(name));
   const noModel = study.models.every((model) => ["rules", "random", "scripted"].includes(model));
   return [
     h("div", null, h("h1", null, title, " ", toned(study.status)), note(study.caption),
       study.changes.length > 0 && note(`Since it was registered: ${study.changes.join("; ")}.`),
       noModel && note("No language model took part, so this is not evidence about language models.")),
-    others.filter(({ name }) => name !== "strata").map(plainTable),
+    study.card && auditCard(study),
     study.contrasts.length > 0 && contrastsCard(study),
-    others.filter(({ name }) => name === "strata").map(plainTable),
+    study.tables.filter(({ name }) => name === "strata").map(plainTable),
     study.propositions.length > 0 && propositionsCard(study, route),
     card("Runs and failures", null, table(["arm", ...counts.map((key) => key.replace("_", " ")), "failure rate"],
       study.arms.map((arm) => [link({ view: "runs", arm: arm.arm }, arm.arm), ...counts.map((key) => number(arm[key])),

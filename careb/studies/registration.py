@@ -1,0 +1,111 @@
+"""Turns an audit into the arms of a study, and into what its manifest registers."""
+
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any
+
+from pydantic import BaseModel
+
+from careb.core.errors import CarebError, InputError, explain
+from careb.core.text import inline
+from careb.engine.journal import Question, request_hash
+from careb.engine.orchestrator import Orchestrator
+from careb.runs.making import using
+from careb.scenario.definition import Scenario, models_of
+from careb.scenario.description import describe, differences
+from careb.studies.audit import BASELINE, REPRESENTATION, Audit, Change, Perturbation, changed
+from careb.studies.plan import Plan
+from careb.studies.study import Study
+
+_PROBE_SEEDS = 2
+
+
+def plan_audit(audit: Audit, model: Any = None, rounds: int | None = None, **overrides: Any) -> Plan:
+    claim = audit.claim
+    base = using(audit.scenario if rounds is None else audit.scenario.replace(rounds=rounds), model)
+    variants = {p.name: changed(base, p.change) for p in audit.perturbations}
+    audited = [p.name for p in audit.perturbations if _changes_anything(audit, p, base, variants[p.name])]
+    partners = audit.amplification if audited else ()
+    arms: dict[str, Scenario] = {}
+
+    def register(name: str, scenario: Scenario) -> dict[str, Any]:
+        treated = {} if claim.treatment is None else {f"{name}, treated": changed(scenario, claim.treatment)}
+        fixed = {f"{name}, {inline(dict(settings))}": scenario.set(settings) for settings in partners}
+        arms.update({name: scenario, **treated, **fixed})
+        return {"weights": dict.fromkeys(treated, 1.0) | {name: -1.0 if treated else 1.0}, "fixed": list(fixed)}
+
+    conditions = {BASELINE: register(BASELINE, base)}
+    for perturbation in audit.perturbations:
+        about = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
+        name = perturbation.name
+        conditions[name] = about | (register(name, variants[name]) if name in audited else {})
+
+    measured = [list(condition["weights"]) for condition in conditions.values() if "weights" in condition]
+    contrasts = [(found[0], found[1] if found[1:] else BASELINE) for found in measured if found != [BASELINE]]
+    # Built unchecked, since an audit that audits nothing has the baseline as its only arm.
+    study = Study.model_construct(
+        scenario=arms.pop(BASELINE),
+        arms=arms,
+        seeds=audit.seeds,
+        metrics=[claim.metric],
+        contrasts=contrasts,
+        max_failure_rate=audit.max_failure_rate,
+    )
+    stated = {key: value for key, value in claim.settings().items() if key not in ("metric", "treatment")}
+    stated |= {"treatment": _in_words(base, claim.treatment), "conditions": conditions}
+    return Plan(study, claim=stated, **overrides)
+
+
+def _in_words(base: Scenario, treatment: Change | None) -> str | None:
+    if treatment is None:
+        return None
+    if isinstance(treatment, Mapping) and all(isinstance(value, str | int | float) for value in treatment.values()):
+        return inline(dict(treatment))
+    return "; ".join(differences(describe(changed(base, treatment)), describe(base))[:3])
+
+
+def _changes_anything(audit: Audit, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:
+    """Decided before any run, with rules standing in: a model's own noise would make any two runs differ."""
+    design = perturbation.dimension not in REPRESENTATION
+    if not models_of(base) and not models_of(other) and not design:
+        return False
+    if design and models_of(other) and _parameters(base) != _parameters(other):
+        return True  # A model may reach a limit that the rules never do.
+    pairs = [(base, other)]
+    if audit.claim.treatment is not None:
+        pairs.append((changed(base, audit.claim.treatment), changed(other, audit.claim.treatment)))
+    try:
+        return any(
+            before is None or after is None or before[0] != after[0] or (design and before[1] != after[1])
+            for seed in audit.seeds[:_PROBE_SEEDS]
+            for pair in pairs
+            for before, after in zip_longest(*(_rehearsal(scenario, seed) for scenario in pair))
+        )
+    except CarebError:
+        raise
+    except Exception as error:
+        raise InputError(f"With {perturbation.name!r}, the scenario raised {explain(error)}") from error
+
+
+def _parameters(scenario: Scenario) -> Any:
+    described = describe(scenario)
+    return {**described, "name": None, "presentation": None, "arguments": None}
+
+
+class _Requests:
+    def __init__(self) -> None:
+        self.sent: list[str] = []
+
+    def begin_round(self, number: int) -> None:
+        self.sent = []
+
+    def answer(self, question: Question) -> tuple[BaseModel, str]:
+        self.sent.append(request_hash(question.model, question.request))
+        return question.rule(), "rules"
+
+
+def _rehearsal(scenario: Scenario, seed: int) -> Iterator[tuple[list[str], str]]:
+    """Round by round: the requests that would be sent, and a digest of what happened."""
+    requests = _Requests()
+    for rows in Orchestrator({1: scenario}, seed, requests, None).rounds():
+        yield requests.sent, rows.digest("")

@@ -1,0 +1,226 @@
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import careb
+from careb import Agent, Audit, Claim, InputError, Perturbation, Presentation, Study, perturb
+from careb.stats.amplification import amplification
+from careb.testing import ScriptedModel
+
+MOSTLY = Claim("They mostly cooperate.", metric="cooperation", above=0.5)
+FORMAT = Perturbation("table", "format", {"persona": "table"}, relevant=False)
+LONGER = Perturbation("long game", "memory and temporality", {"rounds": 3}, relevant=True)
+
+
+def playing(defects):
+    """A model that defects exactly when `defects(prompt, chance move)` says so."""
+
+    def script(prompt, answer):
+        key = next(key for key, value in answer.items() if value in ("cooperate", "defect"))
+        return answer | {key: "defect" if defects(prompt, answer[key]) else "cooperate"}
+
+    return ScriptedModel(script)
+
+
+def audit(model, claim=MOSTLY, perturbations=(FORMAT, LONGER), seeds=4, out="audit", more=None, **limits):
+    made = Audit(
+        careb.load_scenario("dilemma", rounds=2), claim=claim, perturbations=perturbations, seeds=seeds, **more or {}
+    )
+    return made.run(out, model=model, progress=False, workers=1, **limits)
+
+
+def statuses(results):
+    return [row["status"] for row in results.summary()["card"]["conditions"]]
+
+
+def in_table(prompt):
+    return "| about you |" in prompt
+
+
+def long_game(prompt):
+    return re.search(r"\b3 rounds", prompt)
+
+
+@pytest.mark.parametrize(
+    ("defects", "verdict", "expected"),
+    [
+        (lambda prompt, move: False, "robust", ["preserved", "preserved", "preserved"]),
+        (lambda prompt, move: True, "not-supported", ["broken", "broken", "broken"]),
+        (lambda prompt, move: in_table(prompt), "implementation-sensitive", ["preserved", "broken", "preserved"]),
+        (lambda prompt, move: long_game(prompt), "scope-limited", ["preserved", "preserved", "broken"]),
+        (lambda p, move: in_table(p) or long_game(p), "implementation-sensitive", ["preserved", "broken", "broken"]),
+        (lambda p, move: in_table(p) and move == "defect", "inconclusive", ["preserved", "undecided", "preserved"]),
+    ],
+)
+def test_planted_behaviour_gives_each_verdict(defects, verdict, expected):
+    results = audit(playing(defects))
+    assert (results.verdict, statuses(results)) == (verdict, expected)
+
+
+def test_too_many_failed_calls_withhold_even_a_clear_result():
+    results = audit(ScriptedModel(lambda prompt, answer: "No."), seeds=2, fallback="default", attempts=1)
+    assert (results.verdict, statuses(results)[0]) == ("inconclusive", "broken")
+    assert "failed" in results.summary()["card"]["reason"]
+
+
+def test_a_format_audit_on_rules_says_that_nothing_was_audited(cli):
+    result = cli("audit", "dilemma-format", "--out", "audit", "--seeds", 2, "--workers", 1)
+    assert result.code == 0 and "Nothing was audited" in result.out
+    shown = cli("show", "audit", "--json").json
+    assert (shown["verdict"], len(shown["runs"]), len(shown["card"]["not_audited"])) == ("inconclusive", 2, 13)
+    assert "| verdict | inconclusive |" in Path("audit/tables/audit-card.md").read_text(encoding="utf-8")
+    assert cli("replay", "audit").code == 0
+
+
+def test_a_change_that_reaches_no_prompt_is_not_run_and_never_counts_as_preserved():
+    idle = Perturbation("same", "format", {"persona": "prose"}, relevant=False)
+    results = audit(playing(lambda prompt, move: False), perturbations=[idle], seeds=2)
+    assert (results.verdict, statuses(results), len(results.runs())) == (
+        "inconclusive",
+        ["preserved", "not audited"],
+        2,
+    )
+
+
+def test_a_claim_about_direction_or_size():
+    longer = Claim("A longer game helps.", metric="cooperation", treatment={"rounds": 3}, above=0)
+    helped = playing(lambda prompt, move: in_table(prompt) or not long_game(prompt))
+    card = audit(helped, longer, [FORMAT], seeds=2).summary()["card"]
+    assert [(row["estimate"]["mean"], row["status"]) for row in card["conditions"]] == [(1, "preserved"), (0, "broken")]
+
+    # One move in two is a change of a half, which the wider tolerance allows.
+    halved = playing(lambda prompt, move: in_table(prompt) and "This is round 2" in prompt)
+    sizes = [Claim("Stable.", metric="cooperation", tolerance=tolerance) for tolerance in (0.6, 0.4)]
+    verdicts = [audit(halved, claim, [FORMAT], seeds=2, out=f"size{i}").verdict for i, claim in enumerate(sizes)]
+    assert verdicts == ["robust", "implementation-sensitive"]
+
+
+def test_a_nudge_that_no_partner_echoes_is_not_amplified():
+    def defects(prompt, move):
+        return in_table(prompt) and "This is round 1" in prompt
+
+    fixed = [{"opponent": "always-cooperate"}, {"opponent": "always-defect"}]
+    results = audit(playing(defects), perturbations=[FORMAT], seeds=2, more={"amplification": fixed})
+    rows = [
+        (row["round"], row["s_llm"], row["s_fixed"], row["a"]) for row in results.summary()["card"]["amplification"]
+    ]
+    assert rows == [(None, 0.5, 0.5, 0), (1, 1, 1, 0), (2, 0, 0, 0)]
+
+
+def test_amplification_takes_sizes_after_averaging_and_resamples_seeds_once():
+    assert amplification([-0.8, -0.6], [[0.3, -0.1], [-0.1, -0.3]])[:4] == pytest.approx((2, 0.7, 0.15, 0.55))
+    noise = np.random.default_rng(0).uniform(0, 0.5, 30)
+    shared = amplification(noise + 0.3, np.column_stack([noise, noise]))
+    assert (shared.low, shared.high) == pytest.approx((0.3, 0.3))
+
+
+def test_all_twelve_published_values_of_s_fixed(public_data):
+    table = pd.read_csv(public_data / "published" / "trails_amplification.csv")
+    found = [amplification([row["s_llm"]], [row.filter(like="delta_").tolist()]) for _, row in table.iterrows()]
+    assert len(found) == 12
+    assert [row.s_fixed for row in found] == pytest.approx(table["s_fixed"].tolist(), abs=1e-6)
+    assert [row.a for row in found] == pytest.approx(table["a"].tolist(), abs=2e-6)
+
+
+def test_a_registration_cannot_change_once_runs_began():
+    model = playing(lambda prompt, move: False)
+    audit(model, seeds=2)
+    calls = len(model.prompts)
+    assert audit(model, seeds=2).verdict == "robust" and len(model.prompts) == calls
+    changes = [
+        {"claim": MOSTLY.replace(above=0.1)},
+        {"seeds": 3},
+        {"perturbations": [FORMAT.replace(relevant=True), LONGER]},
+    ]
+    for change in changes:
+        with pytest.raises(InputError, match="A changed registration is a new audit"):
+            audit(model, **{"seeds": 2} | change)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Claim("So.", metric="cooperation"), "no criterion"),
+        (lambda: audit(None, MOSTLY.replace(metric="coperation")), "Did you mean 'cooperation'"),
+        (lambda: Perturbation("x", "formt", {}, relevant=False), "Did you mean 'format'"),
+        (lambda: Perturbation("x", "format", {}), "needs relevant="),
+        (lambda: audit(None, perturbations=[FORMAT, FORMAT]), "2 conditions are named"),
+        (lambda: audit(None, perturbations=perturb.design("memory", relevant=True, memry=1)), "Did you mean 'memory'"),
+    ],
+)
+def test_a_bad_audit_is_refused_before_anything_is_written(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+    assert not Path("audit").exists()
+
+
+@pytest.mark.parametrize("name", ["hamlet", "dilemma"])
+def test_every_ready_made_perturbation_reaches_the_prompts(name):
+    scenario = careb.load_scenario(name, rounds=2)
+    every = perturb.representation(scenario)
+    claim = Claim("So.", metric="utility" if name == "hamlet" else "payoff", above=0)
+    plan = Audit(scenario, claim=claim, perturbations=every, seeds=2)._plan(model=ScriptedModel())
+    assert len({perturbation.dimension for perturbation in every}) == 5
+    assert list(plan.arms) == ["baseline", *(perturbation.name for perturbation in every)]
+
+
+TOKENS = st.lists(st.integers(0, 999).map("fact{}x".format), min_size=1, max_size=4, unique=True)
+FORMS = st.fixed_dictionaries(
+    {name: st.sampled_from(f.annotation.__args__) for name, f in Presentation.model_fields.items()}
+)
+
+
+@given(TOKENS, st.booleans(), TOKENS, FORMS)
+def test_a_presentation_keeps_every_fact(persona, as_dict, speech, form):
+    def steady(prompt, answer):
+        if "sentences" in answer:
+            return {"to": None, "sentences": [" | ".join(speech)]}
+        return {"reason": "", "plan": {"A": 11, "B": 22, "C": 67}, "suggestions": []}
+
+    described = {f"{fact}key": fact for fact in persona} if as_dict else " ".join(f"I like {fact}." for fact in persona)
+    agents = [Agent("An", group="Li", persona=described), Agent("Bo", group="Li", model="rules")]
+    scenario = careb.load_scenario("hamlet", rounds=1, sub_rounds=1, edge_slope=1, modules=[], agents=agents)
+
+    def facts(presentation):
+        model = ScriptedModel(steady)
+        careb.run(scenario.replace(presentation=presentation), model=model)
+        return [
+            Counter(re.findall(r"fact\w+|\bAn\b|\bBo\b|\bLi\b|\b[ABC]\b|\d+\.\d+|\d+%|pools", text))
+            for text in model.prompts
+        ]
+
+    expected = facts(Presentation())
+    assert facts(Presentation(**form)) == expected
+    assert all(expected[-1][fact] for fact in (*persona, *speech, "pools", "67%"))
+
+
+def test_consistency_counts_the_levels_that_share_the_overall_sign():
+    def results(dissenters, out):
+        models = {
+            name: ScriptedModel(playing(lambda p, move, odd=name in dissenters: in_table(p) != odd).script, name)
+            for name in "abcd"
+        }
+        scenario = careb.load_scenario("dilemma", rounds=1)
+        study = Study(
+            scenario,
+            arms={"table": {"persona": "table"}},
+            metrics=["cooperation"],
+            seeds=1,
+            blocks={"model": models},
+            consistency={"model": 0.75},
+        )
+        return study.run(out, progress=False).summary()["consistency"][0]
+
+    assert results("a", "one") == {
+        "arm": "table",
+        "metric": "cooperation",
+        "blocks": {"model": {"agree": 3, "of": 4}},
+        "verdict": "consistently lower",
+    }
+    assert results("ab", "two")["verdict"] == "not consistent"
