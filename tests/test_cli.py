@@ -248,3 +248,9 @@ def test_a_replay_repeats_the_arguments_of_the_scenario_function(cli):
     )
     made = cli("run", file, "--set", "share=70", "--out", "run.careb", "--json").json
     assert cli("replay", "run.careb", "--scenario", file, "--json").json["digest"] == made["digest"]
+
+
+def test_a_file_finds_the_scenario_beside_it_from_any_folder(cli):
+    cli("new", "project/valley.py")
+    write("scenario = load_scenario('valley.py', rounds=1)", "project/short.py")
+    assert cli("run", "project/short.py", "--json").json["scenario"] == "valley"

@@ -1,8 +1,10 @@
 """The manual stays true: its examples run, its links lead somewhere, and it covers the whole command line."""
 
 import re
+import shlex
 import sys
 import types
+from pathlib import Path
 
 import pytest
 import typer
@@ -26,6 +28,21 @@ def test_python_examples_run(page, monkeypatch):
     for block in PYTHON.findall(text(page)):
         exec(compile(block, page.name, "exec"), vars(module))
     assert [name for name in vars(module) if not name.startswith("_")]
+
+
+def test_the_tutorial_runs_from_top_to_bottom(cli):
+    blocks = re.findall(
+        r'^```(sh|python title="(\w+\.py)")\n(.*?)^```', text(ROOT / "docs" / "tutorial.md"), re.M | re.S
+    )
+    printed = ""
+    for _, file, block in blocks:
+        if file:
+            Path(file).write_text(block, encoding="utf-8")
+        for line in [] if file else block.splitlines():
+            result = cli(*shlex.split(line)[1:])
+            assert result.code == 0, f"{line}: {result.err}"
+            printed += result.out
+    assert all(words in printed for words in ("Judged", "Audit Card", "not audited", "is confirmed", "Dry run"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,6 +12,7 @@ from careb.engine import estimate as dry
 from careb.engine.execution import Job, replay
 from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.catalogue import Catalogue
+from careb.metrics.echo_chamber import agreement
 from careb.metrics.tables import Tables
 from careb.runs.export import export_run
 from careb.runs.making import ScenarioSource, as_scenario, carry_out, checked_seed, forked_job, recorded_job, using
@@ -62,6 +63,12 @@ class Run:
     def trace(self, agent: str, round: int | None = None) -> Trace:
         """What one agent saw, felt, judged, intended and did: in one round, or in all."""
         return Trace(self._tables, agent, round)
+
+    def agreement(self, other: "Run") -> dict[str, float | None]:
+        """For two echo chambers of one seed: how often their agents chose the same action, and the same target."""
+        if {self._tables.world, other._tables.world} != {"EchoChamber"} or self.seed != other.seed:
+            raise InputError("Agreement is between two runs of the echo chamber. Give two with the same seed.")
+        return agreement(self._tables.agent_rounds, other._tables.agent_rounds)
 
     def export(self, folder: str | Path) -> list[Path]:
         """Write every table as CSV and the ties and interactions as GraphML, and return the files."""

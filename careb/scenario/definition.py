@@ -157,6 +157,16 @@ def models_of(scenario: Scenario) -> list[Model]:
     return list({model.name: model for model in choices if isinstance(model, Model)}.values())
 
 
+def on_rules(scenario: Scenario) -> Scenario:
+    """With no model anywhere."""
+    return scenario.replace(
+        model="rules",
+        judge=None,
+        agents=[agent.replace(model=None) if agent.model else agent for agent in scenario.agents],
+        modules=[module.replace(model=None) for module in scenario.modules],
+    )
+
+
 def map_models(scenario: Scenario, change: Callable[[Model], Model]) -> Scenario:
     def mapped(owner: S, *fields: str) -> S:
         changes = {f: change(model) for f in fields if isinstance(model := getattr(owner, f), Model)}

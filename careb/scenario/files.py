@@ -19,6 +19,7 @@ from careb.scenario.definition import Scenario
 
 MAX_BYTES = 20_000_000
 _PLAIN = (str, int, float, list, type(None))
+_LOADING: list[Path] = []  # The folders of the files being executed, since a suite may name the scenario beside it.
 T = TypeVar("T")
 
 
@@ -56,6 +57,8 @@ def locate(source: str | Path, variable: str) -> Path:
     path, built_in = Path(source), shipped(variable)
     if isinstance(source, str) and source in built_in:
         return built_in[source]
+    if not path.is_file() and _LOADING and (_LOADING[-1] / path).is_file():
+        path = _LOADING[-1] / path
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"There is no file {path}. Check the path, or see `careb list` for built-in names.")
@@ -90,12 +93,14 @@ def _users_code(path: Path) -> Iterator[None]:
     """Let the file import its neighbours, as a script can, and turn whatever it raises into one line."""
     folder = str(path.resolve().parent)
     sys.path.append(folder)
+    _LOADING.append(Path(folder))
     try:
         yield
     except (Exception, SystemExit) as error:
         raise InputError(f"Cannot load {path.name}: {explain(error)}") from error
     finally:
         sys.path.remove(folder)
+        _LOADING.pop()
 
 
 def _arguments(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:

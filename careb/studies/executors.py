@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +15,7 @@ import cloudpickle
 from careb.core.errors import CarebError, InputError, Paused, explain, missing_extra
 from careb.engine.execution import Job, OnRound, execute
 from careb.engine.journal import Unusable
+from careb.engine.packing import pack
 from careb.engine.session import Session
 from careb.llm.budget import Budget, Limits
 from careb.runs.run import Run
@@ -85,7 +85,7 @@ def processes(workers: int) -> Iterator[tuple[Submit, Callable[[], int]]]:
 
     def submit(job: Job, path: Path) -> "Future[Report]":
         return _then(
-            pool().submit(_in_process, _packed(job), path.resolve()), lambda report: report, loky.BrokenProcessPool
+            pool().submit(_in_process, pack(job), path.resolve()), lambda report: report, loky.BrokenProcessPool
         )
 
     try:
@@ -125,7 +125,7 @@ def cluster(address: str, session: Session) -> Iterator[tuple[Submit, Callable[[
             return result[0]
 
         so_far = RunFile(path).serialize() if path.exists() else None
-        arguments = (_packed(job), so_far, session.limits.settings(), dict(session.modes), name)
+        arguments = (pack(job), so_far, session.limits.settings(), dict(session.modes), name)
         pending.append(_then(client.submit(_on_worker, *arguments, pure=False), keep, distributed.KilledWorker))
         return pending[-1]
 
@@ -202,27 +202,3 @@ def _then(started: Any, finish: Callable[[Any], Report], death: type[BaseExcepti
 
     started.add_done_callback(done)
     return future
-
-
-def _packed(job: Job) -> bytes:
-    """With the user's own modules by value, since a worker cannot import them."""
-    installed = (sys.prefix, sys.base_prefix, sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
-    own = [
-        module
-        for name, module in list(sys.modules.items())
-        if isinstance(file := vars(module).get("__file__") if hasattr(module, "__dict__") else None, str)
-        and module.__name__ == name
-        and (name.startswith("careb_file_") or not (file.startswith(installed) or "site-packages" in file))
-    ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        packed: bytes = cloudpickle.dumps(job)
-    except Exception as error:
-        raise InputError(
-            f"The scenario cannot be sent to a worker ({error}). Name models as PROVIDER:NAME, or use --workers 1."
-        ) from None
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
-    return packed

@@ -58,7 +58,10 @@ class Manifest(BaseModel):
     changes: list[str] = []
 
     def content_hash(self) -> str:
-        content = identity(self.model_dump(exclude={"hash", "changes", "careb", "suite"}))
+        """Without defaults, so that a field added in a later version leaves the hash of an older study alone."""
+        content = identity(
+            self.model_dump(exclude={"hash", "changes", "careb", "suite", "format"}, exclude_defaults=True)
+        )
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def runs(self) -> Iterator[Key]:

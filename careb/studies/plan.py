@@ -14,7 +14,7 @@ from careb.core.version import __version__
 from careb.engine.execution import Job
 from careb.runs.making import checked_seed, using
 from careb.runs.run import Run, run
-from careb.scenario.definition import Scenario, models_of
+from careb.scenario.definition import Scenario, models_of, on_rules
 from careb.scenario.description import describe, differences, identity
 from careb.stats.paired import fewest_pairs
 from careb.studies.folder import MANIFEST, Key, Manifest, read_manifest
@@ -134,14 +134,14 @@ class Plan:
 
     @cached_property
     def _probe(self) -> Run:
-        return _on_rules(next(iter(self.cells.values())), _PROBE_ROUNDS)
+        return _rehearsed(next(iter(self.cells.values())), _PROBE_ROUNDS)
 
     def _probes(self) -> Iterator[Run]:
         """A short run on rules shows which metrics exist. Some appear in one arm, or (not in the village) late."""
         yield self._probe
         block = next(iter(self.cells))[1]
         rounds = _PROBE_ROUNDS if self._probe._catalogue.village else None
-        yield from (_on_rules(self.cells[arm, block], rounds) for arm in self.arms)
+        yield from (_rehearsed(self.cells[arm, block], rounds) for arm in self.arms)
 
     def _primary_metrics(self) -> list[str]:
         known = self._probe._catalogue.measures(everything=True)
@@ -197,14 +197,8 @@ def evaluate(name: str, function: Callable[..., Any], result: Run) -> float | No
     return number if number is not None and number - number == 0 else None
 
 
-def _on_rules(scenario: Scenario, rounds: int | None) -> Run:
-    ruled = scenario.replace(
-        model="rules",
-        judge=None,
-        rounds=min(scenario.rounds, rounds or scenario.rounds),
-        agents=[agent.replace(model=None) if agent.model else agent for agent in scenario.agents],
-        modules=[module.replace(model=None) for module in scenario.modules],
-    )
+def _rehearsed(scenario: Scenario, rounds: int | None) -> Run:
+    ruled = on_rules(scenario).replace(rounds=min(scenario.rounds, rounds or scenario.rounds))
     try:
         return run(ruled, progress=False)
     except CarebError as error:

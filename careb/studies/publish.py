@@ -28,7 +28,7 @@ def tables(summary: Mapping[str, Any]) -> Iterator[Table]:
         title = (
             f"Each arm minus {summary['baseline']}"
             if plain
-            else f"Contrasts (a lone arm is minus {summary['baseline']})"
+            else f"Contrasts, against {summary['baseline']} unless another arm is named"
         )
         note = "Paired by seed. p is a two-sided sign-flip test, and Holm's correction covers this table."
         yield Table("contrasts", title, header, _ditto([_contrast(row) for row in rows], 1), range(2, 8), note)

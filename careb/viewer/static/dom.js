@@ -49,7 +49,7 @@ function table(header, rows, right = []) {
   const cells = (kind, row) =>
     h("tr", null, row.map((cell, i) => h(right.includes(i) ? `${kind}.right` : kind, null, cell)));
   const body = h("tbody", null, rows.map((row) => cells("td", row)));
-  return h("div.scroll", null, h("table", null, header.length > 0 && h("thead", null, cells("th", header)), body));
+  return h("div.scroll", null, h(header.length ? "table" : "table.list", null, header.length > 0 && h("thead", null, cells("th", header)), body));
 }
 
 function number(value, signed = false) {

@@ -20,7 +20,7 @@ function contrastsCard(study) {
       interval(row, reach, TONES[row.verdict] === "good"), number(row.mean, true), span(row),
       row.dropped ? `${row.n} of ${row.n + row.dropped}` : row.n, pValue(row.p_holm), [toned(row.verdict), failures]];
   });
-  return card("Contrasts", h("span.note", null, `A lone arm is minus ${study.baseline}`),
+  return card("Contrasts", h("span.note", null, `Against ${study.baseline}, unless another arm is named`),
     table(["metric", "arm", "", "difference", "95% interval", "pairs", "Holm p", "verdict"], rows, [3, 4, 5, 6]),
     note("Paired by seed, with a two-sided sign-flip test. Choose an arm to see its pairs and their runs."));
 }

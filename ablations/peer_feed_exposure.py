@@ -1,0 +1,15 @@
+"""Do a ranked feed, or many voices in place of one, move what agents write and believe? By model, topic and seed."""
+
+from careb import Study, load_scenario
+
+study = Study(
+    load_scenario("peer-feed", feed="control"),
+    baseline="control",
+    arms={feed: {"feed": feed} for feed in ("likes", "unranked", "single-source", "distributed-sources")},
+    contrasts=[("likes", "control"), ("likes", "unranked"), ("distributed-sources", "single-source")],
+    metrics=["similarity", "survival", "alignment_change"],
+    # --model takes the place of "rules", and here it takes several names with commas between them.
+    blocks={"model": ["rules"], "topic": ["four-day-week", "free-transit", "school-phones", "rent-cap"]},
+    consistency={"model": 3 / 4, "topic": 2 / 3},
+    seeds=range(1, 5),
+)

@@ -1,0 +1,148 @@
+"""Conformance checks for users' own worlds and modules. Each raises AssertionError, saying what is wrong."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+
+from careb.core.agent import Agent
+from careb.core.ask import Ask
+from careb.core.errors import CarebError, explain
+from careb.core.mind import Mind
+from careb.core.module import Module
+from careb.core.world import World
+from careb.engine.execution import Job
+from careb.engine.journal import Question
+from careb.engine.orchestrator import Orchestrator
+from careb.engine.packing import pack
+from careb.llm.scripted import ScriptedModel
+from careb.runs.run import Run, run
+from careb.scenario.definition import Scenario, on_rules
+from careb.scenario.files import load_scenario
+from careb.store.format import Address
+
+_ROUNDS = 4
+_RANDOM_SEEDS = 5
+_IN_ANOTHER_PROCESS = """
+import sys, cloudpickle, careb
+scenario = cloudpickle.load(sys.stdin.buffer).stages[1]
+print("\\n" + careb.run(scenario, progress=False).digest)
+"""
+
+
+def check_world(world: World | Scenario) -> None:
+    """Give a scenario if the world needs particular agents; otherwise it gets six, in two groups."""
+    agents = [Agent(name, group=f"Group{i % 2}") for i, name in enumerate(("An", "Bo", "Chen", "Dara", "Eli", "Fay"))]
+    scenario = _short(world if isinstance(world, Scenario) else Scenario("check", world=world, agents=agents))
+    digest = _check_any(scenario)
+
+    with _expecting("Every answer of a rule should be among the question's options"):
+        _run(scenario.replace(agents=[agent.replace(policy=agent.policy or _as_script) for agent in scenario.agents]))
+    model = ScriptedModel()
+    _run(scenario.replace(kinship=False), model=model)
+    personas = " ".join(str(agent.persona) for agent in scenario.agents)
+    for group in {agent.group for agent in scenario.agents if agent.group and agent.group not in personas}:
+        if any(re.search(rf"\b{re.escape(group)}\b", prompt) for prompt in model.prompts):
+            raise AssertionError(f"A prompt shows the group {group!r} with kinship off. Test society.kinship first.")
+    _check_elsewhere(scenario, digest)
+
+
+def check_module(module: Module, scenario: Scenario | None = None) -> None:
+    """Tries the module as the last of the scenario's, which is `hamlet` unless given."""
+    host = _short(scenario or load_scenario("hamlet"))
+    absent = host.replace(modules=[other for other in host.modules if other.name != module.name])
+    before = _run(absent).digest
+    present = absent.replace(modules=[*absent.modules, module])
+    with _expecting("It should run on rules"):
+        ruled = _run(present)
+    if _run(present.without(module.name)).digest != before:
+        raise AssertionError(
+            f"A run with {module.name} off differs from a run without it, so something of it leaks. "
+            "Keep its state in its output, and change neither agents, traits nor globals."
+        )
+    _check_any(present)
+
+    # The same outputs, now arriving as if from a model, should have the same effect.
+    by_model = absent.replace(modules=[*absent.modules, module.replace(model=ScriptedModel())])
+    digest = ""
+    with _expecting("Its rule's outputs should work when a model gives them"):
+        for rows in Orchestrator({1: by_model}, 1, _Outputs(ruled), None).rounds():
+            digest = rows.digest(digest)
+    if digest != ruled.digest:
+        raise AssertionError(f"The rule of {module.name} has an effect besides its output. Move that into `apply`.")
+    _check_elsewhere(present, digest)
+
+
+def _check_any(scenario: Scenario) -> str:
+    """Returns the digest on rules."""
+    with _expecting("It should run on rules"):
+        digest = _run(scenario).digest
+    if _run(scenario).digest != digest:
+        raise AssertionError(
+            "Two runs with one seed differ. Draw only from society.rng(...) or mind.rng, and keep no state in a "
+            "class or a global."
+        )
+    with _expecting("Any answer that fits the answer's type should be usable"):
+        for seed in range(_RANDOM_SEEDS):
+            _run(scenario, seed=seed, model="random")
+    with _expecting("A run with a model should replay from its journal"):
+        serial = _run(scenario, model=ScriptedModel(), concurrency=1)
+        serial.replay(progress=False)
+    if _run(scenario, model=ScriptedModel(), concurrency=16).digest != serial.digest:
+        raise AssertionError("The result depends on which call finishes first. Share no state between agents' steps.")
+    return digest
+
+
+def _check_elsewhere(scenario: Scenario, digest: str) -> None:
+    """Under other hash seeds, which change the order of sets."""
+    job, children = pack(Job({1: scenario}, 1)), []
+    for hash_seed in ("1", "2"):
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        children.append(subprocess.Popen([sys.executable, "-c", _IN_ANOTHER_PROCESS], env=environment, **pipes))
+    printed = [child.communicate(job) for child in children]
+    if any(child.returncode for child in children):
+        raise AssertionError(
+            f"It should run in a worker process, but:\n{printed[0][1].decode(errors='replace')[-500:]}"
+        )
+    if {out.split()[-1].decode() for out, _ in printed} != {digest}:
+        raise AssertionError("The result differs from one process to the next. Sort any set before looping over it.")
+
+
+class _Outputs:
+    """Answers each question as a recorded run did, without calling its rule."""
+
+    def __init__(self, recorded: Run) -> None:
+        self._outputs = {Address(*step[:4]): step.output for step in recorded._tables.rows("steps")}
+
+    def begin_round(self, number: int) -> None:
+        pass
+
+    def answer(self, question: Question) -> tuple[BaseModel, str]:
+        return question.answer.model_validate_json(self._outputs[question.address]), "model"
+
+
+def _as_script(ask: Ask, mind: Mind) -> Any:
+    """A policy's answers are held to the options, as a model's are. A rule's are not, for speed."""
+    return ask.rule(mind)
+
+
+def _short(scenario: Scenario) -> Scenario:
+    return on_rules(scenario).replace(rounds=min(scenario.rounds, _ROUNDS))
+
+
+def _run(scenario: Scenario, **options: Any) -> Run:
+    return run(scenario, progress=False, **options)
+
+
+@contextmanager
+def _expecting(promise: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise AssertionError(f"{promise}, but: {error if isinstance(error, CarebError) else explain(error)}") from error

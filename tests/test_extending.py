@@ -1,0 +1,114 @@
+"""A user's own world and module: what they get for nothing, and the checks that catch their mistakes."""
+
+import random
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel, Field
+
+import careb
+from careb import Ask, Audit, Claim, Module, Study, World, arms, perturb
+from careb.testing import ScriptedModel, check_module, check_world
+from tests.conftest import ROOT
+
+
+@pytest.fixture
+def commons():
+    shutil.copy(ROOT / "scenarios" / "commons.py", "lake.py")
+    return careb.load_scenario("lake.py", rounds=6)
+
+
+def test_the_commons_passes_both_checks(commons):
+    assert check_world(commons) is None
+    assert check_module(commons.modules[-1], commons) is None
+
+
+def test_the_commons_gets_traces_metrics_ablation_audits_and_a_report(commons, cli):
+    made = cli("run", "lake.py", "--set", "guilt.sensitivity=6", "--rounds", 6, "--out", "run.careb", "--json").json
+    assert {"catch", "final_stock", "ties_lowered", "mass_drift"} <= set(made["metrics"])
+    assert "Guilt (guilt, rules)" in cli("trace", "run.careb", "--agent", "Ada", "--round", 2).out
+    assert cli("report", "run.careb", "--out", "run.html").code == 0
+    assert cli("replay", "run.careb", "--scenario", "lake.py").code == 0
+
+    study = Study(commons, arms=arms.leave_one_out(commons, "guilt"), metrics=["stock"], seeds=6)
+    assert study.run("study", workers=1, progress=False).contrasts()["verdict"].tolist() == ["lower"]
+
+    greedy_in_tables = ScriptedModel(
+        lambda prompt, a: a | {"fish": 20 if "| about you |" in prompt else 2} if "fish" in a else a
+    )
+    claim = Claim("The lake lasts.", metric="final_stock", above=60)
+    audit = Audit(commons.set(rounds=2), claim=claim, perturbations=perturb.representation(commons, "format"), seeds=2)
+    assert audit.run("audit", model=greedy_in_tables, progress=False).verdict == "implementation-sensitive"
+    assert Path("audit/tables/audit-card.md").exists()
+
+
+class Pick(BaseModel):
+    friend: str
+    amount: int = Field(ge=0, le=3)
+
+
+class Picking(World):
+    flaw: str = ""
+
+    def observe(self, society, agent):
+        return {"side": society.agents[agent].group} if self.flaw == "group" else {}
+
+    def round(self, society):
+        def rule(mind):
+            return Pick(friend="Nobody" if self.flaw == "option" else society.names[0], amount=1)
+
+        picks = yield [
+            Ask(name, "pick", "Who?", Pick, rule, options={"friend": society.names}) for name in society.names
+        ]
+        flaws = {
+            "chance": random.random,
+            "set": lambda: " ".join(set(society.names)),
+            "zero": lambda: 1 / min(pick.amount for pick in picks),
+        }
+        society.record(value=flaws.get(self.flaw, int)())
+
+
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [
+        ("chance", "Two runs with one seed differ"),
+        ("set", "Sort any set"),
+        ("zero", "Any answer that fits.*ZeroDivisionError.*test_extending.py"),
+        ("option", "among the question's options"),
+        ("group", "with kinship off"),
+    ],
+)
+def test_check_world_rejects(flaw, message):
+    with pytest.raises(AssertionError, match=message):
+        check_world(Picking(flaw=flaw))
+
+
+class Mood(BaseModel):
+    level: int = Field(ge=1, le=5)
+
+
+class Leaky(Module):
+    name, output, prompt = "mood", Mood, "How do you feel?"
+    flaw: str
+
+    def rule(self, mind):
+        if self.flaw == "rule":
+            mind.desires["provide"] = 1.0
+        return Mood(level=3)
+
+    def apply(self, mind, output):
+        if self.flaw == "trait":
+            mind.agent.traits["bias"] = 0.5
+        if self.flaw == "thread" and mind.others():  # Stands for any state that the journal does not hold.
+            mind.set_closeness(mind.others()[0], 5 if threading.current_thread() is threading.main_thread() else 1)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [("trait", "something of it leaks"), ("thread", "should replay"), ("rule", "Move that into `apply`")],
+)
+def test_check_module_rejects(flaw, message):
+    with pytest.raises(AssertionError, match=message):
+        check_module(Leaky(flaw=flaw))
