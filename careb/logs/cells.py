@@ -73,10 +73,18 @@ def filled(column: pd.Series) -> Mask:
     return np.asarray((column if in_arrow(column) else np.asarray(column)) != "", dtype=bool)
 
 
-def shared_codes(*columns: pd.Series) -> tuple[list[Codes], pd.Index]:
+def among(column: pd.Series, others: pd.Series) -> Mask:
+    """`isin`, which pandas would do for Arrow's text by way of a Python object for each of `others`."""
+    if not in_arrow(column):
+        return np.asarray(column.isin(others), dtype=bool)
+    arrow = import_module("pyarrow")
+    return np.asarray(import_module("pyarrow.compute").is_in(arrow.array(column), arrow.array(others)))
+
+
+def shared_codes(*columns: pd.Series, sort: bool = False) -> tuple[list[Codes], pd.Index]:
     """Integers that are equal where the text is, across columns, and the text of each. Joins then need no strings."""
     joined = pd.concat(columns, ignore_index=True)
-    codes, values = pd.factorize(joined if in_arrow(joined) else np.asarray(joined))
+    codes, values = pd.factorize(joined if in_arrow(joined) else np.asarray(joined), sort=sort)
     values = pd.Index(values, dtype=str)
     return np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=np.intp)), values
 
@@ -86,6 +94,13 @@ def rows_with(keys: Codes, wanted: Codes, size: int) -> Codes:
     rows = np.full(size, -1, dtype=np.intp)
     rows[keys[::-1]] = np.arange(len(keys))[::-1]
     return rows[wanted]
+
+
+def rows_where(table: pd.DataFrame, keep: Mask) -> pd.DataFrame:
+    """`table[keep]`, numbered afresh. Column by column, Arrow copies whole runs of text, not one cell at a time."""
+    if keep.all():
+        return table.reset_index(drop=True)
+    return pd.DataFrame({name: column[keep].reset_index(drop=True) for name, column in table.items()}, copy=False)
 
 
 def numbers(column: pd.Series, where: str, separator: str, *, counts: bool = False) -> Floats:

@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
 from typing import IO
 
@@ -15,11 +16,10 @@ import pandas as pd
 
 from careb.core.errors import InputError
 from careb.core.sheets import MAX_ROWS_ABOVE_HEADER, SEPARATORS, encoding_of, find_header, folded, rows_of
-from careb.logs.cells import filled, texts
+from careb.logs.cells import filled, rows_where
 from careb.logs.sources import peek
 
 HEAD = 1 << 16
-MAX_IN_ONE_PIECE = 500_000_000
 SPACES = r"\s+"
 _TIME = re.compile(r"\d[\d.,:/TZ+ -]*")
 
@@ -90,23 +90,20 @@ def read_rows(name: str, stream: IO[bytes], shape: Shape, dropped: Counter[str])
     width = len(shape.names)
     long = filled(frame.pop(width))
     dropped["rows with more cells than the header"] += int(long.sum())
-    blank = frame[~filled(frame[0])]
-    for column in blank:
-        blank = blank[~filled(blank[column].str.strip())]
-    long = long | frame.index.isin(blank.index)
-    return (frame[~long] if long.any() else frame).set_axis(shape.names, axis=1).reset_index(drop=True)
+    blank = ~filled(frame[0])
+    for column in frame:
+        blank[blank] = ~filled(frame[column][blank].str.strip())
+    return rows_where(frame, ~(long | blank)).set_axis(shape.names, axis=1)
 
 
 def _parse(
     stream: IO[bytes], shape: Shape, encoding: str, dropped: Counter[str], errors: str = "strict"
 ) -> pd.DataFrame | str:
-    # pandas 3.1 reads text nine times faster when it infers the type than when told. The header, read as a row of the
-    # same piece, makes every column text.
-    infer = shape.headed and stream.seek(0, io.SEEK_END) < MAX_IN_ONE_PIECE
     head = head_of(stream)
     text = io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline="")
     try:
-        for _ in range(shape.skip - infer):
+        # The header is read as a row, because pandas would take a first row that is too long for the true width.
+        for _ in range(shape.skip - shape.headed):
             text.readline()
         with warnings.catch_warnings(record=True, action="always") as caught:
             frame = pd.read_csv(
@@ -115,8 +112,7 @@ def _parse(
                 # The spare column takes a trailing separator, and shows which rows are too long.
                 names=range(len(shape.names) + 1),
                 index_col=False,
-                dtype=None if infer else str,
-                low_memory=not infer,
+                dtype=_text_type(),
                 na_filter=False,
                 skipinitialspace=f"{shape.separator} " in "".join(lines_of(head)[max(shape.skip - 1, 0) :][:1]),
                 quoting=csv.QUOTE_NONE if _unquoted(head, shape) else csv.QUOTE_MINIMAL,
@@ -127,7 +123,15 @@ def _parse(
     finally:
         text.detach()
     dropped["rows with more cells than the header"] += sum(str(one.message).count("Skipping") for one in caught or [])
-    return pd.DataFrame({at: texts(frame[at].iloc[int(infer) :]) for at in frame}, copy=False)
+    return pd.DataFrame({at: frame[at].iloc[int(shape.headed) :].astype(str) for at in frame}, copy=False)
+
+
+def _text_type() -> object:
+    """pandas 3.1 reads into Arrow's own type four times faster than into `str`, and converts without copying."""
+    try:
+        return pd.ArrowDtype(import_module("pyarrow").large_string())
+    except ImportError:
+        return str
 
 
 def _unquoted(head: str, shape: Shape) -> bool:

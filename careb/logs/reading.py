@@ -10,11 +10,12 @@ import pandas as pd
 from careb.core.errors import InputError
 from careb.logs.cells import filled
 from careb.logs.columns import Columns
+from careb.logs.dropped import passing, reasons
 from careb.logs.groups import read_groups
 from careb.logs.log import Log
 from careb.logs.states import states_of
 from careb.logs.tables import read_tables
-from careb.logs.threads import platform_log, reasons
+from careb.logs.threads import platform_log
 from careb.logs.times import Times
 
 
@@ -59,14 +60,12 @@ def _edge_log(frames: list[pd.DataFrame], dropped: Counter[str]) -> Log:
     usual = {"kind": "contact", "weight": 1.0, "text": ""}
     whole = [frame.assign(**{name: value for name, value in usual.items() if name not in frame}) for frame in frames]
     rows = pd.concat(whole, ignore_index=True).fillna({"weight": 1.0})
-    keep = np.ones(len(rows), dtype=bool)
-    for reason, passed in {
+    checks = {
         "rows with no source or no target": filled(rows["source"]) & filled(rows["target"]),
         "rows with no readable time": rows["time"].notna().to_numpy(),
         "rows whose source is their target": np.asarray(rows["source"] != rows["target"], dtype=bool),
-    }.items():
-        dropped[reason] += int((keep & ~passed).sum())
-        keep &= passed
+    }
+    keep = passing(checks, dropped)
     if not keep.any():
         raise InputError(f"No interaction can be used. Left out: {reasons(dropped)}.")
     rows = rows[keep].sort_values("time", kind="stable", ignore_index=True)

@@ -34,7 +34,9 @@ def _series(rows: pd.DataFrame, *, cumulative: bool) -> pd.DataFrame:
     if cumulative:
         values = pd.Series(values).groupby(agents, sort=False).cumsum().to_numpy()
     instants = np.cumsum(np.diff(ticks, prepend=ticks[:1]) != 0)
-    last = ~pd.Series(instants * len(names) + agents).duplicated(keep="last").to_numpy()
+    shared = np.bincount(instants)[instants] > 1  # Only these rows can repeat, which spares hashing the rest.
+    last = ~shared
+    last[shared] = ~pd.Index((instants * len(names) + agents)[shared]).duplicated(keep="last")
     return pd.DataFrame(
         {"time": rows["time"].array.take(order[last]), "agent": names.take(agents[last]), "value": values[last]}
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from careb.logs.cells import Codes, filled, rows_with, shared_codes
+from careb.logs.cells import Codes, among, filled, rows_with, shared_codes
 from careb.logs.log import Platform
 
 TEMPLATE_REPEATS = 3
@@ -14,20 +14,20 @@ def summary(platform: Platform) -> dict[str, float | int | None]:
     """Rates are fractions, and None where there is nothing to take a share of."""
     posts, comments = platform.posts, platform.comments
     (posters, commenters), agents = shared_codes(posts["agent"], comments["agent"])
-    (ids, wanted), names = shared_codes(posts["id"], comments["post_id"])
-    post = rows_with(ids, wanted, len(names))
+    post = _rows(posts["id"], comments["post_id"])
     replies = filled(comments["parent_id"])
-    (ids, wanted), names = shared_codes(comments["id"], comments["parent_id"][replies])
+    parents = comments["parent_id"][replies]
+    answered = among(comments["id"], parents)  # Most comments have no reply, and need no code.
     post_author = _at(posters, post)
     target = post_author.copy()
-    target[replies] = _at(commenters, rows_with(ids, wanted, len(names)))
+    target[replies] = _at(commenters[answered], _rows(comments["id"][answered], parents))
 
     community, communities = pd.factorize(posts["community"].where(filled(posts["community"])))
     members, _ = _pairs(np.concatenate([posters, commenters]), np.concatenate([community, _at(community, post)]))
     sources, targets = _pairs(commenters, np.where(target == commenters, -1, target))
     connected = len(_pairs(np.minimum(sources, targets), np.maximum(sources, targets))[0])
-    titles = posts["title"][filled(posts["title"])].value_counts()
-    answered = np.bincount(post[post >= 0], minlength=len(posts))
+    titles = posts["title"][filled(posts["title"])].value_counts(sort=False).to_numpy()
+    sizes = np.bincount(post[post >= 0], minlength=len(posts))
     deep = pd.unique(post[(post >= 0) & (comments["depth"].to_numpy() >= DEEP)])
     return {
         "agents": len(agents),
@@ -38,9 +38,14 @@ def summary(platform: Platform) -> dict[str, float | int | None]:
         "template_title_rate": _rate(titles[titles >= TEMPLATE_REPEATS].sum(), len(posts) if len(titles) else 0),
         "reciprocity": _rate(len(sources) - connected, connected),
         "self_reply_rate": _rate((commenters == post_author).sum(), len(comments)),
-        "zero_interaction_rate": _rate((answered == 0).sum(), len(posts)),
+        "zero_interaction_rate": _rate((sizes == 0).sum(), len(posts)),
         "deep_thread_rate": _rate(len(deep), len(posts)),
     }
+
+
+def _rows(ids: pd.Series, wanted: pd.Series) -> Codes:
+    (keys, codes), names = shared_codes(ids, wanted)
+    return rows_with(keys, codes, len(names))
 
 
 def _at(values: Codes, rows: Codes) -> Codes:

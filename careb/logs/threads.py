@@ -7,7 +7,8 @@ import pandas as pd
 
 from careb.core.errors import InputError
 from careb.core.sheets import MISSING
-from careb.logs.cells import Codes, Mask, filled, rows_with, shared_codes
+from careb.logs.cells import Codes, Mask, filled, rows_where, rows_with, shared_codes
+from careb.logs.dropped import passing, reasons
 from careb.logs.log import Log, Platform
 from careb.logs.states import states_of
 
@@ -21,8 +22,8 @@ def platform_log(tables: dict[str, list[pd.DataFrame]], dropped: Counter[str]) -
     posts, comments = _stacked(tables.pop("posts"), POSTS), _stacked(tables.pop("comments"), COMMENTS)
 
     (post_ids, wanted), ids = shared_codes(posts["id"], comments["post_id"])
-    has_post = _usable(posts, post_ids, "posts", dropped)
-    post = _links(post_ids, wanted, ids, has_post[1])
+    keep_posts, distinct = _usable(posts, post_ids, "posts", dropped)
+    post = _links(post_ids, wanted, ids, distinct)
     replies = np.flatnonzero(filled(comments["parent_id"]))
     (comment_ids, wanted), ids = shared_codes(comments["id"], comments["parent_id"].iloc[replies])
     keep, distinct = _usable(comments, comment_ids, "comments", dropped)
@@ -46,7 +47,7 @@ def platform_log(tables: dict[str, list[pd.DataFrame]], dropped: Counter[str]) -
     comments.insert(1, "post_id", posts["id"].array.take(post))
     comments.insert(2, "parent_id", parent_ids)
     comments.insert(len(COMMENTS), "depth", depth[rows])
-    posts = posts.take(_by_time(posts, has_post[0])).reset_index(drop=True)
+    posts = posts.take(_by_time(posts, keep_posts)).reset_index(drop=True)
     if posts.empty:
         raise InputError(f"No post can be used. Left out: {reasons(dropped)}.")
 
@@ -57,10 +58,6 @@ def platform_log(tables: dict[str, list[pd.DataFrame]], dropped: Counter[str]) -
     everyone = pd.concat([pd.Series(content["agent"].unique()), agents["agent"]]).drop_duplicates().sort_values()
     agents = everyone.to_frame("agent").merge(agents, on="agent", how="left").fillna("")
     return Log(interactions, states, state, platform=Platform(posts, comments, agents))
-
-
-def reasons(dropped: Counter[str]) -> str:
-    return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items() if count) or "nothing"
 
 
 def _name_authors(frames: list[pd.DataFrame]) -> None:
@@ -106,11 +103,8 @@ def _usable(rows: pd.DataFrame, ids: Codes, what: str, dropped: Counter[str]) ->
     # Of rows that share an id, the first complete one counts.
     order = np.argsort(~(has_author & has_time), kind="stable")
     first = order[rows_with(ids[order], ids, ids.max(initial=0) + 1)] == np.arange(len(rows))
-    keep = np.ones(len(rows), dtype=bool)
     checks = {"no id": has_id, "a duplicate id": first, "no author": has_author, "no readable time": has_time}
-    for fault, passed in checks.items():
-        dropped[f"{what} with {fault}"] += int((keep & ~passed).sum())
-        keep &= passed
+    keep = passing({f"{what} with {fault}": passed for fault, passed in checks.items()}, dropped)
     return keep, has_id & first
 
 
@@ -157,4 +151,4 @@ def _interactions(comments: pd.DataFrame, target: pd.Series, top: Mask) -> pd.Da
     kind = pd.Series(["reply", "comment"]).array.take(top.astype(np.intp))
     columns = {"time": comments["time"], "source": comments["agent"], "target": target, "kind": kind}
     rows = pd.DataFrame(columns | {"weight": 1.0, "text": comments["text"]}, copy=False)
-    return rows[filled(target) & np.asarray(rows["source"] != target, dtype=bool)].reset_index(drop=True)
+    return rows_where(rows, filled(target) & np.asarray(rows["source"] != target, dtype=bool))

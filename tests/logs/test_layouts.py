@@ -54,6 +54,14 @@ def test_threads_in_one_file(clean):
     assert log.dropped == {"lines that are not JSON": 1}
 
 
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_json_lines_with_carriage_returns(ending, clean):
+    Path("all.jsonl").write_text("".join(json.dumps(thread) + ending for thread in threads()), newline="")
+    log = read_log("all.jsonl")
+    assert_same(log, clean)
+    assert log.dropped == {}
+
+
 def test_half_an_emoji_is_replaced():
     documents = threads()
     documents[0]["post"]["title"] = "🦞 \ud83e"

@@ -41,24 +41,6 @@ def test_an_interaction_runs_to_the_direct_parents_author(clean):
     assert clean.platform.comments["depth"].tolist() == [0, 1, 2, 0, 0]
 
 
-def test_the_public_sample_gives_the_independent_figures(public_data):
-    log = read_log(public_data / "moltbook" / "threads.tar.xz")
-    assert summary(log.platform) == {
-        "agents": 5188,
-        "posts": 8363,
-        "comments": 70993,
-        "communities": 522,
-        "single_community_rate": 2846 / 5188,
-        "template_title_rate": 566 / 8363,
-        "reciprocity": 3571 / 41818,
-        "self_reply_rate": 7369 / 70993,
-        "zero_interaction_rate": 354 / 8363,
-        "deep_thread_rate": 45 / 8363,
-    }
-    assert log.dropped == {}
-    assert "score" in log.state
-
-
 def test_rates_of_nothing_are_missing():
     found = summary(read_log(save_csv("posts.csv", changed(POSTS, drop=["submolt", "title"]))).platform)
     empty = {key for key, value in found.items() if value is None}

@@ -133,6 +133,12 @@ def test_rows_with_too_many_cells_are_counted():
     assert (log.platform.posts["id"].tolist(), log.dropped) == (["2"], {"rows with more cells than the header": 3})
 
 
+def test_digits_stay_text_far_down_a_long_file():
+    """pandas reads a long file in pieces, and would guess the types of each."""
+    Path("edges.csv").write_text("source,target,time\n" + "007,1.50,1\n" * 140_000)
+    assert set(read_log("edges.csv").states["agent"]) == {"007", "1.50"}
+
+
 def test_tsv_without_quoting():
     Path("posts.tsv").write_text('id\tauthor\ttime\ttitle\n1\ta\t2026-01-01\t"open\n2\tb\t2026-01-02\tshut"\n')
     assert read_log("posts.tsv").platform.posts["title"].tolist() == ['"open', 'shut"']

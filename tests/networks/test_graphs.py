@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from careb.metrics.mass import graphs
 from careb.metrics.mass.graphs import Graph
 from careb.metrics.mass.structure import describe
 
@@ -23,6 +24,14 @@ def test_metrics_agree_with_networkx(seed):
     assert found["clustering"] == pytest.approx(nx.transitivity(plain))
     assert found["group_assortativity"] == pytest.approx(nx.attribute_assortativity_coefficient(plain, "group"))
     assert found["state_assortativity"] == pytest.approx(nx.numeric_assortativity_coefficient(plain, "state"))
+
+
+@pytest.mark.parametrize("hubs", [0, 128, 4096])
+def test_clustering_is_the_same_however_many_agents_count_as_hubs(hubs, monkeypatch):
+    monkeypatch.setattr(graphs, "_HUBS", hubs)
+    monkeypatch.setattr(graphs, "_BLOCK", 50)
+    for graph in (nx.powerlaw_cluster_graph(300, 5, 0.5, 1), nx.ring_of_cliques(3, 70)):
+        assert ours(graph).clustering() == pytest.approx(nx.transitivity(graph), rel=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -6,20 +6,20 @@ import careb
 
 def test_the_moltbook_sample(cli, public_data):
     found = cli("analyze", public_data / "moltbook" / "threads.tar.xz", "--bin", "6h", "--nulls", 0, "--json").json
-    assert found["summary"] == pytest.approx(
-        {
-            "agents": 5188,
-            "posts": 8363,
-            "comments": 70993,
-            "communities": 522,
-            "single_community_rate": 2846 / 5188,
-            "template_title_rate": 566 / 8363,
-            "reciprocity": 3571 / 41818,
-            "self_reply_rate": 7369 / 70993,
-            "zero_interaction_rate": 354 / 8363,
-            "deep_thread_rate": 45 / 8363,
-        }
-    )
+    assert found["summary"] == {
+        "agents": 5188,
+        "posts": 8363,
+        "comments": 70993,
+        "communities": 522,
+        "single_community_rate": 2846 / 5188,
+        "template_title_rate": 566 / 8363,
+        "reciprocity": 3571 / 41818,
+        "self_reply_rate": 7369 / 70993,
+        "zero_interaction_rate": 354 / 8363,
+        "deep_thread_rate": 45 / 8363,
+    }
+    assert found["dropped"] == {}
+    assert "score" in found["state"]
     mass = found["mass"]
     assert mass["graph"]["reciprocity"]["value"] == pytest.approx(3571 / 41818)
     assert all(mass[key]["bins"] >= 10 and mass[key]["tests"] for key in ("p1", "p2", "p3", "p4"))

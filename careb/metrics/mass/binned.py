@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from math import isfinite
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError
+from careb.logs.cells import shared_codes
 from careb.logs.log import Log
 from careb.logs.states import INTERACTIONS, SCORE
 from careb.metrics.mass.graphs import Graph
@@ -31,8 +33,7 @@ class Binned:
         self.log = log
         talk, states = log.interactions, log.states
         columns = [talk["source"], talk["target"], states["agent"], pd.Series(list(agents), dtype=str)]
-        codes, names = pd.factorize(pd.concat([c.astype(str) for c in columns], ignore_index=True), sort=True)
-        source, target, holder, listed = np.split(codes, np.cumsum([len(c) for c in columns[:-1]]))
+        (source, target, holder, listed), names = shared_codes(*(c.astype(str) for c in columns), sort=True)
         self.names: list[str] = names.tolist()
         self.size = size = len(names)
         self.width, self.starts, bins = _cut([talk["time"], states["time"]], width, rounds, size)
@@ -51,10 +52,8 @@ class Binned:
             np.minimum.at(first, who, bin_.clip(0))
         self.present: Array = np.bincount(first, minlength=self.count).cumsum()[: self.count]
         """How many agents had appeared by the end of each bin."""
-        cells = (stated + 1) * size + holder
-        last = ~pd.Index(cells).duplicated(keep="last")
         grid = np.full((self.count + 1, size), np.nan)
-        grid.flat[cells[last]] = states["value"].to_numpy(float)[last]
+        grid[stated + 1, holder] = states["value"].to_numpy(float)  # Of an agent's values in a bin, the last stays.
         self.recorded: Array = ~np.isnan(grid[1:]).all(axis=1)
         """Whether any state was recorded in each bin."""
         self.states: Array = pd.DataFrame(grid).ffill().to_numpy()
@@ -64,8 +63,12 @@ class Binned:
             self.activity = np.bincount(np.r_[source, target], minlength=size)
         elif log.state == SCORE and log.platform is not None:
             authors = pd.concat([log.platform.posts["agent"], log.platform.comments["agent"]])
-            self.activity = authors.value_counts().reindex(self.names, fill_value=0).to_numpy()
+            self.activity = authors.value_counts(sort=False).reindex(self.names, fill_value=0).to_numpy()
         self.groups: Array = pd.factorize(pd.Series([log.groups.get(name) for name in self.names], dtype=object))[0]
+
+    @cached_property
+    def turnover(self) -> list[float]:
+        return [np.nan, *(graph.turnover(before) for before, graph in pairwise(self.graphs))]
 
     @cached_property
     def parts(self) -> Array:

@@ -8,6 +8,9 @@ from scipy import sparse
 from careb.metrics.mass.louvain import louvain, modularity
 from careb.metrics.measure import Array, ratio
 
+_HUBS, _BLOCK = 4_096, 4_096
+"""How many agents' triangles are counted as bits, and how many rows of a sparse product are held at once."""
+
 
 class Graph:
     """Who addressed whom. Of the metrics, only reciprocity reads direction, and only modularity weight."""
@@ -39,14 +42,10 @@ class Graph:
         return float(ratio(((upward > 0) & (upward < np.bincount(self._pair))).sum(), len(self)))
 
     def clustering(self) -> float:
-        """Pointing each edge at its end of higher degree keeps the product small, however large the hubs."""
         degree = self.degree
-        flip = degree[self.a] > degree[self.b]
-        ends = np.where(flip, self.b, self.a).astype(np.int32), np.where(flip, self.a, self.b).astype(np.int32)
-        up = sparse.csr_array((np.ones(len(self), dtype=np.int32), ends), shape=(self.size, self.size))
-        blocks = (up[start : start + 2_000] for start in range(0, self.size, 2_000)) if len(self) > 1e5 else [up]
-        triangles = sum((block @ up).multiply(block).sum() for block in blocks)
-        return float(ratio(6 * triangles, degree @ (degree - 1)))
+        rank = np.empty(self.size, dtype=np.int64)
+        rank[np.argsort(-degree)] = np.arange(self.size)
+        return float(ratio(6 * _triangles(rank[self.a], rank[self.b], self.size), degree @ (degree - 1)))
 
     @cached_property
     def communities(self) -> tuple[Array, float]:
@@ -117,6 +116,24 @@ class Graph:
             free = ((copies[which[: mine.size]].reshape(2, -1) == 1) & (a[mine] != ends)).all(axis=0)
             b[mine[:, free]] = ends[:, free]
         return Graph(a, b, np.ones(len(a)) if directed else self.weight, size)
+
+
+def _triangles(a: Array, b: Array, size: int) -> int:
+    """Agents are numbered from the highest degree down. A triangle counts once, for its first corner."""
+    high, low = np.divmod(np.sort(np.minimum(a, b) * size + np.maximum(a, b)), size)
+    found = 0
+    # Most paths pass through hubs, so these go 64 at a time: each agent has a bit for each that is a partner above it.
+    for first in range(0, min(size, _HUBS), 64):
+        start, end = np.searchsorted(high, [first, first + 64])
+        bits = np.zeros(size, dtype=np.uint64)
+        np.add.at(bits, low[start:end], 1 << (high[start:end] - first).astype(np.uint64))
+        found += int(np.bitwise_count(bits[high[start:]] & bits[low[start:]]).sum())
+    rest = high >= _HUBS
+    down = sparse.csr_array((np.ones(rest.sum(), dtype=np.int32), (high[rest], low[rest])), shape=(size, size))
+    for first in range(_HUBS, size, _BLOCK):
+        block = down[first : first + _BLOCK]
+        found += int((block @ down).multiply(block).sum())
+    return found
 
 
 def varies(values: Array) -> bool:

@@ -49,9 +49,9 @@ class Priors:
             partners = graph.neighbour_sum(known)
             who = np.flatnonzero(known & (partners > 0))
             around = graph.neighbour_sum(np.nan_to_num(states[t]))[who] / partners[who]
-            moved = varies(np.r_[0, states[t + 1, who] - states[t, who]])
-            if len(who) >= 3 and moved and varies(around):
-                yield t, who, states[t + 1, who] - states[t, who], around, partners[who]
+            change = states[t + 1, who] - states[t, who]
+            if len(who) >= 3 and varies(np.r_[0, change]) and varies(around):
+                yield t, who, change, around, partners[who]
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -28,7 +28,7 @@ METRICS = {
 def describe(graph: Graph, agents: int, states: Array, groups: Array, louvain: bool = True) -> dict[str, float]:
     known = states[~np.isnan(states)]
     found = dict.fromkeys(METRICS, np.nan) | {"state_gini": gini(known)}
-    if not varies(known) and found["state_gini"] == found["state_gini"]:
+    if not varies(known) and not np.isnan(found["state_gini"]):
         found["state_gini"] = 0.0
     if not len(graph):
         return found
@@ -51,13 +51,13 @@ def why_missing(name: str, graph: Graph) -> str:
 def whole(binned: Binned) -> dict[str, float]:
     """All interactions as one graph, with the last states."""
     found = describe(binned.whole, binned.size, binned.states[-1], binned.groups)
-    return found | {"turnover": mean(_turnover(binned))}
+    return found | {"turnover": mean(binned.turnover)}
 
 
 def by_bin(binned: Binned) -> pd.DataFrame:
     rows, louvain = [], sum(map(len, binned.graphs)) <= MAX_PAIRS_BY_BIN
     for graph, agents, states, turnover in zip(
-        binned.graphs, binned.present.tolist(), binned.states[1:], _turnover(binned), strict=False
+        binned.graphs, binned.present.tolist(), binned.states[1:], binned.turnover, strict=False
     ):
         found = describe(graph, agents, states, binned.groups, louvain) | {"turnover": turnover}
         reasons = {name: why_missing(name, graph) for name, value in found.items() if np.isnan(value)}
@@ -75,7 +75,3 @@ def rewired(binned: Binned, copies: int, rng: np.random.Generator) -> pd.DataFra
         found = describe(binned.whole.rewired(rng), binned.size, binned.states[-1], binned.groups)
         rows.append(found | {"reciprocity": binned.whole.rewired(rng, directed=True).reciprocity()})
     return pd.DataFrame(rows, columns=[name for name in METRICS if name not in fixed], dtype=float)
-
-
-def _turnover(binned: Binned) -> list[float]:
-    return [np.nan, *(graph.turnover(before) for before, graph in zip(binned.graphs, binned.graphs[1:], strict=False))]
