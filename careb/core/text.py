@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 _WORD = re.compile(r"[\w.-]+")
@@ -14,6 +15,7 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+@lru_cache(maxsize=4096)  # One utterance appears in every prompt of every witness.
 def quoted(text: str) -> str:
     """On one line and in quotes, so that it cannot pass for the text around it."""
     return printable(json.dumps(text, ensure_ascii=False))
@@ -31,10 +33,12 @@ def inline(value: Any) -> str:
             return "none"
         case bool():
             return "yes" if value else "no"
+        case int():
+            return str(value)
         case float():
             return f"{round(value, 2) + 0.0:.2f}".rstrip("0").rstrip(".")
         case dict() | Mapping():
-            return ", ".join(f"{_label(key)} {_nested(item)}" for key, item in value.items()) or "none"
+            return ", ".join([f"{_label(key)} {_nested(item)}" for key, item in value.items()]) or "none"
         case list() | tuple():
             return ", ".join(map(_nested, value)) or "none"
         case set() | frozenset():
@@ -61,4 +65,4 @@ def _label(key: object) -> str:
 
 
 def _nested(value: Any) -> str:
-    return f"({inline(value)})" if value and isinstance(value, dict | list | tuple) else inline(value)
+    return f"({inline(value)})" if value and isinstance(value, (dict, list, tuple)) else inline(value)

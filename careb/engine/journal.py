@@ -83,7 +83,7 @@ class Journal:
         self._lent: dict[Address, list[CallRow]] = {}
         self._live = False
         self._warned = False
-        modes = "SELECT model, output_mode FROM calls WHERE status IN ('ok', 'repaired', 'invalid') GROUP BY model"
+        modes = "SELECT model, output_mode FROM calls WHERE status IN ('ok', 'repaired', 'invalid', 'received') GROUP BY model"
         for source in filter(None, (file, parent)):
             for model, mode in source.query(modes):
                 session.modes.setdefault(model, mode)

@@ -15,7 +15,7 @@ from careb.core.module import Module
 from careb.core.schema import sample, schema_of
 from careb.core.seeds import seed_for, stream
 from careb.engine.journal import Answers, Question
-from careb.llm.prompt import Brief, render
+from careb.llm.prompt import Brief, note, render
 from careb.llm.providers import Request
 from careb.llm.reading import Unreadable, conform
 from careb.llm.tokens import limit_for
@@ -42,6 +42,7 @@ class Thinker:
         self.instructions = ""
         self.off = {agent.name: scenario.modules_off(agent) for agent in scenario.agents}
         self._agents = {agent.name: agent for agent in scenario.agents}
+        self._notes: dict[tuple[str, str], tuple[BaseModel, str]] = {}
         self._titles = {module.name: module.title or module.name for module in scenario.modules}
 
     def calls_a_model(self, turn: Turn) -> bool:
@@ -80,7 +81,7 @@ class Thinker:
     def _answer(self, turn: Turn, ask: Ask, module: Module | None) -> BaseModel:
         mind, who = turn.mind, self._answerer(ask, module)
         mind._begin_step(ask.phase, turn.occurrence)
-        inputs = {name: note for name, note in mind.notes.items() if _reads(module, name)}
+        inputs = {name: output for name, output in mind.notes.items() if _reads(module, name)}
         shown = {"facts": mind.facts, "sees": ask.sees, "modules": list(inputs), **mind._disposition()}
         shown["events dropped"] = mind._witnessed - len(mind.events)
         mode = who
@@ -134,8 +135,15 @@ class Thinker:
             default_tie=scenario.default_tie,
             history=history[-scenario.max_events :],
             dropped=dropped,
-            notes={self._titles[name]: note.model_dump(mode="json") for name, note in inputs.items()},
+            notes=[self._note(mind, name, output) for name, output in inputs.items()],
         )
+
+    def _note(self, mind: Mind, module: str, output: BaseModel) -> str:
+        """Written out once, since it appears in every prompt until the next reflection."""
+        known = self._notes.get((mind.name, module))
+        if known is None or known[0] is not output:
+            known = self._notes[mind.name, module] = output, note(self._titles[module], output.model_dump(mode="json"))
+        return known[1]
 
     def _ordered(self, turn: Turn, ask: Ask, choices: Sequence[Any]) -> list[Any]:
         order = self.scenario.presentation.option_order

@@ -56,7 +56,8 @@ class Brief:
     default_tie: int = 3
     history: Sequence[tuple[int, Event]] = ()
     dropped: int = 0
-    notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    """Modules' outputs, as `note` gives them."""
 
 
 def render(brief: Brief, form: Presentation) -> Messages:
@@ -76,8 +77,7 @@ def render(brief: Brief, form: Presentation) -> Messages:
     user.append(_section(words["facts"], brief.facts))
     if brief.ties is not None:
         user.append(f"{words['ties'].format(brief.default_tie)}:\n{inline(dict(sorted(brief.ties.items())))}")
-    user += [_section(f"Your latest {title.lower()}", note) for title, note in brief.notes.items()]
-    user += [_section(words["sees"], brief.sees), brief.question]
+    user += [*brief.notes, _section(words["sees"], brief.sees), brief.question]
 
     if form.instructions == "system":
         system.insert(0, brief.instructions)
@@ -86,6 +86,10 @@ def render(brief: Brief, form: Presentation) -> Messages:
     user.append("\n".join([words["answer"], *_keys(brief.schema, "")]))
     messages = [("system", "\n\n".join(filter(None, system))), ("user", "\n\n".join(filter(None, user)))]
     return [message for message in messages if message[1]]
+
+
+def note(title: str, output: Mapping[str, Any]) -> str:
+    return _section(f"Your latest {title.lower()}", output)
 
 
 def asking_again(messages: Messages, reply: str, problem: str) -> Messages:

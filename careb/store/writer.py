@@ -70,6 +70,7 @@ class RunWriter:
     def __init__(self, path: Path | None, meta: Mapping[str, Any] | None) -> None:
         self._lock = threading.Lock()
         self._path = path
+        self._statuses: list[tuple[Any, ...]] = []
         connection = sqlite3.connect(":memory:", check_same_thread=False)
         self._db = Database(connection, execute_plugins=False)
         if meta is not None:
@@ -91,11 +92,13 @@ class RunWriter:
 
     def set(self, **meta: Any) -> None:
         with self._transaction() as connection:
+            self._save_statuses(connection)
             rows = [(key, json.dumps(value)) for key, value in meta.items()]
             connection.executemany("INSERT OR REPLACE INTO meta (key, value) VALUES (?, ?)", rows)
 
     def add_round(self, rows: RoundRows, digest: str) -> None:
         with self._transaction() as connection:
+            self._save_statuses(connection)
             for table, kind in ROWS.items():
                 connection.executemany(_insert(table, kind._fields), getattr(rows, table))
             connection.execute(_insert("rounds", ("round", "digest")), (rows.number, digest))
@@ -105,9 +108,9 @@ class RunWriter:
             connection.execute(_insert("calls", CallRow._fields), call)
 
     def set_status(self, call: CallRow, status: str, problem: str) -> None:
-        where = "round = ? AND batch = ? AND agent = ? AND step = ? AND attempt = ?"
-        with self._transaction() as connection:
-            connection.execute(f"UPDATE calls SET status = ?, problem = ? WHERE {where}", (status, problem, *call[:5]))
+        """It waits for the round's transaction. Should it be lost, the reply is simply read again."""
+        with self._lock:
+            self._statuses.append((status, problem, *call[:5]))
 
     def close(self) -> None:
         if self._path is None:
@@ -125,6 +128,11 @@ class RunWriter:
                     if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.005)
+
+    def _save_statuses(self, connection: sqlite3.Connection) -> None:
+        where = "round = ? AND batch = ? AND agent = ? AND step = ? AND attempt = ?"
+        connection.executemany(f"UPDATE calls SET status = ?, problem = ? WHERE {where}", self._statuses)
+        self._statuses.clear()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
