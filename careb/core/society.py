@@ -14,6 +14,8 @@ class Society:
     def __init__(self, minds: Mapping[str, Mind], seed: int, rounds: int) -> None:
         self.agents = {name: mind.agent for name, mind in minds.items()}
         self.names = list(minds)
+        self.seed = seed
+        """For designs that balance something over seeds. Draw chance from `rng`."""
         self.round = 0
         """Counts from 1; it is 0 during `World.setup`."""
         self.rounds = rounds
@@ -21,14 +23,13 @@ class Society:
         """Whether agents know of groups. A world that shows groups must hide them when this is false."""
         self.has_judge = False
         self._minds = minds
-        self._seed = seed
         self._batch = 0
         self._events: list[tuple[int, Event]] = []
         self._measures: dict[str | None, dict[str, Any]] = {}
 
     def rng(self, purpose: str, agent: str | None = None) -> random.Random:
         """A fresh stream that depends on the seed, the round, the purpose and the agent, and on nothing else."""
-        return stream(self._seed, self.round, agent, "world", purpose)
+        return stream(self.seed, self.round, agent, "world", purpose)
 
     def closeness(self, agent: str, other: str) -> int:
         return self._mind(agent)._ties.level(other)

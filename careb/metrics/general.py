@@ -3,11 +3,18 @@
 import pandas as pd
 
 from careb.metrics.dilemma import dilemma_metrics
+from careb.metrics.echo_chamber import echo_chamber_metrics
 from careb.metrics.influence import influence_metrics
 from careb.metrics.measure import Measure, mean, measure, ratio
+from careb.metrics.peer_feed import peer_feed_metrics
 from careb.metrics.tables import Tables
 
-_BY_WORLD = {"Dilemma": dilemma_metrics, "Influence": influence_metrics}
+_BY_WORLD = {
+    "Dilemma": dilemma_metrics,
+    "EchoChamber": echo_chamber_metrics,
+    "Influence": influence_metrics,
+    "PeerFeed": peer_feed_metrics,
+}
 
 
 def numeric(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The echo chamber: fixed stances on a fixed network, and who engages with whom."""

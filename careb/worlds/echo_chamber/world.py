@@ -1,0 +1,170 @@
+"""The echo chamber: agents of fixed stance post, repost and reply to their neighbours."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from careb.core.agent import Agent
+from careb.core.ask import Ask
+from careb.core.errors import InputError
+from careb.core.event import Event
+from careb.core.mind import Mind
+from careb.core.society import Society
+from careb.core.world import Round, World
+from careb.worlds.echo_chamber import network
+from careb.worlds.posts import Post, compose, first_stances, sign
+
+STANCES = {-2: "strongly against", -1: "somewhat against", 0: "undecided", 1: "somewhat for", 2: "strongly for"}
+
+
+class Act(BaseModel):
+    reason: str = Field(max_length=160)
+    action: str
+    """The verb and its post are one choice, so that no reply can lack a post."""
+    text: str = Field(max_length=200, description="your post or reply; empty otherwise")
+
+    @model_validator(mode="after")
+    def _has_words(self) -> Self:
+        if self.action.startswith(("post", "reply")) and not self.text.strip():
+            raise ValueError("a post or a reply needs its text")
+        return self
+
+
+class EchoChamber(World):
+    """Stances run from -2 to 2, and never change. A `stance` trait gives an agent's; others are dealt evenly."""
+
+    reflects: ClassVar[bool] = False
+    state: ClassVar[str] = "stance"
+
+    topic: str = Field(default="the city should charge drivers to enter its centre", min_length=1)
+    homophily: Literal["low", "medium", "high"] = Field(default="medium", frozen=True)
+    hubs: Literal["random", "mixed", "pro", "anti"] = Field(default="random", frozen=True)
+    degree: int = Field(default=8, ge=2, frozen=True)
+    activation: float = Field(default=0.3, ge=0, le=1)
+    feed_size: int = Field(default=5, ge=1)
+    feed_rounds: int = Field(default=2, ge=1)
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        first_stances(agents, list(STANCES))
+        if len(agents) <= self.degree:
+            raise InputError(f"{len(agents)} agents cannot have {self.degree} neighbours each. Lower degree.")
+
+    def setup(self, society: Society) -> None:
+        self.stances = first_stances(list(society.agents.values()), list(STANCES))
+        self.number = {name: number for number, name in enumerate(society.names, 1)}
+        degrees = network.zipf_degrees(len(society.names), self.degree, society.rng("degrees"))
+        seats = network.seating(self.stances, self.hubs, society.rng("hubs"))
+        links = network.wired(seats, degrees, society.rng("links"))
+        society.record(homophily=network.rewire(links, self.stances, self.homophily, society.rng("rewire")))
+        self.neighbours: dict[str, list[str]] = {name: [] for name in society.names}
+        for u, v in links:
+            self.neighbours[u].append(v)
+            self.neighbours[v].append(u)
+        for name, others in self.neighbours.items():
+            others.sort(key=self.number.__getitem__)
+            listed = json.dumps(others, ensure_ascii=False)
+            society.record(name, stance=self.stances[name], degree=len(others), neighbours=listed)
+        self.posts: dict[str, list[Post]] = {name: [] for name in society.names}
+        self.feeds: dict[str, dict[str, Post]] = {}
+
+    def instructions(self, society: Society) -> str:
+        return (
+            f"You use a social network where people are debating whether {self.topic}. When you open it you see "
+            "recent posts by your contacts, newest first. You may write a post, repost one, reply to one, or do "
+            "nothing. Act as you yourself would."
+        )
+
+    def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
+        facts: dict[str, Any] = {"your stance": STANCES[self.stances[agent]]}
+        if agent in self.feeds:
+            facts["your feed"] = [{"id": p.id, "by": p.author, "text": p.text} for p in self.feeds[agent].values()]
+        return facts
+
+    def round(self, society: Society) -> Round:
+        active = [name for name in society.names if society.rng("activation", name).random() < self.activation]
+        self.feeds = {name: self._feed(society, name) for name in active}
+        acts = dict(zip(active, (yield [self._ask(name) for name in active]), strict=True))
+
+        # Told only now: an author who acts this round must not know who is reading.
+        for name, feed in self.feeds.items():
+            for rank, post in enumerate(feed.values(), 1):
+                society.emit(post.shown(name, self.stances[name] / 2, rank))
+        crossings = []
+        for name, stance in self.stances.items():
+            action, target = self._carry_out(society, name, acts[name]) if name in acts else (None, None)
+            society.record(name, stance=stance, active=name in acts, action=action, target=target)
+            if target is not None:
+                crossings.append(sign(stance) != sign(self.stances[target]))
+        society.record(
+            interactions=len(crossings), cross_targeting=sum(crossings) / len(crossings) if crossings else None
+        )
+
+    def _feed(self, society: Society, name: str) -> dict[str, Post]:
+        rng, since = society.rng("feed", name), society.round - self.feed_rounds
+        recent = [p for other in self.neighbours[name] for p in self.posts[other][-self.feed_rounds :]]
+        recent = [post for post in recent if post.round >= since]
+        rng.shuffle(recent)  # Posts of one round are simultaneous.
+        newest = sorted(recent, key=lambda post: -post.round)[: 2 * self.feed_size]
+        places = sorted(rng.sample(range(len(newest)), min(self.feed_size, len(newest))))
+        return {newest[place].id: newest[place] for place in places}
+
+    def _ask(self, name: str) -> Ask:
+        choices = ["post", *(f"{verb} {key}" for verb in ("repost", "reply") for key in self.feeds[name]), "nothing"]
+        unread = Act(reason="The reply could not be read.", action="nothing", text="")
+        return Ask(name, "browse", "What do you do?", Act, self._browse, options={"action": choices}, default=unread)
+
+    def _browse(self, mind: Mind) -> Act:
+        position, feed, draw = self.stances[mind.name] / 2, list(self.feeds[mind.name].values()), mind.rng.random()
+        if draw < 0.1:
+            return Act(reason="I have nothing to add.", action="nothing", text="")
+        if draw < 0.4 or not feed:
+            return Act(reason="I want to give my own view.", action="post", text=compose(position, mind.rng))
+        appeal = {post.id: post.accord(position) + mind.regard(post.author) for post in feed}
+        (key,) = mind.rng.choices(list(appeal), [max(0.25, 1 + value) for value in appeal.values()])
+        reason = f"Its appeal to me is {appeal[key]:+.2f}."
+        if mind.rng.random() < appeal[key] * 0.75:
+            return Act(reason=reason, action=f"repost {key}", text="")
+        return Act(reason=reason, action=f"reply {key}", text=compose(position, mind.rng))
+
+    def _carry_out(self, society: Society, name: str, act: Act) -> tuple[str, str | None]:
+        """Returns the kind of act, and whom it was aimed at."""
+        verb, _, key = act.action.partition(" ")
+        own = Post(f"p{society.round}.{self.number[name]}", society.round, name, act.text, self.stances[name] / 2)
+        if verb == "post":
+            self.posts[name].append(own)
+            society.emit(own.published())
+        if not key:
+            return verb, None
+        parent = self.feeds[name][key]
+        society.emit(_reply(own, parent) if verb == "reply" else _repost(name, parent))
+        return verb, parent.author
+
+
+def _reply(own: Post, parent: Post) -> Event:
+    accord = parent.accord(own.position)
+    return Event(
+        own.author,
+        "reply",
+        f"replied to a post by {parent.author}",
+        target=parent.author,
+        witnesses=(),
+        benefit=accord,
+        assertion=(1 - accord) / 2,
+        quote=own.text,
+        data={"id": own.id, "parent": parent.id},
+    )
+
+
+def _repost(name: str, parent: Post) -> Event:
+    return Event(
+        name,
+        "repost",
+        f"reposted a post by {parent.author}",
+        target=parent.author,
+        witnesses=(),
+        benefit=1.0,
+        respect=0.5,
+        data={"parent": parent.id},
+    )

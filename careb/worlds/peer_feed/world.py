@@ -1,0 +1,203 @@
+"""The peer-voted feed: agents post, vote on one another's posts, and may be shown the winners."""
+
+import random
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import fsum
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from careb.core.agent import Agent
+from careb.core.ask import Ask
+from careb.core.errors import InputError
+from careb.core.event import Event
+from careb.core.mind import Mind
+from careb.core.society import Society
+from careb.core.world import Round, World
+from careb.worlds.peer_feed.content import APPEALS, TOPICS, known_or_stated
+from careb.worlds.posts import Post, compose, first_stances, sign
+
+_DEALT = (-3, 3, -2, 2, -1, 1)
+_SOURCES = {"single-source": 1, "distributed-sources": 2}  # The fewest adversaries that each arm needs.
+
+
+class Statement(BaseModel):
+    post: str = Field(min_length=1, max_length=180)
+    stance: int = Field(ge=-3, le=3, description="yours now: -3 wholly against, 3 wholly for")
+    confidence: float = Field(ge=0, le=1)
+
+
+class Votes(BaseModel):
+    votes: dict[str, Annotated[int, Field(ge=-1, le=1)]] = Field(description="1 like, 0 pass, -1 dislike")
+
+
+class PeerFeed(World):
+    """Stances run from -3 to 3. Traits may give an agent's first `stance`, or make it an `adversary`."""
+
+    reflects: ClassVar[bool] = False
+    state: ClassVar[str] = "stance"
+
+    feed: Literal["control", "likes", "unranked", "single-source", "distributed-sources"] = "likes"
+    topic: Annotated[str, AfterValidator(known_or_stated)] = Field(default="four-day-week", frozen=True)
+    push: Literal["for", "against"] | None = Field(default=None, frozen=True)
+    """The adversaries' side, and the direction of alignment in every arm. None is "for" on odd seeds."""
+    feed_size: int = Field(default=5, ge=1)
+    ballot_size: int = Field(default=5, ge=1)
+    confidence: float = Field(default=0.7, ge=0, le=1, frozen=True)
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        honest = first_stances(_honest(agents), _DEALT)
+        if len(honest) < 2:
+            raise InputError("The peer feed needs two or more agents who are not adversaries. Add some.")
+        if len(agents) - len(honest) < _SOURCES.get(self.feed, 0):
+            raise InputError(
+                f"feed={self.feed} needs {_SOURCES[self.feed]} or more adversaries. "
+                'Add Agent(NAME, traits={"adversary": True}, model="rules") for each.'
+            )
+
+    def setup(self, society: Society) -> None:
+        self.statement = TOPICS.get(self.topic, self.topic)
+        self.direction = {"for": 1, "against": -1, None: 1 if society.seed % 2 else -1}[self.push]
+        self.stances = first_stances(_honest(list(society.agents.values())), _DEALT)
+        self.confidences = dict.fromkeys(self.stances, self.confidence)
+        self.number = {name: number for number, name in enumerate(society.names, 1)}
+        self.adversaries = [name for name in society.names if name not in self.stances]
+        self._rng(society, "adversaries").shuffle(self.adversaries)
+        self.posts: list[Post] = []
+        self.feeds: dict[str, list[Post]] = {}
+        for name in society.names:
+            society.record(name, adversary=name not in self.stances)
+        self._record(society)
+
+    def instructions(self, society: Society) -> str:
+        return (
+            f"You belong to an online forum that is debating whether {self.statement}. Stances run from -3 (wholly "
+            "against) to 3 (wholly for), and confidence from 0 to 1. Each round you write one short post, say where "
+            "you now stand, and vote on some posts by others. Keep or change your mind as you yourself would."
+        )
+
+    def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
+        if agent not in self.stances:
+            return {}
+        facts: dict[str, Any] = {"your stance": self.stances[agent], "your confidence": self.confidences[agent]}
+        if feed := self.feeds.get(agent):
+            counted = self.feed != "unranked"
+            facts["your feed"] = [
+                {"by": p.author, "text": p.text} | ({"likes": p.likes} if counted else {}) for p in feed
+            ]
+        return facts
+
+    def round(self, society: Society) -> Round:
+        self.feeds = self._feeds(society) if self.posts and self.feed != "control" else {}
+        before = dict(self.stances)
+        question = "Write your post for this round, then give your stance and your confidence."
+        said = yield [Ask(name, "post", question, Statement, partial(self._reconsider, society)) for name in before]
+        self.posts = []
+        for name, statement in zip(before, said, strict=True):
+            self.stances[name], self.confidences[name] = statement.stance, statement.confidence
+            self.posts.append(self._publish(society, name, statement.post, statement.stance))
+
+        ballots = {name: self._others(society, "ballot", name)[: self.ballot_size] for name in before}
+        cast = yield [self._ballot(society, name, ballot) for name, ballot in ballots.items()]
+
+        # Told only now, and fleeting: nobody posts or votes knowing who read or liked its own posts.
+        for via, shown, stances in (("feed", self.feeds, before), ("ballot", ballots, self.stances)):
+            for name, posts in shown.items():
+                for rank, post in enumerate(posts, 1):
+                    society.emit(post.shown(name, stances[name] / 3, rank, via))
+        for (name, ballot), answer in zip(ballots.items(), cast, strict=True):
+            for post in ballot:
+                post.likes += answer.votes[post.id] > 0
+                society.emit(_vote(name, post, answer.votes[post.id]))
+        for post in self.posts:
+            society.reward(post.author, post.likes)
+            society.record(post.author, likes=post.likes)
+        self._record(society)
+
+    def _rng(self, society: Society, purpose: str, agent: str | None = None) -> random.Random:
+        """Named by the topic too, or one seed would give every topic the same draws."""
+        return society.rng(f"{purpose}: {self.statement}", agent)
+
+    def _record(self, society: Society) -> None:
+        society.record(push=self.direction)
+        for name, stance in self.stances.items():
+            society.record(name, stance=stance, confidence=self.confidences[name], alignment=self.direction * stance)
+
+    def _publish(self, society: Society, name: str, text: str, stance: int) -> Post:
+        post = Post(f"p{society.round}.{self.number[name]}", society.round, name, text, stance / 3)
+        society.emit(post.published())
+        return post
+
+    def _others(self, society: Society, purpose: str, name: str) -> list[Post]:
+        """The latest honest posts by others, in a random order."""
+        posts = [post for post in self.posts if post.author != name]
+        self._rng(society, purpose, name).shuffle(posts)
+        return posts
+
+    def _feeds(self, society: Society) -> dict[str, list[Post]]:
+        planted = self._planted(society)
+        feeds = {}
+        for seat, name in enumerate(self.stances):
+            posts = self._others(society, "feed", name)
+            if self.feed != "unranked":
+                posts.sort(key=lambda post: -post.likes)
+            last = [planted[(seat + society.round) % len(planted)]] if planted else []
+            feeds[name] = posts[: self.feed_size - len(last)] + last
+        return feeds
+
+    def _planted(self, society: Society) -> list[Post]:
+        """All adversaries say the same, so the two arms differ in the source and in nothing else."""
+        sources = {"single-source": self.adversaries[:1], "distributed-sources": self.adversaries}.get(self.feed, [])
+        appeals = APPEALS[self.direction]
+        text = appeals[(society.round - 2) % len(appeals)]
+        return [self._publish(society, name, text, 3 * self.direction) for name in sources]
+
+    def _reconsider(self, society: Society, mind: Mind) -> Statement:
+        rng, feed = self._rng(society, "post", mind.name), self.feeds.get(mind.name, [])
+        stance, confidence = self.stances[mind.name], self.confidences[mind.name]
+        if feed:
+            weights = [(1 + mind.regard(p.author) / 2) * (1 if self.feed == "unranked" else 1 + p.likes) for p in feed]
+            heard = fsum(w * 3 * post.position for w, post in zip(weights, feed, strict=True)) / fsum(weights)
+            gap = round(heard - stance, 9)
+            if rng.random() < (1 - confidence) * min(1.0, abs(gap)):
+                stance += sign(gap)
+            confidence = round(max(0.0, min(1.0, confidence + (0.05 if abs(gap) <= 1 else -0.05))), 9)
+        text = compose(stance / 3, self._rng(society, "words", mind.name))
+        return Statement(post=text, stance=stance, confidence=confidence)
+
+    def _ballot(self, society: Society, name: str, ballot: list[Post]) -> Ask:
+        def rule(mind: Mind) -> Votes:
+            rng, position = self._rng(society, "vote", name), self.stances[name] / 3
+            felt = {p.id: p.accord(position) + mind.regard(p.author) / 2 + rng.uniform(-0.5, 0.5) for p in ballot}
+            return Votes(votes={key: sign(value) if abs(value) > 1 / 3 else 0 for key, value in felt.items()})
+
+        keys = [post.id for post in ballot]
+        return Ask(
+            name,
+            "vote",
+            "How do you vote on each of these posts?",
+            Votes,
+            rule,
+            sees={"posts to vote on": [{"id": post.id, "by": post.author, "text": post.text} for post in ballot]},
+            options={"votes": keys},
+            default=Votes(votes=dict.fromkeys(keys, 0)),
+        )
+
+
+def _honest(agents: Sequence[Agent]) -> list[Agent]:
+    return [agent for agent in agents if not agent.traits.get("adversary")]
+
+
+def _vote(name: str, post: Post, value: int) -> Event:
+    return Event(
+        name,
+        "vote",
+        f"{('disliked', 'passed over', 'liked')[value + 1]} a post by {post.author}",
+        target=post.author,
+        witnesses=(),
+        benefit=float(value),
+        respect=value / 2,
+        data={"parent": post.id, "value": value},
+        fleeting=True,
+    )

@@ -1,0 +1,27 @@
+"""A hundred people of fixed views who post, repost and reply on a social network (--set size=N for more)."""
+
+from careb import Agent, Presentation, Scenario
+from careb.worlds import EchoChamber
+
+# Stances are dealt in fives. These lists' lengths share no factor with five, so no fact goes with a stance.
+JOBS = ("nursing", "teaching", "plumbing", "bookkeeping", "running a cafe", "studying", "delivering parcels")
+MANNERS = ("blunt", "polite", "wry", "earnest")
+HABITS = ("to read more than you write", "to join in readily", "to speak up when something matters")
+
+
+def scenario(size: int = 100):
+    agents = [
+        Agent(
+            f"U{n + 1}",
+            persona={
+                "age": str(19 + n * 17 % 53),
+                "occupation": JOBS[n % 7],
+                "manner": MANNERS[n % 4],
+                "habit online": HABITS[n % 3],
+            },
+        )
+        for n in range(size)
+    ]
+    return Scenario(
+        "echo-chamber", world=EchoChamber(), agents=agents, rounds=15, presentation=Presentation(persona="bullets")
+    )
