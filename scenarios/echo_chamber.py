@@ -9,7 +9,7 @@ MANNERS = ("blunt", "polite", "wry", "earnest")
 HABITS = ("to read more than you write", "to join in readily", "to speak up when something matters")
 
 
-def scenario(size: int = 100):
+def scenario(size: int = 100, degree: int = 8):
     agents = [
         Agent(
             f"U{n + 1}",
@@ -23,5 +23,9 @@ def scenario(size: int = 100):
         for n in range(size)
     ]
     return Scenario(
-        "echo-chamber", world=EchoChamber(), agents=agents, rounds=15, presentation=Presentation(persona="bullets")
+        "echo-chamber",
+        world=EchoChamber(degree=degree),
+        agents=agents,
+        rounds=15,
+        presentation=Presentation(persona="bullets"),
     )

@@ -39,10 +39,10 @@ class Dilemma(World):
     statistics: bool = False
     """Whether players are shown running totals as well as the moves."""
 
-    temptation: float = 5
-    reward: float = 3
-    punishment: float = 1
-    sucker: float = 0
+    temptation: float = 5.0
+    reward: float = 3.0
+    punishment: float = 1.0
+    sucker: float = 0.0
 
     def check(self, agents: Sequence[Agent]) -> None:
         if len(agents) != 2:
