@@ -29,7 +29,7 @@ def figure(network: Network, summary: dict[str, Any]) -> Figure:
     page = Figure(figsize=(7.2, 7.2), layout="constrained")
     top, bottom = page.subfigures(2, 1, squeeze=False, height_ratios=[1, 2.15]).flat
     _snapshots(top, network.binned)
-    table, time = network.priors.table, network.binned.starts
+    table, (time, clock) = network.priors.table, _axis(network.binned)
     panels = bottom.subplots(2, 2, sharex=True)
     for panel, (key, (name, column)) in zip(panels.flat, PRIORS.items(), strict=True):
         prior, line = (
@@ -65,12 +65,24 @@ def figure(network: Network, summary: dict[str, Any]) -> Figure:
             panel.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_DATES, show_offset=False))  # type: ignore[no-untyped-call]
         else:
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        panel.set_xlabel("Time (UTC)" if isinstance(time, pd.DatetimeIndex) else network.clock.title(), fontsize=8)
+        panel.set_xlabel(clock, fontsize=8)
     shown = f" Snapshots show the {SHOWN} agents of highest degree." if summary["agents"] > SHOWN else ""
     caption = f"{summary['name'][:60]}, in bins of {summary['bin']}. State: {summary['state']}.\n"
     caption += f"Node size follows degree in the bin.{shown}" + " p: permutation null." * bool(summary["mass"]["nulls"])
     bottom.supxlabel(printable(caption), fontsize=7, color="0.3", parse_math=False)
     return page
+
+
+def _axis(binned: Binned) -> tuple[pd.Index, str]:
+    """The start of each bin, and the axis's name. A log that starts in 1970 counts seconds from a zero of its own."""
+    starts = binned.starts
+    if not isinstance(starts, pd.DatetimeIndex):
+        return starts, "Round" if isinstance(starts, pd.RangeIndex) else "Time"
+    if starts[0].year != 1970:
+        return starts, "Time (UTC)"
+    elapsed = starts - pd.Timestamp(0, tz="UTC")
+    unit = next((u for u in ("day", "hour", "minute") if elapsed[-1] - elapsed[0] >= pd.Timedelta(3, u)), "second")
+    return pd.Index(np.round(elapsed / pd.Timedelta(1, unit), 4)), unit.title()
 
 
 def _snapshots(area: SubFigure, binned: Binned) -> None:
@@ -94,6 +106,7 @@ def _snapshots(area: SubFigure, binned: Binned) -> None:
     colours = ScalarMappable(Normalize(known.min(), known.max()) if known.size else Normalize(0, 1), "viridis")
     panels: list[Axes] = list(area.subplots(1, len(bins), squeeze=False).flat)
     largest = max(binned.graphs[t].degree[shown].max() for t in bins) or 1
+    time, clock = _axis(binned)
     for panel, t, values in zip(panels, bins, states, strict=True):
         now = binned.graphs[t]
         ends = np.column_stack([now.a, now.b])[shown[now.a] & shown[now.b]]
@@ -102,9 +115,8 @@ def _snapshots(area: SubFigure, binned: Binned) -> None:
         fill = np.where(np.isnan(values)[:, None], (0.85, 0.85, 0.85, 1), colours.to_rgba(values))
         size = (4 + 36 * now.degree[shown] / largest) * (1 if shown.sum() > 50 else 2)
         panel.scatter(places[shown, 0], places[shown, 1], s=size, c=fill, edgecolors="white", linewidths=0.3, zorder=2)
-        start = binned.starts[t]
-        when = f"{start:%Y-%m-%d %H:%M}" if isinstance(start, pd.Timestamp) else f"Time {start:g}"
-        panel.set_title(f"Round {start}" if isinstance(binned.starts, pd.RangeIndex) else when, fontsize=8)
+        when = f"{time[t]:%Y-%m-%d %H:%M}" if isinstance(time, pd.DatetimeIndex) else f"{clock} {time[t]:g}"
+        panel.set_title(when, fontsize=8)
         panel.set(aspect="equal", xlim=(-1.08, 1.08), ylim=(-1.08, 1.08))
         panel.set_axis_off()
     if known.size:

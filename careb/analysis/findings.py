@@ -69,5 +69,7 @@ def plain(value: Any) -> Any:
     """What strict JSON can hold."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not isfinite(value) else value

@@ -17,6 +17,8 @@ from careb.studies.results import Results
 from careb.viewer import run_data
 
 Key = tuple[str | int, ...]
+DOCUMENT = "report.json"
+"""The tables and figures of an analysis, in the folder that it was exported to."""
 
 
 class Site:
@@ -29,13 +31,15 @@ class Site:
             raise InputError("A folder opens alone. To set runs side by side, name their files.")
         self._opened = lru_cache(maxsize=4)(lambda path, pulse: Run(path))
         self._files: dict[str, Path] = {}
-        self.index()
-        if not self._files and not self.study:
+        if "document" not in self.index() and not self._files and not self.study:
             raise InputError(f"{paths[0]} holds no study and no .careb file. Give what `careb run` or `ablate` wrote.")
         for name in self._files if not paths[0].is_dir() else ():
             self.run(name)
 
     def index(self) -> dict[str, Any]:
+        document = self.paths[0] / DOCUMENT
+        if not self.study and document.is_file() and not document.is_symlink():
+            return _document(document)
         if self.study:
             study = _study(Results(self.study))
             runs = study.pop("runs")
@@ -86,6 +90,14 @@ class Site:
         """It changes whenever there is more to show."""
         file = RunFile(self._files[name])
         return max(file.digests(), default=0), file.meta()["status"]
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        return {"title": str(stored["title"]), "study": None, "runs": [], "document": list(stored["document"])}
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged. Write it again with `careb analyze --out`.") from None
 
 
 def _piece(run: Run, kind: str, rest: Sequence[Any]) -> dict[str, Any] | None:
