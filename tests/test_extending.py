@@ -112,3 +112,18 @@ class Leaky(Module):
 def test_check_module_rejects(flaw, message):
     with pytest.raises(AssertionError, match=message):
         check_module(Leaky(flaw=flaw))
+
+
+class Prize(World):
+    prize: float = 5
+    label: str = "first"
+
+    def round(self, society):
+        society.record(prize=self.prize)
+        yield []
+
+
+def test_a_whole_number_as_the_default_of_a_float_still_replays():
+    scenario = careb.Scenario("prize", world=Prize(), agents=[careb.Agent("An")], rounds=2)
+    made = careb.run(scenario, out="run.careb")
+    assert careb.Run("run.careb").replay(scenario.set(label="other")) == made.digest

@@ -12,7 +12,10 @@ from careb.core.errors import InputError, unknown
 class Settings(BaseModel):
     """A pydantic model whose mistakes raise `InputError`. Fields with `kw_only=False` may be given by position."""
 
-    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)
+    # Defaults are validated too: `x: float = 5` must be 5.0 in a run, as it will be when rebuilt for a replay.
+    model_config = ConfigDict(
+        extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True, validate_default=True
+    )
 
     if not TYPE_CHECKING:  # Type checkers derive the signature from the fields.
 

@@ -17,4 +17,4 @@ if [ ! -f "$cache/smollm.gguf" ]; then
   mv "$cache/smollm.partial" "$cache/smollm.gguf"
 fi
 exec "$cache/llama/bin/llama-server" -m "$cache/smollm.gguf" --host 127.0.0.1 --port "${1:-8080}" \
-  -c 4096 -np 1 -t 2 -fa on --offline --no-ui
+  -c 4096 -np 1 -t 2 -fa off --offline --no-ui
