@@ -6,10 +6,8 @@ from typing import Any
 
 from careb.cognition import Placebo
 from careb.core.errors import InputError, unknown
-from careb.core.model import Model
-from careb.core.text import inline
 from careb.scenario.definition import STANDARD, Scenario
-from careb.studies.study import Cell
+from careb.studies.study import Cell, label
 
 __all__ = ["controls", "factorial", "leave_one_out", "placebo"]
 
@@ -27,27 +25,18 @@ def factorial(
 
     The study then also reports each factor's main effect, and the interactions of two-level factors.
     """
-    given = {**(factors or {}), **more}
-    levels = {
-        name: list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
-        for name, values in given.items()
-    }
     modules = {module.name for module in scenario.modules}
-    for name, values in levels.items():
-        if len(set(map(_label, values))) < max(2, len(values)) or (
-            name in modules and values not in ([True, False], [False, True])
-        ):
-            example = "[True, False]" if name in modules else "[1, 2]"
-            raise InputError(f"The factor {name} needs two or more different levels, as in {name}={example}.")
+    levels = {name: _levels(name, given, name in modules) for name, given in {**(factors or {}), **more}.items()}
     arms = {}
     for combination in product(*levels.values()):
         chosen = dict(zip(levels, combination, strict=True))
-        arm = scenario.set({name: value for name, value in chosen.items() if name not in modules})
-        off = [name for name in arm.off if name not in chosen] + [n for n in chosen if n in modules and not chosen[n]]
-        labels = {name: ("off", "on")[value] if name in modules else _label(value) for name, value in chosen.items()}
-        arms[", ".join(f"{name} {label}" for name, label in labels.items())] = Cell(
-            arm.replace(off=()).without(*off), labels
-        )
+        switches = {name: on for name, on in chosen.items() if name in modules}
+        arm = scenario.set({name: value for name, value in chosen.items() if name not in switches})
+        off = [name for name in arm.off if name not in switches] + [name for name, on in switches.items() if not on]
+        labels = {name: label(value) for name, value in chosen.items()}
+        labels |= {name: "on" if on else "off" for name, on in switches.items()}
+        title = ", ".join(f"{name} {level}" for name, level in labels.items())
+        arms[title] = Cell(arm.replace(off=()).without(*off), labels)
     return arms
 
 
@@ -76,6 +65,10 @@ def placebo(scenario: Scenario, module: str) -> dict[str, Scenario]:
     return {f"placebo {name}": scenario.replace(modules=modules)}
 
 
-def _label(level: Any) -> str:
-    """`inline` rounds to two decimals, which would give 0.001 and 0.002 one name."""
-    return f"{level:g}" if isinstance(level, float) else level.name if isinstance(level, Model) else inline(level)
+def _levels(factor: str, given: Any, is_module: bool) -> list[Any]:
+    levels = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    different = len(set(map(label, levels))) == len(levels) >= 2
+    if not different or (is_module and levels not in ([True, False], [False, True])):
+        example = "[True, False]" if is_module else "[1, 2]"
+        raise InputError(f"The factor {factor} needs two or more different levels, as in {factor}={example}.")
+    return levels

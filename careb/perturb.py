@@ -3,11 +3,10 @@
 from typing import Any, get_args
 
 from careb.core.errors import InputError, unknown
-from careb.core.model import Model
 from careb.core.presentation import Presentation
-from careb.core.text import inline
 from careb.scenario.definition import Scenario
 from careb.studies.audit import Perturbation
+from careb.studies.study import label
 
 __all__ = ["design", "representation"]
 
@@ -39,11 +38,11 @@ def design(dimension: str, /, *, relevant: bool, **settings: Any) -> list[Pertur
     if not settings:
         raise InputError('Name a setting to change, as in design("memory", relevant=True, memory=[0, 5]).')
     return [
-        Perturbation(f"{key} {_label(value)}"[:80].strip(), dimension, {key: value}, relevant=relevant)
+        Perturbation(_name(key, value), dimension, {key: value}, relevant=relevant)
         for key, values in settings.items()
         for value in (values if isinstance(values, list) else [values])
     ]
 
 
-def _label(value: Any) -> str:
-    return value.name if isinstance(value, Model) else value if isinstance(value, str) else inline(value)
+def _name(setting: str, value: Any) -> str:
+    return f"{setting} {value if isinstance(value, str) else label(value)}"[:80].strip()

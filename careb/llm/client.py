@@ -47,8 +47,8 @@ class Client:
         self.settled = self._provider is None
         self._first_call = threading.Lock()
         # Two retry layers would multiply, so a user's own client that retries is left to do it alone.
-        self.retries_itself = model.chat is not None and self._provider in ("openai", "anthropic")
-        self.retries_itself &= getattr(self._chat, "max_retries", 0) != 0
+        can_retry = model.chat is not None and self._provider in ("openai", "anthropic")
+        self.retries_itself = can_retry and getattr(self._chat, "max_retries", 0) != 0
 
     @property
     def mode(self) -> str:

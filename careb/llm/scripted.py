@@ -28,7 +28,8 @@ class ScriptedModel(BaseChatModel):
     """Every prompt so far, its messages joined by blank lines."""
 
     def __init__(self, script: Script | None = None, name: str = "test") -> None:
-        super().__init__(**{"script": script, "model_name": name, "cache": False})  # type: ignore[arg-type]  # noqa: PIE804
+        fields: dict[str, Any] = {"script": script, "model_name": name}
+        super().__init__(cache=False, **fields)
 
     @property
     def _llm_type(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations, product
-from math import prod
+from math import isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from careb.engine.execution import Job
 from careb.runs.making import checked_seed, using
 from careb.runs.run import Run, run
 from careb.scenario.definition import Scenario, models_of, on_rules
-from careb.scenario.description import describe, differences, identity
+from careb.scenario.description import describe, identity
 from careb.stats.paired import fewest_pairs
+from careb.studies.extension import extended
 from careb.studies.folder import MANIFEST, Key, Manifest, read_manifest
 from careb.studies.propositions import PROPOSITIONS
 from careb.studies.study import MAX_RUNS, Cell, Study, named_metrics
@@ -25,7 +26,10 @@ _PROBE_ROUNDS = 2
 
 
 class Plan:
-    """`seeds` (a count), `rounds` and the model's `connection` are what the command line overrides."""
+    """`seeds` (a count), `rounds` and the model's `connection` are what the command line overrides.
+
+    A plan for `replaying` only supplies the user's code, and lacks the overrides that may have set its arms apart.
+    """
 
     def __init__(
         self,
@@ -34,10 +38,10 @@ class Plan:
         rounds: int | None = None,
         suite: str | None = None,
         claim: dict[str, Any] | None = None,
+        replaying: bool = False,
         **connection: Any,
     ) -> None:
-        self.study, self.suite = study, suite
-        self.claim = claim
+        self.study, self.suite, self.claim = study, suite, claim
         self.functions: dict[str, Callable[..., Any]] = {name: f for name, f in named_metrics(study.metrics) if f}
         self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], seeds)
         self.blocks = {factor: _labelled(factor, values) for factor, values in study.blocks.items()}
@@ -58,7 +62,7 @@ class Plan:
         for name, arm in study.arms.items():
             given = arm.scenario if isinstance(arm, Cell) else arm
             self.arms[name] = self._base.set(given) if isinstance(given, Mapping) else overridden(given)
-        if not claim:  # One condition's treated arm may rightly be another condition.
+        if not claim and not replaying:  # One condition's treated arm may rightly be another condition.
             self._refuse_twins()
         if len(self.arms) * len(self.seeds) * prod(map(len, self.blocks.values())) > MAX_RUNS:
             raise InputError(f"The study has over {MAX_RUNS:,} runs. Use fewer arms, blocks or seeds.")
@@ -66,12 +70,17 @@ class Plan:
             (arm, block): self._cell(arm, block) for arm in self.arms for block in product(*self.blocks.values())
         }
         self.calls_models = any(map(models_of, self.cells.values()))
+        main = next(iter(self.cells.values())).model
         for cell, scenario in self.cells.items():
             if models_of(scenario) or not self.calls_models:
-                self.cells[cell] = using(scenario, **connection)
+                self.cells[cell] = using(scenario, **_applicable(connection, main, scenario.model))
 
     def job(self, key: Key) -> Job:
         return Job({1: self.cells[key.arm, key.block]}, key.seed)
+
+    def source(self, key: Key) -> Scenario:
+        """The scenario that holds a run's code. `--model` may have given the run a block that the file lacks."""
+        return self.cells.get((key.arm, key.block)) or self.arms.get(key.arm, self._base)
 
     def manifest(self, folder: Path) -> tuple[Manifest, list[str]]:
         """What the folder is to register, and the warnings to give before starting."""
@@ -90,7 +99,7 @@ class Plan:
         )
         warnings: list[str] = []
         if (folder / MANIFEST).exists():
-            wanted = _extended(read_manifest(folder), wanted, folder, warnings)
+            wanted, warnings = extended(read_manifest(folder), wanted, folder)
         elif folder.exists() and (not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())):
             raise InputError(
                 f"{folder} holds something that is not a study, and is left as it is. Choose another --out."
@@ -165,14 +174,10 @@ class Plan:
             raise InputError(f"There is already a metric named {name!r}. Rename your function.")
         if self.calls_models:  # It may read a model's calls, which a run on rules lacks.
             return
-        for attempt, probe in enumerate(self._probes()):
-            try:
-                evaluate(name, self.functions[name], probe)
-            except InputError:
-                if attempt:
-                    raise
-            else:
-                return
+        try:
+            evaluate(name, self.functions[name], self._probe)
+        except InputError:  # It may read a round that the short run lacks.
+            evaluate(name, self.functions[name], _rehearsed(next(iter(self.cells.values())), None))
 
     def _weaknesses(self, manifest: Manifest) -> Iterator[str]:
         pairs = len(manifest.seeds) * prod(map(len, self.blocks.values()))
@@ -194,7 +199,16 @@ def evaluate(name: str, function: Callable[..., Any], result: Run) -> float | No
         number = None if value is None else float(value)
     except Exception as error:
         raise InputError(f"The metric {name} should give a number or None, but raised {explain(error)}") from error
-    return number if number is not None and number - number == 0 else None
+    return number if number is not None and isfinite(number) else None
+
+
+def _applicable(connection: dict[str, Any], main: Model | str, model: Model | str) -> dict[str, Any]:
+    """The connection given describes the main model. It must not send another's prompts and key to that address."""
+    if not isinstance(main, Model) or not isinstance(model, Model) or model == main:
+        return connection
+    if model.base_url or model.name.partition(":")[0] != main.name.partition(":")[0]:
+        return {}
+    return {key: value for key, value in connection.items() if getattr(model, key) is None}
 
 
 def _rehearsed(scenario: Scenario, rounds: int | None) -> Run:
@@ -244,42 +258,3 @@ def _effects(cells: Mapping[str, Mapping[str, str]]) -> Iterator[tuple[str, dict
         yield from ((f"{factor}: {level} vs {first}", weights((factor, level))) for level in rest)
     for a, b in combinations([factor for factor, levels in factors.items() if len(levels) == 2], 2):
         yield f"{a} × {b}", weights((a, factors[a][1]), (b, factors[b][1]))
-
-
-def _extended(stored: Manifest, wanted: Manifest, folder: Path, warnings: list[str]) -> Manifest:
-    """A study may gain arms and seeds. Nothing registered is ever dropped, or it could be dropped for its result."""
-    if stored.claim or wanted.claim:
-        old, new = (manifest.model_dump(exclude={"careb", "suite", "hash", "changes"}) for manifest in (stored, wanted))
-        if found := differences(old, new):
-            raise InputError(
-                f"{folder} was registered otherwise ({found[0]}). "
-                "A changed registration is a new audit: choose another --out."
-            )
-        return stored
-    before, after = ({"baseline": next(iter(m.arms)), "blocks": m.blocks} for m in (stored, wanted))
-    found = differences(before, after)
-    for name in stored.arms:
-        if name in wanted.arms:
-            found += [f"in the arm {name!r}, {line}" for line in differences(stored.arms[name], wanted.arms[name])]
-        else:
-            found.append(f"it has the arm {name!r}, and arms cannot be removed")
-    if found:
-        raise InputError(f"{folder} holds a different study: {'; '.join(found[:2])}. Choose another --out.")
-    if set(stored.seeds) - set(wanted.seeds):
-        warnings.append(f"{folder} already has {count(len(stored.seeds), 'seed')}, and keeps them all.")
-    if late := [name for name in wanted.metrics if name not in stored.metrics]:
-        warnings.append(
-            f"The primary metrics were fixed before the first run, so these are exploratory: {', '.join(late)}."
-        )
-    seeds, arms = [s for s in wanted.seeds if s not in stored.seeds], [a for a in wanted.arms if a not in stored.arms]
-    added = [f"added {count(len(seeds), 'seed')} to {len(stored.seeds)}"] * bool(seeds) + [
-        f"added the arm {a}" for a in arms
-    ]
-    changes = {
-        "arms": wanted.arms,
-        "seeds": stored.seeds + seeds,
-        "contrasts": wanted.contrasts | stored.contrasts,
-        "propositions": stored.propositions or wanted.propositions,
-        "changes": stored.changes + added,
-    }
-    return stored.model_copy(update=changes)

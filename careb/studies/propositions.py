@@ -58,17 +58,25 @@ def judge(runs: pd.DataFrame, withheld: bool) -> list[dict[str, Any]]:
     ]
     judged = []
     for name, p_holm in zip(rows, holm(largest), strict=True):
-        sides = {row.pop("side") for row in deciding[name]}
+        sides = {_side(test, row) for test, row in zip(PROPOSITIONS[name], rows[name], strict=True) if test.direction}
         if withheld:
             verdict = "inconclusive"
         elif "short" in sides:
             verdict = "not supported"
         else:
             verdict = "supported" if sides == {"beyond"} and p_holm is not None and p_holm < ALPHA else "inconclusive"
-        for row in rows[name]:
-            row.pop("side", None)
-            judged.append({"proposition": name, "verdict": verdict, **row, "p_holm": p_holm})
+        judged += [{"proposition": name, "verdict": verdict, **row, "p_holm": p_holm} for row in rows[name]]
     return judged
+
+
+def _side(test: Test, row: dict[str, Any]) -> str:
+    """Where the interval of the excess lies: short of the margin, beyond the null, or neither."""
+    if row["low"] is None:
+        return "undecided"
+    near, far = sorted([test.direction * row["low"], test.direction * row["high"]])
+    if far < test.margin:
+        return "short"
+    return "beyond" if near > 0 else "undecided"
 
 
 def _row(runs: pd.DataFrame, test: Test) -> dict[str, Any]:
@@ -76,10 +84,6 @@ def _row(runs: pd.DataFrame, test: Test) -> dict[str, Any]:
     # Pull, and the slope within one proposer's choices, are zero by construction when there is nothing to find.
     null = runs[f"{test.metric}_null"].astype(float) if f"{test.metric}_null" in runs else observed * 0
     excess, used = paired(observed - null), (observed - null).notna()
-    side = "undecided"
-    if excess.low is not None and excess.high is not None:
-        near, far = sorted([test.direction * excess.low, test.direction * excess.high])
-        side = "short" if far < test.margin else "beyond" if near > 0 else side
     return {
         "test": test.label,
         "metric": test.metric,
@@ -92,5 +96,4 @@ def _row(runs: pd.DataFrame, test: Test) -> dict[str, Any]:
         "high": excess.high,
         "p": excess.p,
         "published": test.published,
-        "side": side,
     }

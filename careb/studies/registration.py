@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, explain
-from careb.core.text import inline
 from careb.engine.journal import Question, request_hash
 from careb.engine.orchestrator import Orchestrator
 from careb.runs.making import using
@@ -15,22 +14,28 @@ from careb.scenario.definition import Scenario, models_of
 from careb.scenario.description import describe, differences
 from careb.studies.audit import BASELINE, REPRESENTATION, Audit, Change, Perturbation, changed
 from careb.studies.plan import Plan
-from careb.studies.study import Study
+from careb.studies.study import Study, label
 
 _PROBE_SEEDS = 2
 
 
-def plan_audit(audit: Audit, model: Any = None, rounds: int | None = None, **overrides: Any) -> Plan:
+def plan_audit(
+    audit: Audit, model: Any = None, rounds: int | None = None, replaying: bool = False, **overrides: Any
+) -> Plan:
+    """When `replaying`, every condition gets its arms: the model that made it worth running is not known here."""
     claim = audit.claim
     base = using(audit.scenario if rounds is None else audit.scenario.replace(rounds=rounds), model)
     variants = {p.name: changed(base, p.change) for p in audit.perturbations}
-    audited = [p.name for p in audit.perturbations if _changes_anything(audit, p, base, variants[p.name])]
-    partners = audit.amplification if audited else ()
+    audited = [p.name for p in audit.perturbations if replaying or _changes_anything(audit, p, base, variants[p.name])]
+    partners = {
+        _spelt_out(settings) or f"partner {number}": settings
+        for number, settings in enumerate(audit.amplification if audited else (), 1)
+    }
     arms: dict[str, Scenario] = {}
 
     def register(name: str, scenario: Scenario) -> dict[str, Any]:
         treated = {} if claim.treatment is None else {f"{name}, treated": changed(scenario, claim.treatment)}
-        fixed = {f"{name}, {inline(dict(settings))}": scenario.set(settings) for settings in partners}
+        fixed = {f"{name}, {partner}": scenario.set(settings) for partner, settings in partners.items()}
         arms.update({name: scenario, **treated, **fixed})
         return {"weights": dict.fromkeys(treated, 1.0) | {name: -1.0 if treated else 1.0}, "fixed": list(fixed)}
 
@@ -40,8 +45,10 @@ def plan_audit(audit: Audit, model: Any = None, rounds: int | None = None, **ove
         name = perturbation.name
         conditions[name] = about | (register(name, variants[name]) if name in audited else {})
 
-    measured = [list(condition["weights"]) for condition in conditions.values() if "weights" in condition]
-    contrasts = [(found[0], found[1] if found[1:] else BASELINE) for found in measured if found != [BASELINE]]
+    if claim.treatment is None:
+        contrasts = [(name, BASELINE) for name in audited]
+    else:
+        contrasts = [(f"{name}, treated", name) for name in (BASELINE, *audited)]
     # Built unchecked, since an audit that audits nothing has the baseline as its only arm.
     study = Study.model_construct(
         scenario=arms.pop(BASELINE),
@@ -59,9 +66,14 @@ def plan_audit(audit: Audit, model: Any = None, rounds: int | None = None, **ove
 def _in_words(base: Scenario, treatment: Change | None) -> str | None:
     if treatment is None:
         return None
-    if isinstance(treatment, Mapping) and all(isinstance(value, str | int | float) for value in treatment.values()):
-        return inline(dict(treatment))
-    return "; ".join(differences(describe(changed(base, treatment)), describe(base))[:3])
+    return _spelt_out(treatment) or "; ".join(differences(describe(changed(base, treatment)), describe(base))[:3])
+
+
+def _spelt_out(change: Change) -> str | None:
+    """None unless it is plain settings: the text of an agent or a function is long, and differs between processes."""
+    if not isinstance(change, Mapping) or not all(isinstance(value, str | int | float) for value in change.values()):
+        return None
+    return ", ".join(f"{setting} {label(value)}" for setting, value in change.items())
 
 
 def _changes_anything(audit: Audit, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:

@@ -1,6 +1,7 @@
 """What a study folder shows."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from html import escape
@@ -23,12 +24,12 @@ from careb.studies import propositions, publish
 from careb.studies.card import make_card
 from careb.studies.consistency import consistency
 from careb.studies.executors import outcome_of
+from careb.studies.files import load_plan
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
+from careb.studies.plan import Plan, evaluate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from careb.studies.plan import Plan
 
 Rows = list[dict[str, Any]]
 
@@ -125,18 +126,14 @@ class Results:
 
     def replay(self, suite: str | Path | None = None, *, progress: bool = True) -> int:
         """Re-execute every complete run with no key, confirm its digest and its metrics, and return how many."""
-        from careb.studies.files import load_plan
-
         named = suite or (None if self._source else self._manifest.suite)
-        plan = load_plan(named, audit=bool(self._manifest.claim)) if named else self._source
+        plan = load_plan(named, audit=bool(self._manifest.claim), replaying=True) if named else self._source
         complete = {key: outcome for key, outcome in self._outcomes.items() if outcome.status == "complete"}
         with Progress("Replaying", len(complete), "run", progress) as bar:
             for done, (key, outcome) in enumerate(complete.items(), 1):
                 try:
                     result = Run(self.path / key.file)
-                    result.replay(
-                        plan.cells.get((key.arm, key.block), plan.study.scenario) if plan else None, progress=False
-                    )
+                    result.replay(plan.source(key) if plan else None, progress=False)
                     _confirm(outcome, result, plan)
                 except CarebError as error:
                     raise type(error)(f"In the run ({key}): {error}") from None
@@ -186,9 +183,12 @@ class Results:
     def _primary(self) -> Rows:
         rows = self._contrasts(self._manifest.metrics, None)
         for row, p_holm in zip(rows, holm([row["p"] for row in rows]), strict=True):
-            withheld = any(self._arms[arm]["withheld"] for arm in self._manifest.contrasts[row["arm"]])
-            clear = p_holm is not None and p_holm < ALPHA
-            verdict = "withheld" if withheld else ("higher" if row["mean"] > 0 else "lower") if clear else "unclear"
+            if any(self._arms[arm]["withheld"] for arm in self._manifest.contrasts[row["arm"]]):
+                verdict = "withheld"
+            elif p_holm is not None and p_holm < ALPHA:
+                verdict = "higher" if row["mean"] > 0 else "lower"
+            else:
+                verdict = "unclear"
             row |= {"p_holm": p_holm, "verdict": verdict}
         return rows
 
@@ -220,28 +220,25 @@ class Results:
         return total.mask(total.abs() <= 1e-12 * terms.abs().max(axis=1), 0.0)
 
     def _contrasts(self, metrics: list[str], by: str | None) -> Rows:
-        rows = []
-        for metric in metrics:
-            for name, weights in self._manifest.contrasts.items():
-                differences = self._differences(weights, metric)
-                control = np.mean(
-                    [self._values[metric].xs(arm) for arm, weight in weights.items() if weight < 0], axis=0
-                )
-                for level in self._manifest.blocks[by] if by else [None]:
-                    chosen = np.asarray(differences.index.get_level_values(by) == level) if by else slice(None)
-                    used = control[chosen][differences[chosen].notna()]
-                    row = {
-                        **({by: level} if by else {}),
-                        "arm": name,
-                        "metric": metric,
-                        **asdict(paired(differences[chosen])),
-                    }
-                    row["control"] = float(used.mean()) if len(used) else None
-                    rows.append(
-                        row
-                        | {key: sum(self._arms[arm][key] for arm in weights) for key in ("failed_calls", "fallbacks")}
-                    )
-        return rows
+        return [row for metric in metrics for name in self._manifest.contrasts for row in self._rows(name, metric, by)]
+
+    def _rows(self, contrast: str, metric: str, by: str | None) -> Iterator[dict[str, Any]]:
+        """One contrast in one metric: overall, or within each level of the block `by`."""
+        weights = self._manifest.contrasts[contrast]
+        differences = self._differences(weights, metric)
+        control = np.mean([self._values[metric].xs(arm) for arm, weight in weights.items() if weight < 0], axis=0)
+        failures = {key: sum(self._arms[arm][key] for arm in weights) for key in ("failed_calls", "fallbacks")}
+        for level in self._manifest.blocks[by] if by else [None]:
+            chosen = np.asarray(differences.index.get_level_values(by) == level) if by else slice(None)
+            used = control[chosen][differences[chosen].notna()]
+            yield {
+                **({by: level} if by else {}),
+                "arm": contrast,
+                "metric": metric,
+                **asdict(paired(differences[chosen])),
+                "control": float(used.mean()) if len(used) else None,
+                **failures,
+            }
 
     def _runs(self) -> Rows:
         return [
@@ -281,9 +278,7 @@ class Results:
             write_whole(self.path / "tables" / name, content)
 
 
-def _confirm(outcome: Outcome, result: Run, plan: "Plan | None") -> None:
-    from careb.studies.plan import evaluate
-
+def _confirm(outcome: Outcome, result: Run, plan: Plan | None) -> None:
     fresh = outcome_of(result)
     if (fresh.digest, fresh.calls) != (outcome.digest, outcome.calls):
         raise CarebError("The file is not the run that the study measured.")

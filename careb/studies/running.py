@@ -10,7 +10,7 @@ from typing import Any
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
 from careb.engine.estimate import estimate
-from careb.engine.execution import is_finished, mismatch, rounds_done
+from careb.engine.execution import Job, is_finished, mismatch, rounds_done
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.runs.progress import Progress
@@ -30,12 +30,12 @@ _SECONDS_BETWEEN_SAVES = 2
 def estimate_study(plan: Plan, folder: Path) -> tuple[dict[str, Any], list[str]]:
     """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
     manifest, warnings = plan.manifest(folder)
-    jobs: dict[Any, list[Any]] = {}
+    alike: dict[tuple[str, tuple[str, ...], int], list[Job]] = {}
     for key in manifest.runs() if plan.calls_models else ():
         job = plan.job(key)
         if (done := rounds_done(job, folder / key.file)) < job.stages[1].rounds:
-            jobs.setdefault((key.arm, key.block, done), [job, done + 1, 0])[2] += 1
-    return estimate((job, first, times) for job, first, times in jobs.values()), warnings
+            alike.setdefault((key.arm, key.block, done), []).append(job)
+    return estimate((jobs[0], done + 1, len(jobs)) for (_, _, done), jobs in alike.items()), warnings
 
 
 def run_study(

@@ -10,7 +10,9 @@ from pydantic import Field, field_validator, model_validator
 
 from careb.core.agent import Name
 from careb.core.errors import InputError, unknown
+from careb.core.model import Model
 from careb.core.settings import Settings
+from careb.core.text import inline
 from careb.llm.budget import LimitArguments, Limits
 from careb.scenario.definition import Scenario
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from careb.studies.results import Results
 
 MAX_RUNS = 100_000
+# A block is a column of the results' tables, beside these.
+_COLUMNS = "arm seed status digest file message metric n dropped mean low high p p_sign sd control fallbacks"
 
 
 class Cell(NamedTuple):
@@ -43,6 +47,12 @@ class Design(Settings):
         if hasattr(seeds, "__len__") and not 1 <= len(seeds) <= MAX_RUNS:
             raise InputError(f"A study takes from 1 to {MAX_RUNS:,} seeds. Write, say, seeds=range(20).")
         return tuple(seeds) if hasattr(seeds, "__iter__") else seeds
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: Sequence[int]) -> Sequence[int]:
+        _refuse_repeats("seed", seeds)
+        return seeds
 
     def run(
         self,
@@ -92,10 +102,10 @@ class Study(Design):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for kind, names in (("seed", self.seeds), ("arm", [self.baseline, *self.arms]), ("metric", self._metrics())):
-            for name, times in Counter(names).items():
-                if times > 1:
-                    raise InputError(f"The {kind} {name!r} is given {times} times. Keep one, or rename the others.")
+        _refuse_repeats("arm", [self.baseline, *self.arms])
+        _refuse_repeats("metric", [name for name, _ in named_metrics(self.metrics)])
+        for name in self.blocks.keys() & _COLUMNS.split():
+            raise InputError(f"The results have a column {name!r} of their own. Write the block as 'world.{name}'.")
         for name, arm in self.arms.items():
             if isinstance(arm, Mapping):
                 self.scenario.set(arm)
@@ -117,13 +127,23 @@ class Study(Design):
 
         return Plan(self, **overrides)
 
-    def _metrics(self) -> list[str]:
-        return [name for name, _ in named_metrics(self.metrics)]
-
     def __repr__(self) -> str:
         return f"<Study of {self.scenario.name!r}: {', '.join([self.baseline, *self.arms])}; {len(self.seeds)} seeds>"
 
     __str__ = __repr__
+
+
+def label(value: Any) -> str:
+    """A setting's value, for the name of an arm. `inline` rounds to two decimals, which would make 0.001 a 0."""
+    if isinstance(value, Model):
+        return value.name
+    return f"{value:g}" if isinstance(value, float) else inline(value)
+
+
+def _refuse_repeats(kind: str, names: Sequence[Any]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f"The {kind} {name!r} is given {times} times. Keep one, or rename the others.")
 
 
 def named_metrics(metrics: Sequence[Any]) -> list[tuple[str, Callable[..., Any] | None]]:

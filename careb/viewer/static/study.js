@@ -42,8 +42,13 @@ function propositionsCard(study, route) {
 
 function auditCard(study) {
   const [facts, conditions, ...rest] = study.tables.filter(({ name }) => name === "card");
+  // A treatment's effect rests on two arms, so it leads to their pairs.
+  const behind = (name) => {
+    const contrast = Object.keys(study.weights).find((arm) => study.weights[arm][`${name}, treated`] > 0);
+    return contrast ? { view: "contrast", arm: contrast, metric: study.metrics[0] } : { view: "runs", arm: name };
+  };
   const rows = conditions.rows.map(([name, ...cells]) =>
-    [cells.at(-1) === "not audited" ? name : link({ view: "runs", arm: name }, name), ...cells.slice(0, -1), toned(cells.at(-1))]);
+    [cells.at(-1) === "not audited" ? name : link(behind(name), name), ...cells.slice(0, -1), toned(cells.at(-1))]);
   return [card(facts.title, toned(study.card.verdict), fields(Object.fromEntries(facts.rows))),
     plainTable({ ...conditions, rows }), rest.map(plainTable)];
 }

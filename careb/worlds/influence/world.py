@@ -115,7 +115,9 @@ class Influence(World):
                 asks.append(Ask(name, "update", "What is your view now?", View, rule))
         answers = yield asks
         for ask, answer in zip(asks, answers, strict=True):
-            self.people[ask.agent].opinion = exact.get(ask.agent, answer.view / 100)
+            # A policy may consult the rule, and then answer otherwise.
+            followed = ask.agent in exact and round(100 * exact[ask.agent]) == answer.view
+            self.people[ask.agent].opinion = exact[ask.agent] if followed else answer.view / 100
         for name, person in self.people.items():
             society.record(
                 name,

@@ -1,0 +1,73 @@
+"""What may change in a folder's registration when its study is run again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from careb.core.errors import InputError
+from careb.core.text import count
+from careb.scenario.description import differences
+from careb.studies.folder import Manifest
+
+
+def extended(stored: Manifest, wanted: Manifest, folder: Path) -> tuple[Manifest, list[str]]:
+    """The manifest from now on, and warnings of what was asked for and is not taken up.
+
+    A study may gain arms, contrasts and seeds. Nothing registered is dropped, or it could be dropped for its result.
+    """
+    if stored.claim or wanted.claim:
+        _refuse_another_audit(stored, wanted, folder)
+        return stored, []
+    _refuse_another_study(stored, wanted, folder)
+    grown = {
+        "arms": wanted.arms,
+        "seeds": list(dict.fromkeys(stored.seeds + wanted.seeds)),
+        "contrasts": wanted.contrasts | stored.contrasts,
+        "propositions": stored.propositions or wanted.propositions,
+        "changes": [*stored.changes, *_additions(stored, wanted)],
+    }
+    return stored.model_copy(update=grown), list(_ignored(stored, wanted, folder))
+
+
+def _refuse_another_audit(stored: Manifest, wanted: Manifest, folder: Path) -> None:
+    unregistered = {"careb", "suite", "hash", "changes"}
+    if found := differences(stored.model_dump(exclude=unregistered), wanted.model_dump(exclude=unregistered)):
+        raise InputError(
+            f"{folder} was registered otherwise ({found[0]}). "
+            "A changed registration is a new audit: choose another --out."
+        )
+
+
+def _refuse_another_study(stored: Manifest, wanted: Manifest, folder: Path) -> None:
+    before, after = ({"baseline": next(iter(m.arms)), "blocks": m.blocks} for m in (stored, wanted))
+    found = differences(before, after)
+    for name, described in stored.arms.items():
+        if name in wanted.arms:
+            found += [f"in the arm {name!r}, {line}" for line in differences(described, wanted.arms[name])]
+        else:
+            found.append(f"it has the arm {name!r}, and arms cannot be removed")
+    if found:
+        raise InputError(f"{folder} holds a different study: {'; '.join(found[:2])}. Choose another --out.")
+
+
+def _additions(stored: Manifest, wanted: Manifest) -> Iterator[str]:
+    if seeds := set(wanted.seeds) - set(stored.seeds):
+        yield f"added {count(len(seeds), 'seed')} to {len(stored.seeds)}"
+    for arm in wanted.arms:
+        if arm not in stored.arms:
+            yield f"added the arm {arm}"
+    for name, weights in wanted.contrasts.items():
+        # A new arm's contrasts go without saying. One among old arms was chosen with its result in sight.
+        if name not in stored.contrasts and weights.keys() <= stored.arms.keys():
+            yield f"added the contrast {name}"
+    if wanted.propositions and not stored.propositions:
+        yield "added the propositions"
+
+
+def _ignored(stored: Manifest, wanted: Manifest, folder: Path) -> Iterator[str]:
+    if set(stored.seeds) - set(wanted.seeds):
+        yield f"{folder} already has {count(len(stored.seeds), 'seed')}, and keeps them all."
+    if late := [name for name in wanted.metrics if name not in stored.metrics]:
+        yield f"The primary metrics were fixed before the first run, so these are exploratory: {', '.join(late)}."
+    for setting in ("max_failure_rate", "consistency"):
+        if (registered := getattr(stored, setting)) != getattr(wanted, setting):
+            yield f"{setting} was fixed before the first run, and stays {registered}."

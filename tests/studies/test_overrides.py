@@ -1,0 +1,120 @@
+"""What the command line overrides, and what a study's author may legally write, survive resuming and replaying."""
+
+from pathlib import Path
+
+import pytest
+
+import careb
+from careb import Agent, Audit, Claim, InputError, Model, Study, perturb
+from careb.viewer.site import Site
+from tests.providers.server import Server
+from tests.studies.conftest import go
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+PARTNERS = """
+from careb import Agent, Audit, Claim, load_scenario, perturb
+
+def traitor(ask, mind):
+    return {"reason": "", "action": "defect"}
+
+dilemma = load_scenario("dilemma")
+audit = Audit(
+    dilemma,
+    claim=Claim("So.", metric="cooperation", tolerance=0.2),
+    perturbations=perturb.representation(dilemma, "format")[:1],
+    amplification=[{"agents": [dilemma.agents[0], Agent("Traitor", policy=traitor)]}],
+    seeds=1,
+)
+"""
+
+
+@pytest.fixture
+def model_flags():
+    with Server() as server:
+        yield "--model", "openai:m", "--base-url", server.url()
+
+
+def test_the_shipped_audit_with_a_model_and_fewer_rounds(cli, model_flags):
+    made = cli("audit", "dilemma-format", "--out", "a", "--seeds", 1, "--rounds", 1, *model_flags, "--json").json
+    conditions = [row["name"] for row in made["card"]["conditions"]]
+    assert {(row["name"], row["n"]) for row in made["card"]["amplification"]} == {(name, 1) for name in conditions[1:]}
+    assert "Replayed 15 runs" in cli("replay", "a").out
+
+    site = Site([Path("a").resolve()])
+    runs = site.index()["runs"]
+    assert {run["arm"] for run in runs} >= {*conditions, f"{conditions[1]}, opponent tit-for-tat"}
+    assert [site.run(run["id"]).digest for run in runs] == [run["digest"] for run in made["runs"]]
+
+
+def test_an_audit_whose_partner_is_code_resumes_and_replays(cli, model_flags):
+    Path("partners.py").write_text(PARTNERS)
+    command = ("audit", "partners.py", "--out", "a", "--rounds", 1, *model_flags, "--json")
+    arms = [arm["arm"] for arm in cli(*command).json["arms"]]
+    assert arms[:2] == ["baseline", "baseline, partner 1"]
+    assert cli(*command).code == 0
+    assert "Replayed 4 runs" in cli("replay", "a", "--scenario", "partners.py").out
+
+
+def test_an_arm_that_differs_only_under_the_overrides_replays(cli, suite):
+    file = suite('arms={"rules": {"model": "rules"}}, metrics=["score"], seeds=1')
+    assert cli("ablate", file, "--out", "s", "--model", "random", "--workers", 1).code == 0
+    assert "Replayed 2 runs" in cli("replay", "s", "--scenario", file).out
+
+
+def test_an_arms_own_model_is_not_sent_to_the_address_of_another(dice):
+    own = Model("openai:big", base_url="http://127.0.0.1:2/v1", price=(5, 5))
+    arms = {"own": {"model": own}, "claude": {"model": "anthropic:c"}, "sibling": {"model": "openai:other"}}
+    here = "http://127.0.0.1:1/v1"
+    plan = Study(dice, arms=arms)._plan(model="openai:small", base_url=here, price=(1, 1))
+    found = {arm: (scenario.model.base_url, scenario.model.price) for (arm, _), scenario in plan.cells.items()}
+    assert found == {
+        "baseline": (here, (1, 1)),
+        "own": (own.base_url, (5, 5)),
+        "claude": (None, None),
+        "sibling": (here, (1, 1)),
+    }
+
+
+def test_a_metric_may_read_a_late_round_of_the_village():
+    third = ("third", lambda run: run.table("rounds")["utility"].iloc[2])
+    study = Study(careb.load_scenario("hamlet", rounds=3), arms={"quiet": {"sub_rounds": 0}}, metrics=[third])
+    assert study._plan().manifest(Path("s"))[0].metrics == ["third"]
+
+
+def test_what_is_chosen_after_the_first_results_is_noted_or_ignored_aloud(dice, capsys):
+    study = Study(dice, arms={"a": {"a": 1}, "b": {"b": 1}}, metrics=["score"], seeds=2)
+    go(study)
+    results = go(study.replace(contrasts=[("b", "a")], max_failure_rate=0.9))
+    assert results.summary()["changes"] == ["added the contrast b vs a"]
+    assert "max_failure_rate was fixed before the first run" in capsys.readouterr().err
+
+
+def test_an_audit_refuses_a_repeated_seed(dice):
+    changes = perturb.design("environment", relevant=True, a=1)
+    with pytest.raises(InputError, match="The seed 1 is given 2 times"):
+        Audit(dice, claim=Claim("So.", metric="score", above=0), perturbations=changes, seeds=[1, 1, 2])
+
+
+def test_small_numbers_keep_their_digits_in_an_audits_names(dice):
+    audit = Audit(
+        dice,
+        claim=Claim("So.", metric="score", treatment={"b": 0.004}, above=0),
+        perturbations=perturb.design("environment", relevant=True, a=[0.001, 0.002]),
+    )
+    claim = audit._plan().claim
+    assert (list(claim["conditions"]), claim["treatment"]) == (["baseline", "a 0.001", "a 0.002"], "b 0.004")
+
+
+def test_a_block_named_like_a_column_of_the_results_is_refused(dice):
+    with pytest.raises(InputError, match=r"world\.p"):
+        Study(dice, arms={"a": {"a": 1}}, blocks={"p": [0.1, 0.2]})
+
+
+def test_a_policy_that_consults_the_influence_rule_has_the_last_word():
+    def contrarian(ask, mind):
+        return {"reason": "", "view": -100 if ask.rule(mind).view > 0 else 100}
+
+    agents = [Agent("An", traits={"opinion": 0.2}, policy=contrarian), Agent("Bo", traits={"opinion": 0.6})]
+    result = careb.run(careb.Scenario("two", world=careb.worlds.Influence(), agents=agents, rounds=1))
+    assert result.table("agent_rounds")["opinion"].tolist() == pytest.approx([-1, 0.4])
