@@ -118,3 +118,8 @@ def test_a_policy_that_consults_the_influence_rule_has_the_last_word():
     agents = [Agent("An", traits={"opinion": 0.2}, policy=contrarian), Agent("Bo", traits={"opinion": 0.6})]
     result = careb.run(careb.Scenario("two", world=careb.worlds.Influence(), agents=agents, rounds=1))
     assert result.table("agent_rounds")["opinion"].tolist() == pytest.approx([-1, 0.4])
+
+
+def test_a_dict_of_neighbours_is_refused_as_a_graph():
+    with pytest.raises(InputError, match="Give a networkx graph"):
+        careb.worlds.Influence(graph={"An": ["Bo"]})

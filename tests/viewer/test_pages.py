@@ -178,3 +178,30 @@ def test_a_bad_link_and_a_damaged_run_get_a_message(page, serve, hamlet):
         expect(page.get_by_role("alert")).to_contain_text("is damaged")
         visit(page, url, view="agent", run="../../x")
         expect(page.get_by_role("alert")).to_contain_text("no such run")
+
+
+@pytest.mark.parametrize(
+    ("treatment", "more"),
+    [(None, {"amplification": [{"opponent": "tit-for-tat"}]}), ({"rounds": 2}, {})],
+    ids=["level", "treatment"],
+)
+def test_an_audits_condition_leads_to_the_runs_behind_it(page, serve, treatment, more):
+    dilemma = careb.load_scenario("dilemma", rounds=1, model=ScriptedModel())
+    claim = careb.Claim("So.", metric="cooperation", above=0, treatment=treatment)
+    table = careb.Perturbation("persona table", "format", {"persona": "table"}, relevant=False)
+    careb.Audit(dilemma, claim=claim, perturbations=[table], seeds=1, **more).run("audit", progress=False)
+    with serve("audit") as url:
+        visit(page, url)
+        page.get_by_role("link", name="persona table", exact=True).first.click()
+        if treatment:
+            expect(page.get_by_role("columnheader", name="persona table, treated")).to_be_visible()
+            page.get_by_role("row", name="seed 1").get_by_role("link").nth(1).click()
+        else:
+            page.get_by_role("link", name="persona table, seed 1").click()
+        expect(page.locator("#now")).to_have_text("Round 2 of 2" if treatment else "Round 1 of 1")
+
+        if more:
+            visit(page, url)
+            page.get_by_role("link", name="persona table, opponent tit-for-tat").click()
+            page.get_by_role("link", name="persona table, opponent tit-for-tat, seed 1").click()
+            expect(page.locator("#origin")).to_contain_text("1 call,")

@@ -15,7 +15,7 @@ def as_data(graph: Any) -> Any:
     """A networkx graph as plain lists, so that the run file holds it and a replay needs no code."""
     if isinstance(graph, str) and graph not in SHAPES:
         raise unknown("graph", graph, SHAPES)
-    if isinstance(graph, str | dict):
+    if isinstance(graph, str) or (isinstance(graph, dict) and graph.keys() == {"nodes", "edges", "directed"}):
         return graph
     if not isinstance(graph, nx.Graph):
         raise InputError(
