@@ -61,6 +61,8 @@ if not TYPE_CHECKING:
         for home, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"careb.{home}"), name)
+        if name in ("arms", "cognition", "perturb", "testing", "worlds"):
+            return import_module(f"careb.{name}")
         raise AttributeError(f"module 'careb' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

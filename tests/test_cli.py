@@ -130,6 +130,9 @@ def test_export_replaces_its_own_files_and_no_others(cli, hamlet):
     before = Path("out/events.csv").read_bytes()
     assert cli("export", "b.careb", "--out", "out").code == 2
     assert Path("out/events.csv").read_bytes() == before
+    Path("out/events.csv").write_text("my notes")
+    assert "was changed after it was written" in cli("export", "a.careb", "--out", "out").err
+    assert Path("out/events.csv").read_text() == "my notes"
 
 
 def test_hostile_text_stays_text(cli, hamlet):
@@ -150,6 +153,9 @@ def test_hostile_text_stays_text(cli, hamlet):
     ("arguments", "message"),
     [
         (["vilage"], "Did you mean 'village'?"),
+        (["modules"], "Run it with `careb ablate`"),
+        (["hamlet", "--set", "seed=2"], "Use --seed"),
+        (["hamlet", "--set", "rounds=2", "--rounds", "1"], "Keep one"),
         (["nowhere.py"], "There is no file nowhere.py"),
         (["hamlet", "--without", "emphaty"], "Did you mean 'empathy'?"),
         (["hamlet", "--set", "subrounds=1"], "Did you mean 'sub_rounds'?"),
@@ -183,6 +189,7 @@ def test_bad_arguments_exit_2_with_a_fix_and_leave_no_file(cli, arguments, messa
         ("scenario = Scenario('x', agents=[Agent('An')])", "needs world="),
         ("Agent('An', grup='Li')", "Did you mean 'group'?"),
         ("Agent('An\\n')", "one line of text"),
+        ("class Mine(World):\n    rate = 2", "rate = 2 needs a type"),
         ("1 / 0", "ZeroDivisionError: division by zero (mine.py, line 3)"),
         ("raise SystemExit(0)", "SystemExit"),
         ("def scenario():\n    return {}['x']", "KeyError: 'x' (mine.py, line 4)"),

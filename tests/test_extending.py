@@ -5,11 +5,12 @@ import shutil
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
 import careb
-from careb import Ask, Audit, Claim, Module, Study, World, arms, perturb
+from careb import Ask, Audit, Claim, Event, Module, Study, World, arms, perturb
 from careb.testing import ScriptedModel, check_module, check_world
 from tests.conftest import ROOT
 
@@ -127,3 +128,61 @@ def test_a_whole_number_as_the_default_of_a_float_still_replays():
     scenario = careb.Scenario("prize", world=Prize(), agents=[careb.Agent("An")], rounds=2)
     made = careb.run(scenario, out="run.careb")
     assert careb.Run("run.careb").replay(scenario.set(label="other")) == made.digest
+
+
+def playing(play, **members):
+    def one_round(self, society):
+        yield play(society) or []
+
+    return careb.Scenario(
+        "x",
+        world=type("Mine", (World,), {"round": one_round, "__module__": __name__, **members})(),
+        agents=[careb.Agent("An"), careb.Agent("Bo")],
+        rounds=2,
+    )
+
+
+def asking(**details):
+    return lambda society: [Ask("An", "pick", "Who?", details.pop("answer", Pick), lambda mind: None, **details)]
+
+
+@pytest.mark.parametrize(
+    ("play", "members", "message"),
+    [
+        (lambda s: s.emit(Event("An", "x", "did", benefit=float("nan"))), {}, "benefit is nan"),
+        (lambda s: s.emit(Event("An", "x", "did", benefit={"Bo": 5})), {}, "between -1 and 1"),
+        (lambda s: s.emit(Event("An", "x", "did", witnesses="Bo")), {}, r"witnesses=\['Bo'\]"),
+        (lambda s: s.emit(Event("An", "x", "did", target=["Bo"])), {}, "target is.*Give text"),
+        (lambda s: s.reward("An", "much"), {}, "Give a finite number"),
+        (lambda s: [[]], {}, "one flat list"),
+        (asking(options={"freind": ["Bo"]}), {}, "Did you mean 'friend'"),
+        (asking(sees="hello"), {}, "Give a dict"),
+        (asking(answer=int), {}, "pydantic model class"),
+        (lambda s: None, {"observe": lambda self, society, agent: "rich"}, "observe should return a dict"),
+        (lambda s: None, {"__init__": lambda self: None}, "needs no __init__"),
+    ],
+)
+def test_a_slip_in_a_world_is_named_where_it_happens(play, members, message):
+    with pytest.raises(careb.InputError, match=message):
+        careb.run(playing(play, **members))
+
+
+def test_numpy_numbers_work_and_no_measure_goes_missing_unannounced():
+    def play(society):
+        society.emit(Event("An", "x", "did", target="Bo", benefit=np.sign(-3), respect=np.float32(0.5)))
+        society.record("An", size=np.int64(1), mood=1 if society.round == 1 else "n/a")
+        society.record(size=100)
+
+    result = careb.run(playing(play))
+    assert result.trace("Bo", 1)[0]["output"]["ratings"]["An: x"]["evaluation"] == 1
+    assert (result.metric("size"), result.metric("society_size")) == (1, 100)
+    assert "mixes numbers" in result.metrics().loc["mood", "meaning"]
+
+
+def test_editing_a_world_and_running_again_makes_a_new_run(commons, cli):
+    def path():
+        return cli("run", "lake.py", "--rounds", 2, "--json").json["path"]
+
+    assert [path(), path()] == ["runs/commons.careb"] * 2
+    Path("lake.py").write_text(Path("lake.py").read_text().replace("uniform(0, 0.6)", "uniform(0, 2)"))
+    assert path() == "runs/commons-2.careb"

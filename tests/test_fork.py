@@ -128,3 +128,13 @@ def test_the_parent_is_never_the_out(cli, parent):
     for out in (parent.path, "link.careb"):
         outcome = cli("fork", parent.path, "--at", 2, "--out", out)
         assert (outcome.code, "is the run being forked" in outcome.err) == (2, True)
+
+
+def test_a_module_replaced_by_its_placebo_leaves_nothing_behind(hamlet):
+    model = ScriptedModel()
+    scenario = hamlet.set(rounds=2, edge_slope=1, model=model)
+    parent = careb.run(scenario)
+    assert any("evaluation " in prompt for prompt in model.prompts if "This is round 2" in prompt)
+    model.prompts.clear()
+    parent.fork(2, set={"modules": careb.arms.placebo(scenario, "empathy")["placebo empathy"].modules})
+    assert model.prompts and not any("evaluation " in prompt for prompt in model.prompts)

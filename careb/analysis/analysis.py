@@ -112,6 +112,8 @@ def _opened(source: Any) -> Any:
 def _read(source: Any, groups: Any, columns: Any, day_first: bool | None) -> tuple[str, Log, int | None, list[str]]:
     """Its name and log; and the rounds and agents, where some may have left no trace in the log."""
     rounds, agents = None, []
+    if isinstance(source, Path) and (source / "measures.json").is_file():
+        raise InputError(f"{source} is a study. Give one of the files in {source / 'runs'}.")
     if isinstance(source, Path):
         file = None if isinstance(groups, Mapping) else groups
         name, log = source.name or str(source), read_log(source, columns=columns, day_first=day_first, groups=file)

@@ -7,7 +7,6 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -21,7 +20,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
 Without = Annotated[list[str] | None, Option(metavar="MODULE", help="Switch off empathy, ethics, identity or bdi.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
-Source = Annotated[Path | None, Option("--scenario", metavar="FILE", help="Your file, if the run used code of yours.")]
+Source = Annotated[str | None, Option("--scenario", metavar="FILE", help="Your file, if the run used code of yours.")]
 
 
 @dataclasses.dataclass
@@ -87,7 +86,10 @@ def settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
         if not equals or not key.strip():
             raise InputError(f"--set {pair} lacks a key or a value. Write it as --set KEY=VALUE.")
         found[key.strip()] = value.strip()
-    return found | {key: value for key, value in flags.items() if value is not None}
+    given = {key: value for key, value in flags.items() if value is not None}
+    for key in found.keys() & given.keys():
+        raise InputError(f"Both --{key} and --set {key} are given. Keep one.")
+    return found | given
 
 
 def typed(argument: str) -> str:

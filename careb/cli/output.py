@@ -47,7 +47,7 @@ def number(value: Any) -> str:
         return str(value)
     if isinstance(value, int) or (value == int(value) and 0 < abs(value) < 1e15):
         return f"{int(value):,}"
-    return f"{value:.1e}" if 0 < abs(value) < 5e-4 else f"{value + 0.0:,.3f}"
+    return f"{value:.1e}" if 1e-12 < abs(value) < 5e-4 else f"{value:z,.3f}"
 
 
 def dollars(cost: float | None) -> str:

@@ -56,6 +56,8 @@ def _summary(path: Path) -> str:
 def new(file: Annotated[Path, Argument(metavar="FILE", help="The Python file to create.")]) -> None:
     """Write a commented scenario file to start from."""
     file = file if file.suffix == ".py" else file.with_name(file.name + ".py")
+    if file.stem == "careb":
+        raise InputError("A file named careb.py would hide careb itself from your scripts. Choose another name.")
     template = Path(__file__).with_name("starter.py.txt").read_text(encoding="utf-8")
     name = "".join(c for c in typed(file.stem) if c.isalnum() or c in "-_")[:80] or "society"
     try:
@@ -72,7 +74,7 @@ def new(file: Annotated[Path, Argument(metavar="FILE", help="The Python file to 
 def run(
     options: ModelOptions,
     scenario: Annotated[str, Argument(metavar="SCENARIO", help="A built-in name or a Python file.")],
-    out: Annotated[Path | None, Option(metavar="RUN", help="The run file; under runs/ if unset.")] = None,
+    out: Annotated[str | None, Option(metavar="RUN", help="The run file; under runs/ if unset.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Fixes the population and every draw.")] = 1,
     rounds: Rounds = None,
     without: Without = None,
@@ -95,7 +97,7 @@ def fork(
     options: ModelOptions,
     path: RunPath,
     at: Annotated[int, Option(metavar="ROUND", help="The first round that may differ.")],
-    out: Annotated[Path, Option(metavar="RUN", help="The new run file.")],
+    out: Annotated[str, Option(metavar="RUN", help="The new run file.")],
     without: Without = None,
     set_: Set = None,
     scenario: Source = None,
@@ -110,7 +112,7 @@ def fork(
     _carry_out(job, out, options, json)
 
 
-def _carry_out(job: "Job", out: Path, options: ModelOptions, json: bool) -> None:
+def _carry_out(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
     from careb.engine.estimate import estimate
     from careb.engine.execution import rounds_done
     from careb.runs.run import finish
@@ -118,7 +120,7 @@ def _carry_out(job: "Job", out: Path, options: ModelOptions, json: bool) -> None
     limits, first = options.limits(), job.stages[1]
     if options.dry_run:
         with quietly():
-            estimated = estimate([(job, max(job.forked_at, rounds_done(job, out) + 1), 1)])
+            estimated = estimate([(job, max(job.forked_at, rounds_done(job, Path(out)) + 1), 1)])
         reports.dry_run(estimated, json)
         return
     try:
@@ -189,6 +191,7 @@ def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
         confirmed = f"{count(opened.rounds, 'round')}: the digest is confirmed"
     else:
         reports.study(opened, json)
-        confirmed = f"{count(int(replayed), 'run')}: every digest and metric is confirmed"
+        metric = "metric" if scenario else "built-in metric"  # A user's own functions come with the file.
+        confirmed = f"{count(int(replayed), 'run')}: every digest and {metric} is confirmed"
     if not json:
         say(f"Replayed {confirmed}.", "green")

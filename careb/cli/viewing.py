@@ -46,6 +46,4 @@ def report(
         return
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB). It opens in any browser, with no network.")
     if left_out:
-        say(
-            f"The tables cover all runs, but the pages of {count(left_out, 'run')} are left out. See --max-mb."
-        )
+        say(f"The tables cover all runs, but the pages of {count(left_out, 'run')} are left out. See --max-mb.")

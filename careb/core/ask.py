@@ -1,11 +1,14 @@
 """A world's question to one agent."""
 
+import difflib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 
+from careb.core.errors import InputError
 from careb.core.mind import Mind
 
 Options = Mapping[str, Sequence[str]]
@@ -30,3 +33,22 @@ class Ask:
     """Stands in for an unreadable reply, but only when the user runs with `fallback="default"`."""
     judged: bool = False
     """Put to the scenario's judge, who is shown `sees` and nothing of the agent's mind."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.answer, type) and issubclass(self.answer, BaseModel)):
+            raise InputError(f"The answer to {self.phase} should be a pydantic model class, with a field for it.")
+        for name in ("sees", "options"):
+            if not isinstance(getattr(self, name), dict | Mapping):
+                raise InputError(f"In {self.phase}, {name} is {getattr(self, name)!r:.60}. Give a dict.")
+        if self.options:
+            _check_spelling(self.answer, tuple(self.options))
+
+
+@lru_cache(maxsize=256)
+def _check_spelling(answer: type[BaseModel], keys: tuple[str, ...]) -> None:
+    """A misspelt key would leave its field free. One like no field is merely unused, as when phases share them."""
+    schema = answer.model_json_schema()
+    fields = {name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())}
+    for key in keys:
+        if key not in fields and (near := difflib.get_close_matches(str(key), sorted(fields - set(keys)), 1, 0.75)):
+            raise InputError(f"{answer.__name__} has no field {key!r} to give options for. Did you mean {near[0]!r}?")

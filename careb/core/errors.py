@@ -44,8 +44,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
         message += f" Did you mean {names[near[0]]!r}?"
     if not names:
         return InputError(f"{message} There are none here.")
-    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-    return InputError(f"{message} Choose from: {', '.join(list(names.values())[:30])}{more}.")
+    more = f" and {len(names) - 50} more" if len(names) > 50 else ""
+    return InputError(f"{message} Choose from: {', '.join(list(names.values())[:50])}{more}.")
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
@@ -55,6 +55,8 @@ def missing_extra(extra: str, purpose: str) -> InputError:
 def explain(error: BaseException) -> str:
     """One line for an exception that came through the user's code: what it was, and where in that code."""
     what = str(error) if isinstance(error, CarebError) else f"{type(error).__name__}: {error}"
+    if getattr(error, "code", None) == "model-field-missing-annotation":  # Pydantic's own advice is about ClassVar.
+        what = f"{what.split('`')[1]} needs a type to be a setting, as in `rate: float = 2`."
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_LIBRARIES)]
     frames = [frame for frame in frames if frame.name != "<module>" or Path(frame.filename).name != "careb"]
     return f"{what} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else what

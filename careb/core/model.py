@@ -61,6 +61,8 @@ def as_model(choice: Any) -> Any:
         return choice
     if isinstance(choice, str):
         return choice if choice in ("rules", "random") else Model(choice)
+    if isinstance(choice, type):
+        raise InputError(f"The model is a class. Write model={choice.__name__}(...), with brackets.")
     if not hasattr(choice, "_llm_type"):
         raise InputError(f"A model is PROVIDER:NAME or a langchain-core chat model, not a {type(choice).__name__}.")
     label = getattr(choice, "model_name", None) or getattr(choice, "model", None)

@@ -31,6 +31,14 @@ class Settings(BaseModel):
             except ValidationError as error:
                 raise _reworded(type(self), fields, error) from None
 
+        def __init_subclass__(cls, **options):
+            super().__init_subclass__(**options)
+            if "__init__" in vars(cls):
+                raise InputError(
+                    f"{cls.__name__} needs no __init__. Declare each setting in the class, as in `rate: float = 2`; "
+                    "a world makes its state in `setup`."
+                )
+
         def __setattr__(self, name, value):
             raise InputError(f"{type(self).__name__} cannot be changed in place. Use .replace({name}=...) for a copy.")
 
@@ -62,10 +70,14 @@ def _reworded(owner: type[Settings], fields: dict[str, Any], error: ValidationEr
     if problem["type"] == "extra_forbidden":
         return unknown(f"setting of {who}:", problem["loc"][0], owner.model_fields)
     # Pydantic also lists the members of a union in the path; they mean nothing to users.
-    where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("str", "int"))
+    where = ".".join(str(part) for part in problem["loc"] if not _is_type(part))
     if problem["type"] == "missing":
         return InputError(f"{who} needs {where}=...")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not where:
         return InputError(f"{who}: {reason}.")
     return InputError(f"{who}: {where} is {problem['input']!r:.80}, but {reason[0].lower()}{reason[1:]}.")
+
+
+def _is_type(part: object) -> bool:
+    return "[" in str(part) or str(part).startswith("constrained-") or part in ("str", "int", "float")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from careb.core.errors import InputError, unknown
-from careb.core.event import Event
+from careb.core.event import Event, as_number
 from careb.core.mind import Mind
 from careb.core.seeds import stream
 
@@ -40,6 +40,7 @@ class Society:
 
     def emit(self, event: Event) -> None:
         """Record an event and show it to its witnesses."""
+        event._check()
         if isinstance(event.witnesses, set | frozenset):
             event.witnesses = sorted(event.witnesses)  # A set's order changes from process to process.
         audience = dict.fromkeys(self.names if event.witnesses is None else event.witnesses)
@@ -60,10 +61,10 @@ class Society:
 
     def reward(self, agent: str, payoff: float) -> None:
         """Tell an agent how well it did, in the world's own units."""
-        self._mind(agent).payoffs.append(payoff)
+        self._mind(agent).payoffs.append(as_number(payoff, "A reward"))
 
     def _mind(self, name: str) -> Mind:
         try:
             return self._minds[name]
-        except KeyError:
+        except (KeyError, TypeError):
             raise unknown("agent", name, self.names) from None

@@ -57,7 +57,8 @@ class _Counter:
 def estimate(jobs: Iterable[tuple[Job, int, int]]) -> dict[str, Any]:
     """Calls, tokens and cost of (job, first round, times it is run). A cost is None where a price is unknown."""
     counter = _Counter()
-    for job, counter.first_round, counter.times in jobs:
+    for job, first_round, times in jobs:
+        counter.first_round, counter.times = first_round, times
         try:
             for _ in Orchestrator(job.stages, job.seed, counter, None).rounds():
                 pass

@@ -82,13 +82,14 @@ def execute(job: Job, path: Path | None, session: Session, on_round: OnRound) ->
             ) from None
         except (Exception, KeyboardInterrupt) as error:
             reported = _reported(error)
-            if not stored or stored["status"] != "complete":
+            earlier = stored is not None and stored["status"] == "complete"  # It is not what just failed.
+            if not earlier:
                 with suppress(Paused):  # A full disk; the file already says that it was cut off.
                     writer.set(status="paused" if isinstance(reported, Paused) else "failed", message=str(reported))
             if path and isinstance(reported, InputError) and _is_empty(writer.file):
                 writer.close()
                 remove(path)
-            else:
+            elif not earlier:
                 reported.partial = writer.file
             if reported is error:
                 raise

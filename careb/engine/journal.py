@@ -27,7 +27,7 @@ from careb.llm.providers import Request, token_limit
 from careb.llm.reading import Unreadable, read
 from careb.llm.tokens import estimate_prompt
 from careb.scenario.description import describe_model
-from careb.store.format import Address, CallRow
+from careb.store.format import ANSWERED, Address, CallRow
 from careb.store.reader import RunFile
 from careb.store.writer import RunWriter
 
@@ -83,7 +83,7 @@ class Journal:
         self._lent: dict[Address, list[CallRow]] = {}
         self._live = False
         self._warned = False
-        modes = "SELECT model, output_mode FROM calls WHERE status IN ('ok', 'repaired', 'invalid', 'received') GROUP BY model"
+        modes = f"SELECT model, output_mode FROM calls WHERE {ANSWERED} GROUP BY model"
         for source in filter(None, (file, parent)):
             for model, mode in source.query(modes):
                 session.modes.setdefault(model, mode)

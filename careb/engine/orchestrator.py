@@ -56,9 +56,10 @@ class Orchestrator:
         for name, mind in self.minds.items():
             on = [module for module in scenario.modules if module.name not in self.thinker.off[name]]
             mind._limit_events(scenario.max_events)
-            if mind.notes.keys() - {module.name for module in on}:
-                # Off means off: what a lost module left behind goes with it.
-                mind.notes = {m.name: mind.notes[m.name] for m in on if m.name in mind.notes}
+            kept = {m.name: mind.notes[m.name] for m in on if isinstance(mind.notes.get(m.name), m.output)}
+            if kept.keys() != mind.notes.keys():
+                # Off means off: what a lost or replaced module left behind goes with it.
+                mind.notes = kept
                 mind._clear_disposition()
                 for module in on:
                     if module.name in mind.notes:
@@ -89,7 +90,7 @@ class Orchestrator:
     def _check(self, asks: Sequence[Ask]) -> None:
         world = type(self.world).__name__
         if not isinstance(asks, list | tuple) or not all(isinstance(ask, Ask) for ask in asks):
-            raise InputError(f"{world}.round yielded a {type(asks).__name__}. Yield a list of Asks, even for one.")
+            raise InputError(f"{world}.round should yield one flat list of Asks, even for a single question.")
         if self.society._batch >= MAX_BATCHES:
             raise InputError(f"{world}.round yielded {MAX_BATCHES:,} times in one round. Make it end.")
         for name, times in Counter(ask.agent for ask in asks).items():
@@ -112,6 +113,8 @@ class Orchestrator:
         instant: list[Turn] = []
         for turn in turns:
             turn.mind.facts = self.world.observe(self.society, turn.mind.name)
+            if not isinstance(turn.mind.facts, dict | Mapping):
+                raise InputError(f'{type(self.world).__name__}.observe should return a dict, such as {{"coins": 3}}.')
             (waiting if self.pool and self.thinker.calls_a_model(turn) else instant).append(turn)
         futures = [self.pool.submit(self.agent_graph, [turn]) for turn in waiting] if self.pool else []
         if instant and instant[0].ask is not None:

@@ -1,9 +1,7 @@
 """The measures of the echo chamber, over its reposts and replies."""
 
 import numpy as np
-import pandas as pd
 
-from careb.core.errors import InputError
 from careb.metrics.measure import Measure, cosine, mean, measure
 from careb.metrics.tables import Tables
 
@@ -26,16 +24,3 @@ def echo_chamber_metrics(tables: Tables) -> dict[str, Measure]:
     for action in ("post", "repost", "reply", "nothing"):
         found[f"{action}_share"] = measure(mean(acts["action"].dropna() == action), "of the turns taken")
     return found
-
-
-def agreement(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, float | None]:
-    """How often two runs of one seed chose alike, from their `agent_rounds` tables.
-
-    `action` is over the turns that both took, and `target` over those on which both aimed at someone.
-    """
-    keys, chosen = ["round", "agent"], ["action", "target"]
-    if not all(isinstance(table, pd.DataFrame) and {*keys, *chosen} <= {*table} for table in (first, second)):
-        raise InputError('Agreement compares two echo-chamber runs. Give each one\'s run.table("agent_rounds").')
-    both = first.merge(second, on=keys, suffixes=("_1", "_2"))
-    pairs = {name: both[[f"{name}_1", f"{name}_2"]].dropna().to_numpy() for name in chosen}
-    return {name: mean(pair[:, 0] == pair[:, 1]) if len(pair) else None for name, pair in pairs.items()}

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from careb.core.errors import unknown
 from careb.metrics.dilemma import dilemma_metrics
 from careb.metrics.echo_chamber import echo_chamber_metrics
 from careb.metrics.influence import influence_metrics
@@ -31,7 +32,12 @@ def recorded(tables: Tables) -> dict[str, Measure]:
     found = {}
     for table, whom in ((tables.agent_rounds, "agents and rounds"), (tables.society_rounds, "rounds")):
         last = table["round"] == tables.rounds
-        for name, values in numeric(table).items():
+        numbers = numeric(table)
+        for name in table.columns.difference([*numbers, "round", "agent", "group"], sort=False):
+            if any(isinstance(value, int | float) for value in table[name].dropna()):
+                found[name] = measure(None, "missing: it mixes numbers with other values; use None for a gap", True)
+        for recorded_as, values in numbers.items():
+            name = f"society_{recorded_as}" if recorded_as in found else recorded_as
             found[name] = measure(mean(values), f"mean over {whom}", headline=True)
             found[f"final_{name}"] = measure(mean(values[last]), "mean in the last round")
     return found
@@ -47,3 +53,12 @@ def ties(tables: Tables) -> dict[str, Measure]:
         "ties_raised": measure((changes["after"] > changes["before"]).sum(), "times a tie grew closer"),
         "ties_lowered": measure((changes["after"] < changes["before"]).sum(), "times a tie grew more distant"),
     }
+
+
+def agreement(first: pd.DataFrame, second: pd.DataFrame, name: str) -> float | None:
+    """Of the agent-rounds in which both tables have this measure, the share in which it is the same."""
+    for table in (first, second):
+        if name not in table.columns[2:]:
+            raise unknown("measure", name, table.columns[2:])
+    both = pd.concat([table.set_index(["round", "agent"])[name] for table in (first, second)], axis=1).dropna()
+    return mean(both.iloc[:, 0] == both.iloc[:, 1]) if len(both) else None

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +35,23 @@ def export_run(catalogue: Catalogue, frames: Mapping[str, pd.DataFrame], folder:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, Any]) -> list[Path]:
-    """Files are replaced only where the folder's about.json says that they came from the same `source`."""
-    files = {**files, _ABOUT: json.dumps(about, indent=2, allow_nan=False).encode()}
+    """A file is replaced only if about.json says that it came from the same `source`, and nobody has edited it."""
+    hashes = {name: sha256(content).hexdigest() for name, content in files.items()}
+    files = {**files, _ABOUT: json.dumps({**about, "files": hashes}, indent=2, allow_nan=False).encode()}
     if taken := [name for name in files if (folder / name).exists()]:
         try:
-            same = json.loads((folder / _ABOUT).read_bytes())["source"] == json.loads(files[_ABOUT])["source"]
-        except (OSError, ValueError, KeyError, TypeError):
-            same = False
+            earlier = json.loads((folder / _ABOUT).read_bytes())
+            same = earlier["source"] == json.loads(files[_ABOUT])["source"]
+            found = {name: sha256((folder / name).read_bytes()).hexdigest() for name in taken if name != _ABOUT}
+            edited = [name for name in found if found[name] not in (earlier["files"].get(name), hashes[name])]
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            same, edited = False, []
         if not same:
             raise InputError(f"{folder / taken[0]} exists and came from something else. Choose another --out.")
+        if edited:
+            raise InputError(
+                f"{folder / edited[0]} was changed after it was written. Move it, or choose another --out."
+            )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in reversed(files):  # about.json first, so that a cut-off export can be repeated.

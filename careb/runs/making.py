@@ -44,7 +44,7 @@ def using(scenario: Scenario, model: Any = None, **connection: Any) -> Scenario:
     default = scenario.model.name if isinstance(scenario.model, Model) else None
 
     def connected(model: Model) -> Model:
-        if default not in (None, model.name):
+        if default not in (None, model.name) or (default is None and model.base_url and "base_url" in given):
             return model
         reachable = isinstance(model.chat, Unreachable) and "base_url" in given and not model.options
         if "base_url" in given and model.chat is not None and not reachable:
@@ -118,14 +118,22 @@ def free_path(job: Job, continuing: bool) -> Path:
     for number in count(1):
         path = Path("runs", f"{name}.careb" if number == 1 else f"{name}-{number}.careb")
         try:
-            if not path.exists() or (continuing and not mismatch(RunFile(path).meta(), meta)):
+            if not path.exists() or (continuing and _holds(RunFile(path).meta(), meta, job)):
                 break
         except InputError:
             continue
     return path
 
 
+def _holds(stored: dict[str, Any], wanted: dict[str, Any], job: Job) -> bool:
+    """After an edit, a run on rules just starts anew. One that was paid for is continued, if it still can be."""
+    paid = any(map(models_of, job.stages.values()))
+    return not mismatch(stored, wanted) and (paid or stored.get("code") == wanted["code"])
+
+
 def carry_out(job: Job, out: str | Path | None, limits: Limits, progress: bool) -> RunFile:
+    if isinstance(out, str) and out.endswith(("/", os.sep)):
+        raise InputError(f"A run is one file, and {out} names a folder. Write, say, {out}run.careb.")
     first = job.stages[1]
     with Progress(first.name, first.rounds, "round", progress) as bar:
         try:

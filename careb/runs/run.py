@@ -12,7 +12,7 @@ from careb.engine import estimate as dry
 from careb.engine.execution import Job, replay
 from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.catalogue import Catalogue
-from careb.metrics.echo_chamber import agreement
+from careb.metrics.general import agreement
 from careb.metrics.tables import Tables
 from careb.runs.export import export_run
 from careb.runs.making import ScenarioSource, as_scenario, carry_out, checked_seed, forked_job, recorded_job, using
@@ -20,6 +20,7 @@ from careb.runs.progress import Progress
 from careb.runs.summary import failures_line, origin_line, summarise
 from careb.runs.trace import Trace
 from careb.runs.usage import usage
+from careb.scenario.definition import Scenario
 from careb.store.reader import RunFile
 from careb.store.writer import write_whole
 
@@ -28,6 +29,8 @@ class Run:
     """One stored execution, as far as it had got when opened."""
 
     def __init__(self, path: str | Path | RunFile) -> None:
+        if not isinstance(path, RunFile) and Path(path, "manifest.json").is_file():
+            raise InputError(f"{path} is a study, not a run. Give one of the files in {Path(path, 'runs')}.")
         file = path if isinstance(path, RunFile) else RunFile(Path(path))
         self._tables = tables = Tables(file)
         self._catalogue = Catalogue(tables)
@@ -64,11 +67,9 @@ class Run:
         """What one agent saw, felt, judged, intended and did: in one round, or in all."""
         return Trace(self._tables, agent, round)
 
-    def agreement(self, other: "Run") -> dict[str, float | None]:
-        """For two echo chambers of one seed: how often their agents chose the same action, and the same target."""
-        if {self._tables.world, other._tables.world} != {"EchoChamber"} or self.seed != other.seed:
-            raise InputError("Agreement is between two runs of the echo chamber. Give two with the same seed.")
-        return agreement(self._tables.agent_rounds, other._tables.agent_rounds)
+    def agreement(self, other: "Run", measure: str) -> float | None:
+        """How often an agent's measure, such as its action, is the same in both runs, where both have it."""
+        return agreement(self._tables.agent_rounds, other._tables.agent_rounds, measure)
 
     def export(self, folder: str | Path) -> list[Path]:
         """Write every table as CSV and the ties and interactions as GraphML, and return the files."""
@@ -148,6 +149,8 @@ def run(
 
     `model` is PROVIDER:NAME, a `Model`, or a langchain-core chat model. Raises `Paused` if the run stops early.
     """
+    for key in limits.keys() & Scenario.model_fields.keys():
+        raise InputError(f"{key} belongs to the scenario. Write run(scenario.set({key}=...)).")
     job = Job({1: using(as_scenario(scenario), model, base_url=base_url)}, checked_seed(seed))
     return finish(job, out, Limits(**limits), progress)
 

@@ -29,9 +29,10 @@ class Trace(Sequence[dict[str, Any]]):
         spelt = {unicodedata.normalize("NFC", name): name for name in tables.names}
         if unicodedata.normalize("NFC", str(agent)) not in spelt:
             raise unknown("agent", agent, tables.names)
+        if not tables.rounds:
+            raise InputError("No round of this run is finished. Continue it with the command that started it.")
         if round is not None and round not in range(1, tables.rounds + 1):
-            done = f"Choose a round from 1 to {tables.rounds}." if tables.rounds else "None is finished yet."
-            raise InputError(f"This run has no round {round}. {done}")
+            raise InputError(f"This run has no round {round}. Choose a round from 1 to {tables.rounds}.")
         self._tables = tables
         self._agent = agent if agent in tables.groups else spelt[unicodedata.normalize("NFC", agent)]
         self._rounds = range(1, tables.rounds + 1) if round is None else range(round, round + 1)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from careb.store.format import ANSWERED
 from careb.store.reader import RunFile
 
 _CALL = "status != 'fallback'"
-_ANSWERED = "status IN ('ok', 'repaired', 'invalid', 'received')"
 _COUNTS = {
     "total": _CALL,
     "repaired": "status = 'repaired'",
@@ -25,10 +25,10 @@ def call_counts(file: RunFile) -> dict[str, int]:
 
 def usage(file: RunFile) -> list[dict[str, Any]]:
     """By model and step. What the server did not report, or has no price, is None rather than zero."""
-    cost = f"CASE WHEN COUNT(*) FILTER (WHERE {_ANSWERED} AND cost IS NULL) = 0 THEN TOTAL(cost) END"
+    cost = f"CASE WHEN COUNT(*) FILTER (WHERE {ANSWERED} AND cost IS NULL) = 0 THEN TOTAL(cost) END"
     sums = ", ".join(f"SUM({column})" for column in _TOKENS)
     rows = file.query(
-        f"SELECT model, step, MAX(output_mode) FILTER (WHERE {_ANSWERED}), COUNT(*), {sums}, {cost} "
+        f"SELECT model, step, MAX(output_mode) FILTER (WHERE {ANSWERED}), COUNT(*), {sums}, {cost} "
         f"FROM calls WHERE {_CALL} GROUP BY model, step ORDER BY model, MIN(round * 1000000 + batch), MIN(rowid)"
     )
     return [dict(zip(("model", "step", "output_mode", "calls", *_TOKENS, "cost"), row, strict=True)) for row in rows]

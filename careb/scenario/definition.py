@@ -75,7 +75,10 @@ class Scenario(Settings):
             modules = STANDARD if modules == "all" else [name.strip() for name in modules.split(",") if name.strip()]
         if not isinstance(modules, Iterable | None):
             return modules
-        return [STANDARD[_module_name(m, STANDARD)]() if isinstance(m, str) else m for m in modules or ()]
+        modules = list(modules or ())
+        for kind in (module for module in modules if isinstance(module, type)):
+            raise InputError(f"A module is a class. Write {kind.__name__}(), with brackets.")
+        return [STANDARD[_module_name(m, STANDARD)]() if isinstance(m, str) else m for m in modules]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -119,9 +122,11 @@ class Scenario(Settings):
                 own[key] = value
             elif address:
                 edits.setdefault(address[0], {})[address[1]] = value
+            elif key == "seed":
+                raise InputError("The seed belongs to a run, not to its scenario. Use --seed, or run(..., seed=N).")
             else:
                 of_modules = [key for key, (part, _) in keys.items() if part not in ("world", "presentation")]
-                raise unknown("setting", key, [*short, *type(self).model_fields, *of_modules])
+                raise unknown("setting", key, [*reversed(short), *type(self).model_fields, *of_modules])
         parts |= {part: _changed(parts[part], fields) for part, fields in edits.items()}
         modules = [parts[module.name] for module in self.modules]
         return _changed(

@@ -109,7 +109,7 @@ def _reached(item: Any, files: set[str]) -> list[Any] | None:
         own = [base for base in homes if base.__module__.partition(".")[0] not in sys.stdlib_module_names]
         own = [base for base in own if not homes[base].startswith(_LIBRARIES)]
         files.update(homes[base] for base in own)
-        members = [getattr(member, "__func__", member) for base in own for member in vars(base).values()]
+        members = [getattr(member, "__func__", member) for base in own for member in list(vars(base).values())]
         return [m for m in members if isinstance(m, types.FunctionType | type | str | int | float | tuple | list)]
     if isinstance(item, functools.partial):
         return [item.func, item.args, item.keywords]

@@ -18,6 +18,7 @@ from careb.core.shipped import shipped
 from careb.scenario.definition import Scenario
 
 MAX_BYTES = 20_000_000
+_COMMANDS = {"scenario": "run", "study": "ablate", "audit": "audit"}
 _PLAIN = (str, int, float, list, type(None))
 _LOADING: list[Path] = []  # The folders of the files being executed, since a suite may name the scenario beside it.
 T = TypeVar("T")
@@ -42,6 +43,8 @@ def load(source: str | Path, variable: str, kind: type[T], settings: Mapping[str
     if variable not in namespace:
         found = [name for name, value in namespace.items() if isinstance(value, kind)]
         fix = f"Rename {found[0]!r} to {variable!r}." if found else f"Add: {variable} = {kind.__name__}(...)"
+        if not found and (others := [name for name in _COMMANDS if name in namespace]):
+            fix = f"It defines {others[-1]!r}, which `careb {_COMMANDS[others[-1]]}` runs."
         raise InputError(f"{path.name} defines no {variable!r}. {fix}")
     made, rest = namespace[variable], dict(settings)
     if inspect.isfunction(made):
@@ -64,6 +67,9 @@ def locate(source: str | Path, variable: str) -> Path:
             raise InputError(f"There is no file {path}. Check the path, or see `careb list` for built-in names.")
         if Path(f"{source}.py").is_file():
             raise InputError(f"Unknown {variable} {str(source)!r}. Did you mean {source}.py?")
+        for other, command in _COMMANDS.items():
+            if source in shipped(other):
+                raise InputError(f"{source} is no {variable}. Run it with `careb {command}`.")
         raise unknown(variable, str(source), built_in)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep data in a file that the {variable} reads.")

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"CARB")
+ANSWERED = "status IN ('ok', 'repaired', 'invalid', 'received')"
 
 
 class StepRow(NamedTuple):

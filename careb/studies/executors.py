@@ -84,14 +84,28 @@ def processes(workers: int) -> Iterator[tuple[Submit, Callable[[], int]]]:
         return loky.get_reusable_executor(workers, reuse=True, timeout=60, env=one_thread, **ignore_ctrl_c)
 
     def submit(job: Job, path: Path) -> "Future[Report]":
-        return _then(
-            pool().submit(_in_process, pack(job), path.resolve()), lambda report: report, loky.BrokenProcessPool
-        )
+        running, packed = pool(), pack(job)
+        with _ctrl_c_deferred():
+            started = running.submit(_in_process, packed, path.resolve())
+        return _then(started, lambda report: report, loky.BrokenProcessPool)
 
     try:
         yield submit, lambda: workers
     finally:
         pool().shutdown(kill_workers=True)
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Workers started meanwhile inherit this, and so stay quiet if Ctrl-C comes while they are still importing."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _in_process(job: bytes, path: Path) -> Report:

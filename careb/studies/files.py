@@ -14,10 +14,6 @@ from careb.studies.study import Design, Study
 
 def load_plan(source: str | Path, audit: bool = False, **overrides: Any) -> Plan:
     variable = "audit" if audit else "study"
-    other = "study" if audit else "audit"
-    if source in shipped(other):
-        what, command = ("a suite", "ablate") if audit else ("an audit", "audit")
-        raise InputError(f"{source} is {what}. Run it with `careb {command}`.")
     kind: type[Design] = Audit if audit else Study
     design, _ = load(source, variable, kind, {})
     _refuse_repeated_keys(locate(source, variable))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations, product
-from math import isfinite, prod
+from math import isclose, isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -191,6 +191,10 @@ class Plan:
             scenario = self.cells.get((name, next(iter(self.cells))[1]))
             if scenario and not models_of(scenario) and any(m.get("$type") == "Placebo" for m in arm["modules"]):
                 yield f"The arm {name!r} calls no model, so its placebo is the same as switching the module off."
+
+
+def same_value(a: float | None, b: float | None) -> bool:
+    return a == b or (a is not None and b is not None and isclose(a, b, rel_tol=1e-6, abs_tol=1e-9))
 
 
 def evaluate(name: str, function: Callable[..., Any], result: Run) -> float | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from html import escape
-from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ from careb.studies.consistency import consistency
 from careb.studies.executors import outcome_of
 from careb.studies.files import load_plan
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
-from careb.studies.plan import Plan, evaluate
+from careb.studies.plan import Plan, evaluate, same_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,8 +56,8 @@ class Results:
             raise unknown("block", by, self._manifest.blocks)
         others = [name for name in self._values if name not in self._manifest.metrics]
         if by is None and not exploratory:
-            return pd.DataFrame(self._primary)
-        return pd.DataFrame(self._contrasts(others if exploratory else self._manifest.metrics, by))
+            return _tidy(self._primary)
+        return _tidy(self._contrasts(others if exploratory else self._manifest.metrics, by))
 
     def propositions(self) -> pd.DataFrame:
         """The village's propositions in each arm: a row for each test, beside its null and the published figure."""
@@ -278,6 +277,14 @@ class Results:
             write_whole(self.path / "tables" / name, content)
 
 
+def _tidy(rows: Rows) -> pd.DataFrame:
+    """Pandas prints the outer columns of a wide table, so the finding goes there."""
+    table = pd.DataFrame(rows)
+    first = [name for name in ("arm", "metric", "mean") if name in table]
+    last = [name for name in ("p", "low", "high", "p_holm", "verdict") if name in table]
+    return table[[*first, *table.columns.difference([*first, *last], sort=False), *last]]
+
+
 def _confirm(outcome: Outcome, result: Run, plan: Plan | None) -> None:
     fresh = outcome_of(result)
     if (fresh.digest, fresh.calls) != (outcome.digest, outcome.calls):
@@ -285,7 +292,7 @@ def _confirm(outcome: Outcome, result: Run, plan: Plan | None) -> None:
     own = {name: evaluate(name, function, result) for name, function in (plan.functions if plan else {}).items()}
     for name, value in (fresh.metrics | own).items():
         old = outcome.metrics.get(name, value)
-        if old != value and (old is None or value is None or not isclose(old, value, rel_tol=1e-6, abs_tol=1e-9)):
+        if not same_value(old, value):
             raise CarebError(
                 f"{name} is now {value}, and the study holds {old}. Run the study again to measure it anew."
             )

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,18 @@ from careb.store.reader import RunFile
 from careb.store.writer import exclusive
 from careb.studies import executors
 from careb.studies.executors import Executor, Report, WorkerDied
-from careb.studies.folder import MANIFEST, MEASURES, Key, Manifest, Measures, Outcome, read_measures, write
-from careb.studies.plan import Plan, evaluate
+from careb.studies.folder import (
+    MANIFEST,
+    MEASURES,
+    Key,
+    Manifest,
+    Measures,
+    Outcome,
+    read_manifest,
+    read_measures,
+    write,
+)
+from careb.studies.plan import Plan, evaluate, same_value
 from careb.studies.results import Results
 
 _MODEL_RUNS_AT_ONCE = 4
@@ -81,18 +92,35 @@ class _Sitting:
     def run(self, keys: list[Key], workers: int | None, scheduler: str | None) -> CarebError | None:
         finished = {key for key in keys if self._is_finished(key)}
         missing = [key for key in keys if key not in finished]
+        for key in filter(finished.__contains__, keys):
+            self._keep(key, self.measures.runs[key.file])
+        registered = read_manifest(self.folder) if (self.folder / MANIFEST).exists() else None
         with self._executor(len(missing), workers, scheduler) as (submit, capacity):
             write(self.folder / MANIFEST, self.manifest)
             try:
-                for key in filter(finished.__contains__, keys):
-                    self._keep(key, self.measures.runs[key.file])
                 for key, (outcome, stop, modes) in self._reports(missing, submit, capacity):
                     self.session.modes |= modes
                     self.stop = self.stop or stop
                     self._keep(key, outcome)
+            except InputError as error:
+                self.stop = error
             finally:
                 self._save()
+        if isinstance(self.stop, InputError):
+            self._withdraw(registered)
+            raise self.stop
         return self.stop
+
+    def _withdraw(self, registered: Manifest | None) -> None:
+        """A refused command registers nothing, since what is registered can never be taken back."""
+        if registered:
+            write(self.folder / MANIFEST, registered)
+        elif not any(self.folder.glob("runs/*.careb")):
+            for name in (MANIFEST, MEASURES):
+                (self.folder / name).unlink()
+            for folder in (self.folder / "runs", self.folder):
+                with suppress(OSError):
+                    folder.rmdir()
 
     def _is_finished(self, key: Key) -> bool:
         outcome, path = self.measures.runs.get(key.file), self.folder / key.file
@@ -135,17 +163,29 @@ class _Sitting:
                         suspects.append(key)
 
     def _keep(self, key: Key, outcome: Outcome) -> None:
+        if outcome.status == "complete":
+            outcome.metrics |= self._own_metrics(key, outcome)
         if not isinstance(self.stop, InputError) or outcome.status == "complete":
             self.measures.runs[key.file] = outcome
-        if outcome.status == "complete" and self.plan.functions:
-            result = Run(self.folder / key.file)
-            outcome.metrics |= {
-                name: evaluate(name, function, result) for name, function in self.plan.functions.items()
-            }
         self.done += outcome.status != "paused"
         self.bar.update(self.done)
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self._save()
+
+    def _own_metrics(self, key: Key, outcome: Outcome) -> dict[str, float | None]:
+        """The manifest holds only a function's name, so its values are what show that it was redefined."""
+        if not self.plan.functions:
+            return {}
+        result, earlier = Run(self.folder / key.file), self.measures.runs.get(key.file)
+        values = {name: evaluate(name, function, result) for name, function in self.plan.functions.items()}
+        before = earlier.metrics if earlier and earlier.digest == outcome.digest else {}
+        for name in values.keys() & before.keys() & set(self.manifest.metrics):
+            if not same_value(before[name], values[name]):
+                raise InputError(
+                    f"The primary metric {name} gave {before[name]} for the run ({key}), and now gives {values[name]}. "
+                    "Restore it and give the new one another name, or choose another --out."
+                )
+        return values
 
     def _save(self) -> None:
         self.measures.output_modes = dict(self.session.modes)

@@ -158,6 +158,6 @@ def named_metrics(metrics: Sequence[Any]) -> list[tuple[str, Callable[..., Any] 
                 named.append((metric.__name__, metric))
             case _:
                 raise InputError(
-                    'A metric is a name, a function of a run, or a pair such as ("size", lambda run: ...).'
+                    'A metric is a name or a named function of a run. Name a lambda as ("size", lambda run: ...).'
                 )
     return named

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import careb
 from careb import Agent, InputError, Scenario
-from careb.metrics.echo_chamber import agreement
+from careb.metrics.general import agreement
 from careb.testing import ScriptedModel
 from careb.worlds import EchoChamber
 from careb.worlds.echo_chamber import network
@@ -133,10 +133,17 @@ def test_agreement_worked_by_hand():
 
     first = table(("post", None), ("reply", "a"), ("reply", "a"), ("repost", "a"), ("post", None), (None, None))
     second = table(("post", None), ("reply", "b"), ("repost", "a"), ("repost", "a"), ("reply", "a"), ("post", None))
-    assert agreement(first, second) == pytest.approx({"action": 3 / 5, "target": 2 / 3})
-    assert agreement(first[:1], second) == {"action": 1, "target": None}
-    with pytest.raises(InputError, match="echo-chamber runs"):
-        agreement(first, second.drop(columns="action"))
+    assert [agreement(first, second, name) for name in ("action", "target")] == pytest.approx([3 / 5, 2 / 3])
+    assert [agreement(first[:1], second, name) for name in ("action", "target")] == [1, None]
+    with pytest.raises(InputError, match="Unknown measure 'action'"):
+        agreement(first, second.drop(columns="action"), "action")
+
+
+def test_a_run_agrees_wholly_with_itself_and_less_with_chance():
+    chamber = careb.load_scenario("echo-chamber", size=40, rounds=4)
+    ruled = careb.run(chamber)
+    assert ruled.agreement(ruled, "action") == ruled.agreement(ruled, "target") == 1
+    assert ruled.agreement(careb.run(chamber, model="random"), "action") < 0.8
 
 
 def test_a_model_that_posts_nothing_is_asked_again():

@@ -6,7 +6,18 @@ pytestmark = pytest.mark.real_model
 
 
 def test_hamlet_completes_a_round_and_replays_without_the_server(cli, real_server):
-    model = ["--model", "openai:smollm", "--base-url", real_server, "--concurrency", 1, "--attempts", 6, "--timeout", 600]
+    model = [
+        "--model",
+        "openai:smollm",
+        "--base-url",
+        real_server,
+        "--concurrency",
+        1,
+        "--attempts",
+        6,
+        "--timeout",
+        600,
+    ]
     result = cli("run", "hamlet", "--rounds", 1, "--out", "run.careb", "--json", *model)
 
     assert result.code == 0, result.err
