@@ -1,7 +1,7 @@
 """Takes a society through its rounds: the world's questions, batch by batch, and then reflection."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, wait
 from typing import Any
 
@@ -52,7 +52,7 @@ class Orchestrator:
         self.scenario = scenario
         self.society.kinship, self.society.has_judge = scenario.kinship, scenario.judge is not None
         self.thinker = Thinker(scenario, self.seed, self.answers)
-        self.agent_graph = compile_agent(scenario.modules, self.thinker)
+        self.agent_graph = compile_agent(scenario.modules, self.thinker, self._side_by_side)
         for name, mind in self.minds.items():
             on = [module for module in scenario.modules if module.name not in self.thinker.off[name]]
             mind._limit_events(scenario.max_events)
@@ -108,25 +108,30 @@ class Orchestrator:
         return self._think([Turn(mind, self.society._batch + 1) for mind in self.minds.values()])
 
     def _think(self, turns: list[Turn]) -> list[StepRow]:
-        """Turns that wait on a model run side by side. Whoever finishes first, steps are kept in the order asked."""
-        waiting: list[Turn] = []
-        instant: list[Turn] = []
+        """Whoever finishes first, steps are kept in the order asked."""
         for turn in turns:
             turn.mind.facts = self.world.observe(self.society, turn.mind.name)
             if not isinstance(turn.mind.facts, dict | Mapping):
                 raise InputError(f'{type(self.world).__name__}.observe should return a dict, such as {{"coins": 3}}.')
-            (waiting if self.pool and self.thinker.calls_a_model(turn) else instant).append(turn)
-        futures = [self.pool.submit(self.agent_graph, [turn]) for turn in waiting] if self.pool else []
-        if instant and instant[0].ask is not None:
-            # Entering the graph costs several times what a rule does, so these share one pass through `act`.
-            self.agent_graph(instant)
+        if turns and turns[0].ask is not None:
+            self.agent_graph(turns)
         else:
-            for turn in instant:
-                self.agent_graph([turn])
+            self._side_by_side(lambda turn: self.agent_graph([turn]), turns)
+        return [step for turn in turns for step in turn.steps]
+
+    def _side_by_side(self, take: Callable[[Turn], None], turns: list[Turn]) -> None:
+        """Turns that wait on a model go to threads, and the others are taken meanwhile."""
+        futures, instant = [], []
+        for turn in turns:
+            if self.pool and self.thinker.calls_a_model(turn):
+                futures.append(self.pool.submit(take, turn))
+            else:
+                instant.append(turn)
+        for turn in instant:
+            take(turn)
         wait(futures)
         if errors := [error for future in futures if (error := future.exception())]:
             raise next((error for error in errors if not isinstance(error, Stopped)), errors[0])
-        return [step for turn in turns for step in turn.steps]
 
     def _collect(self, steps: list[StepRow]) -> RoundRows:
         society, number = self.society, self.society.round

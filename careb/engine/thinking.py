@@ -40,7 +40,7 @@ class Thinker:
     def __init__(self, scenario: Scenario, seed: int, answers: Answers) -> None:
         self.scenario, self.seed, self.answers = scenario, seed, answers
         self.instructions = ""
-        self.off = {agent.name: scenario.modules_off(agent) for agent in scenario.agents}
+        self.off = {agent.name: scenario._modules_off(agent) for agent in scenario.agents}
         self._agents = {agent.name: agent for agent in scenario.agents}
         self._notes: dict[tuple[str, str], tuple[BaseModel, str]] = {}
         self._titles = {module.name: module.title or module.name for module in scenario.modules}

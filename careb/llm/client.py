@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from langsmith import tracing_context
+
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.llm import providers
@@ -67,7 +69,8 @@ class Client:
         arguments = providers.arguments(self._provider, self.model, self._chat, request, self.mode, self._seeded)
         self._last.reasoning = None
         try:
-            message = self._chat.invoke(request.messages, **arguments)
+            with tracing_context(enabled=False):  # It holds for one thread only, so each call needs its own.
+                message = self._chat.invoke(request.messages, **arguments)
         except Exception as error:
             raise self._fault(error) from None
         self.settled = True

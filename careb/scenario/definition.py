@@ -93,7 +93,7 @@ class Scenario(Settings):
                     raise InputError(f"{agent.name} has a tie to itself. Remove it.")
                 if other not in names:
                     raise unknown(f"agent in the ties of {agent.name}:", other, names)
-            self.modules_off(agent)
+            self._modules_off(agent)
         if self.model is None or isinstance(self.judge, str):
             raise InputError("A scenario's model is rules, random or a language model; a judge is a language model.")
         self.world.check(self.agents)
@@ -133,7 +133,7 @@ class Scenario(Settings):
             self, {"world": parts["world"], "presentation": parts["presentation"], "modules": modules} | own
         )
 
-    def modules_off(self, agent: Agent) -> frozenset[str]:
+    def _modules_off(self, agent: Agent) -> frozenset[str]:
         known = [module.name for module in self.modules]
         return frozenset(_module_name(name, known) for name in (*self.off, *agent.without))
 
@@ -157,7 +157,7 @@ def models_of(scenario: Scenario) -> list[Model]:
     """The language models that a run of it may call, each once."""
     choices = [scenario.judge]
     for agent in scenario.agents:
-        off = scenario.modules_off(agent)
+        off = scenario._modules_off(agent)
         choices += [answerer(scenario, agent, m) for m in (None, *scenario.modules) if m is None or m.name not in off]
     return list({model.name: model for model in choices if isinstance(model, Model)}.values())
 
