@@ -6,7 +6,6 @@ python -m tests.benchmarks.speed [rules|calls|latency|town|rounds|workers]... [-
 import argparse
 import json
 import multiprocessing
-import resource
 import subprocess
 import sys
 import tempfile
@@ -94,8 +93,9 @@ def one_run(name, model=False, **settings):
     with tempfile.TemporaryDirectory() as folder:
         path, forgetful = Path(folder, "run.careb"), ScriptedModel(lambda prompt, answer: forgetful.prompts.clear())
         took = seconds(lambda: careb.run(scenario, out=path, progress=False, model=forgetful if model else None))
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        [(prompt,)] = careb.Run(path)._tables.file.query("SELECT MAX(LENGTH(prompt)) FROM calls")
+        # Not ru_maxrss, which starts from the parent's peak.
+        memory = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        [(prompt,)] = careb.Run(path)._tables.file.query("SELECT ROUND(AVG(LENGTH(prompt))) FROM calls")
     print(json.dumps({"each": took / len(scenario.agents) / scenario.rounds, "mb": memory, "prompt": prompt}))
 
 
@@ -115,7 +115,7 @@ def town(arguments):
 def rounds(arguments):
     for model, short in ((False, 30), (True, 10)):
         few, many = (alone("village", model=model, rounds=number) for number in (short, 10 * short))
-        detail = f"{few['mb']:.0f} to {many['mb']:.0f} MB; longest prompt {few['prompt']} to {many['prompt']}"
+        detail = f"{few['mb']:.0f} to {many['mb']:.0f} MB; mean prompt {few['prompt']} to {many['prompt']}"
         report(
             f"{10 * short} rounds / {short}, {'model' if model else 'rules'}",
             10 * many["each"] / few["each"],
