@@ -16,5 +16,6 @@ if [ ! -f "$cache/smollm.gguf" ]; then
   "$bin/python" tests/real_model/to_gguf.py "$cache/smollm" "$cache/smollm.partial"
   mv "$cache/smollm.partial" "$cache/smollm.gguf"
 fi
+# On a CPU, flash attention halves the speed of long prompts.
 exec "$cache/llama/bin/llama-server" -m "$cache/smollm.gguf" --host 127.0.0.1 --port "${1:-8080}" \
   -c 4096 -np 1 -t 2 -fa off --offline --no-ui
