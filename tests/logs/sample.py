@@ -30,13 +30,14 @@ COMMENTS = _rows(
 )
 
 
-def save_csv(name, rows, *, encoding="utf-8", above="", **dialect):
+def save_csv(name, rows, *, encoding="utf-8", above="", after_each="", **dialect):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     with Path(name).open("w", newline="", encoding=encoding) as file:
         file.write(above)
         writer = csv.DictWriter(file, list(rows[0]), **dialect)
-        writer.writeheader()
-        writer.writerows(rows)
+        for row in [{name: name for name in rows[0]}, *rows]:
+            writer.writerow(row)
+            file.write(after_each)
     return name
 
 

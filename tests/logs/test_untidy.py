@@ -69,7 +69,7 @@ def test_day_and_month_are_never_guessed():
         {"encoding": "cp1252", "lineterminator": "\n"},
         {"above": '"Moltbook export,\nJanuary",,\r\n\r\n,,\r\n'},
         {"above": "sep=;\n", "delimiter": ";", "quoting": csv.QUOTE_ALL},
-        {"lineterminator": ",\r\n,,,,,,\r\n\r\n"},
+        {"lineterminator": "", "after_each": ",\r\n,,,,,,\r\n\r\n", "quoting": csv.QUOTE_ALL},
     ],
     ids=str,
 )
