@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from careb.analysis.logs import sheets
-from careb.analysis.logs.archives import files_in
-from careb.analysis.logs.formats.unknown import check_text
 from careb.analysis.totals import Row, summary_lines
 from careb.core.errors import InputError, unknown
 from careb.core.records import Record
+from careb.logs import sheets
+from careb.logs.archives import files_in
+from careb.logs.formats.unknown import check_text
 from careb.stats.paired import paired
 
 MAX_BYTES, MAX_PAIRS = 50_000_000, 10_000

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import pandas as pd
 
-from careb.analysis.logs.dropped import warning
-from careb.analysis.logs.summary import summary as platform_summary
 from careb.analysis.mass import paper
 from careb.analysis.mass.binned import Binned
 from careb.analysis.mass.network import Network
@@ -28,6 +26,8 @@ from careb.analysis.text.parts import Unsupported
 from careb.analysis.timed import to_networkx
 from careb.core.errors import InputError, unknown
 from careb.engine.estimate import Estimate, estimate
+from careb.logs.dropped import warning
+from careb.logs.summary import summary as platform_summary
 from careb.runs.export import to_csv, to_graphml, write_folder
 
 if TYPE_CHECKING:

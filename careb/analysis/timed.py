@@ -8,9 +8,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from careb.analysis.logs.log import Log
-from careb.analysis.logs.states import INTERACTIONS
 from careb.core.errors import InputError
+from careb.logs.log import Log
+from careb.logs.states import INTERACTIONS
 
 
 def to_networkx(log: Log, agents: list[str]) -> nx.MultiDiGraph:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from careb.analysis.logs import sheets
+from careb.logs import sheets
 
 _STATISTICS: dict[str, Callable[[Any], list[float]]] = {
     "total|sum|summe|gesamt": lambda values: [values.sum()],

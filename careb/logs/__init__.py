@@ -1,1 +1,1 @@
-"""Two documented import paths. The readers themselves are in `careb.analysis.logs`."""
+"""Readers of real logs."""

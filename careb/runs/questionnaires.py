@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from careb.analysis.logs.sheets import folded
 from careb.core.errors import InputError, unknown
 from careb.core.question import Question
+from careb.logs.sheets import folded
 from careb.scenario.agent_sheets import from_file, text_of
 from careb.scenario.files import load
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from careb.analysis.logs.cells import labels
-from careb.analysis.logs.sheets import MISSING, decimal_mark, encoding_of, find_header, folded, to_number
 from careb.core.errors import InputError
+from careb.logs.cells import labels
+from careb.logs.sheets import MISSING, decimal_mark, encoding_of, find_header, folded, to_number
 
 MAX_BYTES = 100_000_000
 _TRUTHS = {

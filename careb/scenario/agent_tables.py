@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from careb.analysis.logs.sheets import folded
 from careb.core.agent import Agent
 from careb.core.errors import InputError
+from careb.logs.sheets import folded
 from careb.scenario.agent_sheets import Sheet, from_file, from_frame
 from careb.scenario.definition import MAX_AGENTS
 from careb.scenario.files import nearby

@@ -13,10 +13,10 @@ from unittest.mock import patch
 import numpy as np
 
 import careb
-from careb.analysis.logs.reader import read_log
 from careb.analysis.text.corpus import Corpus
 from careb.analysis.text.embedding import Embedder
 from careb.analysis.text.encoder import Encoder
+from careb.logs.reading import read_log
 from tests.text.platforms import forum
 
 

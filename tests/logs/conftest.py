@@ -1,6 +1,6 @@
 import pytest
 
-from careb.analysis.logs.reader import read_log
+from careb.logs.reading import read_log
 from tests.logs.sample import save
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from careb.analysis.logs.summary import summary
+from careb.logs.summary import summary
 
 
 def _rows(names, *rows):

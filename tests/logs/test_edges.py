@@ -4,8 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from careb.analysis.logs.reader import read_log
 from careb.core.errors import InputError
+from careb.logs.reading import read_log
 
 
 def read(text, **options):

@@ -13,10 +13,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from careb.analysis.logs import archives
-from careb.analysis.logs.archives import zstd
-from careb.analysis.logs.reader import read_log
 from careb.core.errors import InputError
+from careb.logs import archives
+from careb.logs.archives import zstd
+from careb.logs.reading import read_log
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv, save_threads, threads
 
 TABLES = {"posts": POSTS, "comments": COMMENTS}

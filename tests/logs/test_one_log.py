@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from careb.analysis.logs.reader import read_log
 from careb.core.errors import InputError
+from careb.logs.reading import read_log
 from tests.logs.writers import WRITERS, Message, replies
 
 SHARED_FOLDER = [HealthCheck.function_scoped_fixture]

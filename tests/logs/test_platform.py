@@ -5,9 +5,9 @@ import random
 import networkx as nx
 import pytest
 
-from careb.analysis.logs.reader import read_log
-from careb.analysis.logs.summary import summary
 from careb.core.errors import InputError
+from careb.logs.reading import read_log
+from careb.logs.summary import summary
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv, save_threads, threads
 
 

@@ -9,12 +9,12 @@ import openpyxl
 import pytest
 
 import careb
-from careb.analysis.logs import workbooks
-from careb.analysis.logs.archives import zstd
-from careb.analysis.logs.formats import xml_graphs
-from careb.analysis.logs.reader import read_log
-from careb.analysis.logs.summary import summary
 from careb.core.errors import InputError
+from careb.logs import workbooks
+from careb.logs.archives import zstd
+from careb.logs.formats import xml_graphs
+from careb.logs.reading import read_log
+from careb.logs.summary import summary
 from tests.logs import writers
 from tests.logs.sample import save_threads, threads
 from tests.logs.writers import Message

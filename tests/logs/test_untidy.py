@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from careb.analysis.logs.reader import read_log
 from careb.core.errors import InputError
+from careb.logs.reading import read_log
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv
 
 

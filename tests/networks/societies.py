@@ -4,11 +4,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from careb.analysis.logs.log import Log
-from careb.analysis.logs.states import INTERACTIONS, SCORE
 from careb.analysis.mass import nulls
 from careb.analysis.mass.binned import Binned
 from careb.analysis.mass.network import Network
+from careb.logs.log import Log
+from careb.logs.states import INTERACTIONS, SCORE
 
 SIZE, BINS = 60, 12
 NOISE = (

@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from careb.analysis.logs.log import Platform
 from careb.analysis.rendering.findings import plain
 from careb.analysis.text.dimensions import Dimensions, Method
 from careb.analysis.text.embedding import Embedder
+from careb.logs.log import Platform
 
 PERSONA = "1 is my own interest"
 START = pd.Timestamp("2026-02-01", tz="UTC")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from careb.analysis.logs.log import Platform
 from careb.core.seeds import seed_for
+from careb.logs.log import Platform
 from careb.metrics.metric import Array
 
 MAX_CHARACTERS = 4_000

@@ -8,7 +8,6 @@ from numbers import Integral, Real
 
 import pandas as pd
 
-from careb.analysis.logs.log import Platform
 from careb.analysis.text.corpus import Corpus, non_latin
 from careb.analysis.text.embedding import Embedder
 from careb.analysis.text.emotion import Emotions
@@ -19,6 +18,7 @@ from careb.analysis.text.norms import CENTRAL, Norms
 from careb.analysis.text.parts import Result, Unsupported
 from careb.core.errors import InputError
 from careb.engine.job import Job
+from careb.logs.log import Platform
 
 PARTS = {
     "intent": ("alignment", "drift"),

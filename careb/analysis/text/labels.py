@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from careb.analysis.logs.log import Platform
-from careb.analysis.logs.sheets import MISSING, folded
 from careb.analysis.text.judge import Emotion, Sentiment
 from careb.core.errors import InputError, unknown
+from careb.logs.log import Platform
+from careb.logs.sheets import MISSING, folded
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "sentiment": get_args(Sentiment),

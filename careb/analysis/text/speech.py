@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from careb.analysis.logs.log import Platform
+from careb.logs.log import Platform
 from careb.metrics.tables import Tables
 
 _SHARED = ["id", "agent", "time", "text", "score"]

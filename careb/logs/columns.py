@@ -1,0 +1,172 @@
+"""What a table is, and which of its columns is which."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+
+from careb.core.errors import InputError, unknown
+from careb.logs.sheets import folded
+from careb.logs.table import UNDIRECTED
+
+_TIME = ("time", "created_at", "timestamp", "created_utc", "created", "datetime", "date")
+_VOTES = {name: (name,) for name in ("score", "upvotes", "downvotes", "votes_history")}
+_CONTENT = {
+    "agent": ("agent", "agent_name", "author_name", "author", "username", "user"),
+    "agent_id": ("agent_id", "author_id", "user_id"),
+    "time": _TIME,
+    "text": ("text", "content", "body"),
+    "persona": ("persona", "author_description", "agent_description"),
+    **_VOTES,
+}
+NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+    "comments": {
+        "id": ("id", "comment_id"),
+        "post_id": ("post_id", "link_id", "submission_id"),
+        "parent_id": ("parent_id", "parent_comment_id", "parent", "reply_to", "in_reply_to"),
+        **_CONTENT,
+    },
+    "posts": {
+        "id": ("id", "post_id", "submission_id"),
+        "community": ("community", "submolt_name", "submolt", "subreddit", "submolt_id"),
+        "title": ("title",),
+        **_CONTENT,
+        "text": ("text", "content", "selftext", "body"),
+    },
+    "agents": {
+        "agent": (*_CONTENT["agent"], "name"),
+        "agent_id": (*_CONTENT["agent_id"], "id"),
+        "persona": (*_CONTENT["persona"], "description", "bio"),
+        "karma_history": ("karma_history",),
+    },
+    "edges": {
+        "source": ("source", "from", "sender", "src", "i"),
+        "target": ("target", "to", "receiver", "recipient", "dst", "j"),
+        "time": (*_TIME, "t", "ts", "unixts", "year"),
+        "kind": ("kind", "type"),
+        "weight": ("weight", "rating", "w"),
+        "text": _CONTENT["text"],
+        **_VOTES,
+    },
+}
+"""For each role of table, our names and the names that we take for them, best first."""
+_NEEDED = {
+    "comments": ("post_id", "agent", "time"),
+    "posts": ("id", "agent", "time"),
+    "agents": ("agent",),
+    "edges": ("source", "target"),
+}
+_OURS = list(dict.fromkeys(name for names in NAMES.values() for name in names))
+_WORDS = {"comment": "comments", "post": "posts", "submission": "posts", "agent": "agents"}
+_VOTES_TABLE = re.compile(r"(?:post|comment)s?[_ -]?(?:dis|up|down)?(?:like|vote|reaction)")
+
+
+def role_by_name(name: str) -> str | None:
+    """The file's own name counts before its folders', and post_comments holds comments."""
+    for part in reversed(PurePosixPath(name.casefold()).parts):
+        if _VOTES_TABLE.search(part):
+            return None
+        for word, role in _WORDS.items():
+            if word in part:
+                return role
+    return None
+
+
+class Columns:
+    """The usual names, behind those that the user gave as `time` or, for one table, `posts.time`.
+
+    A number that is not a column's name is a position, counted from 1.
+    """
+
+    def __init__(self, given: Mapping[str, str | int] | None = None) -> None:
+        self.given = {folded(ours): folded(str(theirs)) for ours, theirs in (given or {}).items()}
+        self.seen: dict[str, None] = {}
+        self.widest = 0
+        for key in self.given:
+            role, _, ours = key.rpartition(".")
+            if role and role not in NAMES:
+                raise unknown("table", role, NAMES)
+            if ours not in NAMES.get(role, _OURS):
+                raise unknown("column to map", ours, NAMES.get(role, _OURS))
+        usual = {name for names in NAMES.values() for choices in names.values() for name in choices}
+        self.known = {_squeezed(name) for name in (*usual, *self.given.values()) if not name.isdecimal()}
+
+    def score(self, names: list[str]) -> int:
+        """How much a row looks like a header."""
+        return len(self.known.intersection(map(_squeezed, names)))
+
+    @property
+    def for_edges_alone(self) -> bool:
+        return all(key.rpartition(".")[2] in NAMES["edges"] for key in self.given)
+
+    def given_for(self, role: str) -> dict[str, str]:
+        wishes = {ours: self.given.get(f"{role}.{ours}", self.given.get(ours)) for ours in NAMES[role]}
+        return {ours: theirs for ours, theirs in wishes.items() if theirs}
+
+    def match(self, role: str, names: list[str], meaning: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Our name to theirs, for the columns that are there. A layout's `meaning` comes before the usual names."""
+        free = {_squeezed(name): name for name in names}
+        wishes = [(ours, self.given.get(key)) for ours in NAMES[role] for key in (f"{role}.{ours}", ours)]
+        wishes += (meaning or {}).items()
+        wishes += [(ours, choice) for ours, choices in NAMES[role].items() for choice in choices]
+        found: dict[str, str] = {}
+        for ours, theirs in wishes:
+            key = _squeezed(_at_position(theirs, names) if theirs else "")
+            if theirs and ours not in found and key in free:
+                found[ours] = free.pop(key)
+        return found
+
+    def see(self, names: list[str]) -> None:
+        self.seen.update(dict.fromkeys(name for name in names if name != UNDIRECTED))
+        self.widest = max(self.widest, len(names))
+
+    def role(self, name: str, names: list[str]) -> str | None:
+        """None for a table that is no part of a log."""
+        named = role_by_name(name)
+        if named in ("posts", "comments") and not self.missing(named, names):
+            return named
+        if not self.missing("edges", names) and (not named or "time" in self.match("edges", names)):
+            return "edges"
+        if named:
+            return "edges" if self.missing(named, names) and not self.missing("edges", names) else named
+        comment, titled = self.match("comments", names), "title" in self.match("posts", names)
+        # Without a parent, only a text tells a comment from a vote, and only an id of its own from a post.
+        if not self.missing("comments", names) and (
+            "parent_id" in comment or ({"id", "text"} <= comment.keys() and not titled)
+        ):
+            return "comments"
+        return "posts" if not self.missing("posts", names) and titled else None
+
+    def missing(self, role: str, names: list[str], meaning: Mapping[str, str] | None = None) -> list[str]:
+        found = {"agent" if ours == "agent_id" else ours for ours in self.match(role, names, meaning)}
+        return [ours for ours in _NEEDED[role] if ours not in found]
+
+    def lacking(self, name: str, role: str, names: list[str]) -> InputError:
+        self.check_given(names, only=self.missing(role, names))
+        ours = self.missing(role, names)[0]
+        return InputError(
+            f"{name} has no column for {ours} (such as {', '.join(NAMES[role][ours][:3])}). "
+            f"Its columns are {', '.join(map(repr, names[:30]))}. "
+            f"Name the right one with --column {ours}=NAME, or columns={{{ours!r}: NAME}} in Python."
+        )
+
+    def check_given(self, names: Iterable[str], only: list[str] = _OURS) -> None:
+        """A mistyped name must not pass as an absent column."""
+        there = {_squeezed(name): name for name in names}
+        for key, theirs in self.given.items():
+            if key.rpartition(".")[2] not in only or _squeezed(theirs) in there:
+                continue
+            if not theirs.isdecimal():
+                raise unknown("column", theirs, there.values())
+            if not 1 <= int(theirs[:9]) <= self.widest:
+                raise InputError(f"There is no column {theirs} for {key}. Positions run from 1 to {self.widest}.")
+
+
+def _at_position(theirs: str, names: list[str]) -> str:
+    if theirs not in names and theirs.isdecimal() and 1 <= int(theirs[:9]) <= len(names):
+        return names[int(theirs[:9]) - 1]
+    return theirs
+
+
+def _squeezed(name: str) -> str:
+    """So that createdAt is created_at."""
+    return name.replace("_", "")
