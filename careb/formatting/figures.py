@@ -1,6 +1,7 @@
 """What careb's Matplotlib figures have in common. Import it only where one is drawn, since Matplotlib loads slowly."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
@@ -13,6 +14,7 @@ from careb.formatting.text import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's, which survive colour blindness."""
+DPI = 160
 _MOST_IN_LEGEND = 14
 
 
@@ -29,6 +31,15 @@ def canvas(ax: Axes | None, width: float = 6.5, height: float = 3.8) -> tuple[An
     """The user's axes with their figure, or a new figure of one panel."""
     panel = Figure(figsize=(width, height), layout="constrained").subplots() if ax is None else ax
     return panel.figure, panel
+
+
+def image(drawn: figure.Figure, kind: str, fitted: bool = False) -> bytes:
+    """The figure as "png" or "pdf". A `fitted` image grows to take in whatever lies outside the figure's frame."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn.savefig(buffer, format=kind, dpi=DPI, bbox_inches="tight" if fitted else None)
+    return buffer.getvalue()
 
 
 def colour(place: int) -> str:

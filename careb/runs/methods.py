@@ -9,8 +9,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from careb.formatting.markdown import fenced, paragraph
-from careb.formatting.table import Table
+from careb.formatting.documents import TextTable, fenced, paragraph
 from careb.formatting.text import count, inline
 from careb.metrics.tables import Tables
 from careb.runs.people import answerers_by_stage
@@ -120,7 +119,7 @@ def models(files: Sequence[RunFile], own: bool = False) -> Iterator[str]:
             [model, sent.get(model, "not recorded"), modes, *totals, _total([row.cost for row in its], "${:,.4f}")]
         )
     header = ["model", "settings sent", "output mode", "calls", "tokens in", "tokens out", "cost"]
-    yield Table("calls", "Calls and cost", header, rows, range(3, 7)).markdown()
+    yield TextTable("Calls and cost", header, rows, range(3, 7)).markdown()
 
 
 def replaying(path: Path, own_code: bool) -> Iterator[str]:
@@ -151,7 +150,7 @@ def pimmur(tables: Tables, minimal_control: str) -> str:
         ["Realism", "Is it validated against real data?", NOT_CHECKED],
     ]
     note = "The checks are those of Zhou et al., The PIMMUR Principles (arXiv 2509.18052). Evidence is no verdict."
-    return Table("pimmur", "PIMMUR checks", ["check", "question", "evidence"], rows, note=note).markdown()
+    return TextTable("PIMMUR checks", ["check", "question", "evidence"], rows, note=note).markdown()
 
 
 def _entities(tables: Tables) -> str:
@@ -218,16 +217,16 @@ def _interaction(tables: Tables) -> str:
     )
 
 
-def _agents(agents: list[dict[str, Any]]) -> Table:
+def _agents(agents: list[dict[str, Any]]) -> TextTable:
     keys = ["name", "group", "persona", "traits", "ties", "model", "policy", "without"]
     keys = [key for key in keys if any(agent.get(key) for agent in agents)]
     rows = [[_value(agent[key]) if agent.get(key) else "" for key in keys] for agent in agents[:_MOST_AGENTS]]
     note = "The world draws whatever is not given here from the seed."
     note += f" These are the first {_MOST_AGENTS}; the run file has all." * (len(agents) > _MOST_AGENTS)
-    return Table("agents", "Initialisation", keys, rows, note=note)
+    return TextTable("Initialisation", keys, rows, note=note)
 
 
-def _settings(tables: Tables) -> Table:
+def _settings(tables: Tables) -> TextTable:
     rows: list[list[str]] = []
     known: dict[tuple[str, str], Any] = {}
     for stage in tables.meta.stages:
@@ -241,7 +240,7 @@ def _settings(tables: Tables) -> Table:
                     known[part, key] = value
                     rows.append([part, key, _value(value) + f" from round {stage['from']}" * (stage["from"] > 1)])
     note = "The record names your own code and input data, and does not hold them." * has_own_code(tables.meta.stages)
-    return Table("settings", "Submodels and settings", ["part", "setting", "value"], rows, note=note)
+    return TextTable("Submodels and settings", ["part", "setting", "value"], rows, note=note)
 
 
 def _graph(tables: Tables) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.formatting.markdown import escaped
-from careb.formatting.table import Table
+from careb.formatting.documents import TextTable, latex_document, markdown_document, paragraph
 from careb.runs.export import to_csv, write_folder
 from careb.store.writer import write_whole
 from careb.studies import curve_plot, forest_plot
@@ -62,7 +61,7 @@ def _analysis_files(findings: Findings) -> dict[str, bytes]:
     from careb.studies.analyses import Drawing, analyses_of  # Opens runs, which reading a study does not.
 
     files: dict[str, bytes] = {}
-    made: list[Table] = []
+    made: list[TextTable] = []
     for name, one in analyses_of(findings).items():
         if isinstance(one, Drawing):
             files |= {f"figure-{name}.{kind}": image for kind, image in one.images().items()}
@@ -72,12 +71,9 @@ def _analysis_files(findings: Findings) -> dict[str, bytes]:
     return files | (_typeset("analyses", made, findings.caption) if made else {})
 
 
-def _typeset(name: str, made: list[Table], caption: str) -> dict[str, bytes]:
-    markdown = [escaped(caption), *(table.markdown() for table in made)]
-    latex = ["% Needs \\usepackage{booktabs, graphicx}", *(table.latex(caption) for table in made)]
-    return {
-        f"{name}.{kind}": ("\n\n".join(parts) + "\n").encode() for kind, parts in (("md", markdown), ("tex", latex))
-    }
+def _typeset(name: str, made: list[TextTable], caption: str) -> dict[str, bytes]:
+    markdown, latex = markdown_document([paragraph(caption), *made]), latex_document(caption, made)
+    return {f"{name}.md": markdown.encode(), f"{name}.tex": latex.encode()}
 
 
 def _csv_files(frames: dict[str, pd.DataFrame]) -> dict[str, bytes]:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from careb.core.errors import InputError
-from careb.formatting.markdown import paragraph
-from careb.formatting.table import Table
+from careb.formatting.documents import TextTable, paragraph
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs import methods
@@ -80,17 +79,15 @@ def _design(findings: Findings) -> Iterator[str]:
     if manifest.questions:
         asked = [[name, one["text"], _counted(one)] for name, one in manifest.questions.items()]
         note = "Nobody remembers being asked. The calls are among those counted above, and no fallback stands in."
-        yield Table(
-            "questions", "Metrics that are answers", ["metric", "question", "value"], asked, note=note
-        ).markdown()
+        yield TextTable("Metrics that are answers", ["metric", "question", "value"], asked, note=note).markdown()
     rows = [[name, "; ".join(told_apart(arm, base)[:10]) or "in its code"] for name, arm in others]
     if rows:
-        yield Table("arms", f"How each arm differs from {baseline}", ["arm", "difference"], rows).markdown()
+        yield TextTable(f"How each arm differs from {baseline}", ["arm", "difference"], rows).markdown()
     rows = []
     for control, question in _CONTROLS.items():
         arms = [name for name, arm in others if findings.arms[name].runs and _is_control(control, arm, base)]
         rows.append([control, question, f"run, as {', '.join(arms)}" if arms else "not run"])
-    yield Table("controls", "Controls", ["control", "question", "status"], rows).markdown()
+    yield TextTable("Controls", ["control", "question", "status"], rows).markdown()
     yield "## Audits"
     left = findings.card.not_audited if findings.card else list(DIMENSIONS.values())
     audited = [dimension for dimension in DIMENSIONS.values() if dimension not in left]

@@ -6,7 +6,7 @@ from math import floor, log10
 
 import pandas as pd
 
-from careb.formatting.table import Table
+from careb.formatting.documents import TextTable
 from careb.stats.spending import levels
 from careb.studies.arms import level_label
 from careb.studies.perturbation import DIMENSIONS
@@ -26,7 +26,7 @@ from careb.studies.summary import (
 _ROWS_ON_A_PAGE = 50
 
 
-def tables(summary: StudySummary) -> Iterator[Table]:
+def tables(summary: StudySummary) -> Iterator[TextTable]:
     for _, points in groupby(summary.curves, key=lambda point: (point.along, point.by)):
         yield _curves(list(points))
     if summary.card:
@@ -43,7 +43,7 @@ def tables(summary: StudySummary) -> Iterator[Table]:
         yield _arms(summary.arms)
 
 
-def frame_tables(name: str, frame: pd.DataFrame) -> Iterator[Table]:
+def frame_tables(name: str, frame: pd.DataFrame) -> Iterator[TextTable]:
     """A world's own table, arm by arm if it has that column. One too long for a page is left to its CSV file."""
     title = name.replace("_", " ").replace("-", " ").capitalize()
     parts = [(title, frame)]
@@ -55,7 +55,7 @@ def frame_tables(name: str, frame: pd.DataFrame) -> Iterator[Table]:
             cells = [[_cell(value) for value in row] for row in part.itertuples(index=False)]
             numbers = [i for i, column in enumerate(part) if pd.api.types.is_numeric_dtype(part[column])]
             right = range(numbers[0], numbers[-1] + 1) if numbers else range(0)
-            yield Table(name, heading, list(part), cells, right, str(frame.attrs.get("note", "")))
+            yield TextTable(heading, list(part), cells, right, str(frame.attrs.get("note", "")), name=name)
 
 
 def _cell(value: object) -> str:
@@ -66,7 +66,7 @@ def _cell(value: object) -> str:
     return " ".join(str(value).splitlines())
 
 
-def _curves(points: list[CurvePoint]) -> Table:
+def _curves(points: list[CurvePoint]) -> TextTable:
     along, by = points[0].along, points[0].by
     keys = ["metric", by] if by else ["metric"]
     cells = []
@@ -76,19 +76,19 @@ def _curves(points: list[CurvePoint]) -> Table:
         cells.append([*curve, level_label(point.x), *estimate, _pairs(point) + " (withheld)" * point.withheld])
     header = [*keys, along, "mean", "95% interval", "n"]
     note = "Means over seeds. The points share their seeds, so compare two by their contrast, not by their intervals."
-    return Table(
-        "curves", f"Response to {along}", header, _ditto(cells, len(keys)), range(len(keys), len(header)), note
+    return TextTable(
+        f"Response to {along}", header, _ditto(cells, len(keys)), range(len(keys), len(header)), note, name="curves"
     )
 
 
-def _contrasts(summary: StudySummary) -> Table:
+def _contrasts(summary: StudySummary) -> TextTable:
     if {row.arm for row in summary.contrasts} <= {arm.arm for arm in summary.arms}:
         title = f"Each arm minus {summary.baseline}"
     else:
         title = f"Contrasts, against {summary.baseline} unless another arm is named"
     header = ["metric", "arm", "control", "difference", "95% interval", "n", "p", "Holm p", "verdict"]
     cells = [_contrast(row) for row in summary.contrasts]
-    return Table("contrasts", title, header, _ditto(cells, 1), range(2, 8), " ".join(contrast_notes(summary)))
+    return TextTable(title, header, _ditto(cells, 1), range(2, 8), " ".join(contrast_notes(summary)), name="contrasts")
 
 
 def contrast_notes(summary: StudySummary) -> Iterator[str]:
@@ -108,26 +108,28 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
         yield "A verdict is withheld where too many replies or runs failed, or where missing pairs could undo it."
 
 
-def _strata(factor: str, rows: list[Contrast]) -> Table:
+def _strata(factor: str, rows: list[Contrast]) -> TextTable:
     cells = [
         [row.metric, row.arm, row[factor], *_effect(row.mean, row.low, row.high), _pairs(row), _p(row.p)]
         for row in rows
     ]
     header = ["metric", "arm", factor, "difference", "95% interval", "n", "p"]
-    return Table("strata", f"By {factor}", header, _ditto(cells, 2), range(3, 7), "Not corrected for multiple tests.")
+    return TextTable(
+        f"By {factor}", header, _ditto(cells, 2), range(3, 7), "Not corrected for multiple tests.", name="strata"
+    )
 
 
-def _consistency(rows: list[ConsistencyRow]) -> Table:
+def _consistency(rows: list[ConsistencyRow]) -> TextTable:
     cells = []
     for row in rows:
         counts = [f"{count.agree} of {count.of}" for count in row.blocks.values()]
         cells.append([row.metric, row.arm, *counts, row.verdict])
     header = ["metric", "arm", *rows[0].blocks, "verdict"]
     note = "In how many levels of each block the contrast has its overall sign. It must also be clear overall."
-    return Table("strata", "Consistency", header, _ditto(cells, 1), note=note)
+    return TextTable("Consistency", header, _ditto(cells, 1), note=note, name="strata")
 
 
-def _propositions(arm: str, rows: list[PropositionRow]) -> Table:
+def _propositions(arm: str, rows: list[PropositionRow]) -> TextTable:
     cells = []
     for (name, verdict), tests in groupby(rows, key=lambda row: (row.proposition, row.verdict)):
         cells += [[name, verdict, "", "", "", ""], *map(_test, tests)]
@@ -135,10 +137,10 @@ def _propositions(arm: str, rows: list[PropositionRow]) -> Table:
     note = "Tests in brackets do not decide."
     if sources := dict.fromkeys(row.source for row in rows if row.source):
         note += f" Published: {'; '.join(sources)}."
-    return Table("propositions", f"Propositions: {arm}", header, cells, range(2, 5), note)
+    return TextTable(f"Propositions: {arm}", header, cells, range(2, 5), note, name="propositions")
 
 
-def _arms(arms: list[ArmRow]) -> Table:
+def _arms(arms: list[ArmRow]) -> TextTable:
     cells = []
     for arm in arms:
         counts = (arm.runs, arm.failed_runs, arm.unfinished_runs, arm.calls, arm.failed_calls, arm.fallbacks)
@@ -149,10 +151,10 @@ def _arms(arms: list[ArmRow]) -> Table:
         for row, text in zip([header, *cells], ["shared", *(f"{arm.shared_calls:,}" for arm in arms)], strict=True):
             row.insert(header.index("calls") + 1, text)
         note += " Shared calls were made by another run with the same first rounds, and cost nothing more."
-    return Table("arms", "Runs and calls", header, cells, range(1, len(header)), note)
+    return TextTable("Runs and calls", header, cells, range(1, len(header)), note, name="arms")
 
 
-def _card(summary: StudySummary, card: AuditCard) -> Iterator[Table]:
+def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
     facts = {
         "claim": card.claim,
         "role": card.role,
@@ -162,18 +164,22 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[Table]:
         "why": card.reason,
         "not audited": ", ".join(card.not_audited),
     }
-    yield Table("card", "Audit Card", ["verdict", card.verdict], [[key, text] for key, text in facts.items() if text])
+    yield TextTable(
+        "Audit Card", ["verdict", card.verdict], [[key, text] for key, text in facts.items() if text], name="card"
+    )
 
     header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
     note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
     note += " Intervals allow for skewed and for equal values. To break a claim, each must also allow for the others."
-    yield Table("card", "Conditions", header, [_condition(row) for row in card.conditions], range(3, 6), note)
+    yield TextTable("Conditions", header, [_condition(row) for row in card.conditions], range(3, 6), note, name="card")
     if overall := [row for row in card.amplification if row.round is None]:
         cells = [
             [row.name, _fixed(row.s_llm), _fixed(row.s_fixed), *_effect(row.a, row.low, row.high)] for row in overall
         ]
         header = ["condition", "with each other", "with fixed partners", "amplification", "95% interval"]
-        yield Table("card", "Amplification", header, cells, range(1, 5), "Sizes of the change from the baseline.")
+        yield TextTable(
+            "Amplification", header, cells, range(1, 5), "Sizes of the change from the baseline.", name="card"
+        )
 
 
 def _condition(row: Condition) -> list[str]:
