@@ -13,7 +13,7 @@ from careb.core.module import Module
 from careb.core.schema import AnswerError, Schema
 from careb.engine.answering import without_a_model
 from careb.engine.job import Job
-from careb.engine.journal import Question
+from careb.engine.journal import ModelQuestion
 from careb.engine.leaving_out import (
     IDENTITY,
     MEMORY,
@@ -40,7 +40,7 @@ class Decision:
     schema: Schema
     who: str
     answer_type: type[BaseModel]
-    questions: dict[Ingredient | None, Question] = field(default_factory=dict)
+    questions: dict[Ingredient | None, ModelQuestion] = field(default_factory=dict)
     answers: dict[Ingredient | None, BaseModel] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """What could not be left out."""
@@ -156,7 +156,7 @@ class _Trial:
         quotes = [memory.event.quote for memory in self.witnessed if memory.event.actor == other]
         return Traces(other, self.everyone, quotes)
 
-    def _question(self, model: Model, left_out: Ingredient | None) -> Question:
+    def _question(self, model: Model, left_out: Ingredient | None) -> ModelQuestion:
         mind = self._copy(left_out)
         module = left_out.name if left_out and left_out.kind == "module" else ""
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
@@ -168,7 +168,7 @@ class _Trial:
             mind.member, mind, self.ask, self.asked.address._replace(step="why"), model, brief
         )
 
-    def _of_prompt(self, questions: dict[Ingredient | None, Question]) -> list[str]:
+    def _of_prompt(self, questions: dict[Ingredient | None, ModelQuestion]) -> list[str]:
         carriers, plain = self.turn.thinker.carriers, questions[None].request.messages
         unseen = [name for name in self.on if questions[Ingredient("module", name)].request.messages == plain]
         through = {name: carriers[name] for name in unseen if carriers.get(name) in self.asked.inputs}

@@ -10,7 +10,7 @@ from careb.core.errors import CarebError, explain
 from careb.core.model import Model
 from careb.core.records import Record
 from careb.engine.job import Job
-from careb.engine.journal import Diverged, Journal, Question
+from careb.engine.journal import Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session
 from careb.llm import schemas, tokens
@@ -67,10 +67,10 @@ class Counter:
     def begin_round(self, number: int) -> None:
         pass
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         return self.count(question) if question.address.round >= self.first_round else question.rule(), "rules"
 
-    def count(self, question: Question) -> BaseModel:
+    def count(self, question: ModelQuestion) -> BaseModel:
         """Whatever its round."""
         answer = question.rule()
         call = self._call(question, answer)
@@ -81,7 +81,7 @@ class Counter:
     def estimate(self) -> Estimate:
         return Estimate(**self.total, steps=self.steps, priced_by=self.priced_by, ended_early=self.ended_early)
 
-    def _call(self, question: Question, answer: BaseModel) -> Tally:
+    def _call(self, question: ModelQuestion, answer: BaseModel) -> Tally:
         model, request, provider = question.model, question.request, provider_of(question.model)
         mode = model.output or MODES[provider.protocol][0]
         _, schema = schemas.to_send(model, request, mode, provider.most_properties)
@@ -116,7 +116,7 @@ class _Inheriting:
     def begin_round(self, number: int) -> None:
         self._journal.begin_round(number)
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         with suppress(Diverged):
             return self._journal.answer(question)
         return self._counter.answer(question)

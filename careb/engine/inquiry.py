@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from careb.core.errors import InputError, Paused
 from careb.engine.estimate import Counter, Estimate
-from careb.engine.journal import Journal, Question, request_hash
+from careb.engine.journal import Journal, ModelQuestion, request_hash
 from careb.engine.session import Session, Stopped
 from careb.scenario.shipped import is_recording
 from careb.store.format import Address, CallRow, InquiryRow
@@ -81,7 +81,7 @@ class Inquiry:
     def estimate(self) -> Estimate:
         return self._counter.estimate()
 
-    def answers(self, questions: Sequence[Question]) -> list[BaseModel]:
+    def answers(self, questions: Sequence[ModelQuestion]) -> list[BaseModel]:
         """To questions of one round, in their order."""
         wanted = [addressed(question) for question in questions]
         found, lacking = self._recorded(wanted)
@@ -91,7 +91,7 @@ class Inquiry:
             found |= self._call(lacking)
         return [found[question.address] for question in wanted]
 
-    def check(self, questions: Sequence[Question]) -> None:
+    def check(self, questions: Sequence[ModelQuestion]) -> None:
         """Refuse now what would keep these from being answered."""
         if not self.dry_run and (lacking := self._recorded([addressed(question) for question in questions])[1]):
             self._connect(lacking)
@@ -114,7 +114,7 @@ class Inquiry:
                 self._writing().add_call(call)
         self.keep(shorter.select("inquiries"))
 
-    def _recorded(self, questions: Sequence[Question]) -> tuple[dict[Address, BaseModel], list[Question]]:
+    def _recorded(self, questions: Sequence[ModelQuestion]) -> tuple[dict[Address, BaseModel], list[ModelQuestion]]:
         """The answers that the journal has, and the questions that it lacks."""
         distinct = {question.address: question for question in questions}
         found: dict[Address, BaseModel] = {}
@@ -125,26 +125,26 @@ class Inquiry:
                     found[address] = self._answer(recorded, question)
         return found, [question for address, question in distinct.items() if address not in found]
 
-    def _count(self, question: Question) -> BaseModel:
+    def _count(self, question: ModelQuestion) -> BaseModel:
         if question.address in self._shared:
             return question.rule()
         self._shared[question.address] = []
         plain = question.address._replace(step=question.address.step.rpartition(" ")[0])
         return self._counter.count(replace(question, address=plain))
 
-    def _answer(self, journal: Journal, question: Question) -> BaseModel:
+    def _answer(self, journal: Journal, question: ModelQuestion) -> BaseModel:
         question = replace(question, calls=[])
         answer, _ = journal.answer(question)
         self._calls[question.address] = self._shared[question.address] = question.calls
         return answer
 
-    def _connect(self, questions: Sequence[Question]) -> None:
+    def _connect(self, questions: Sequence[ModelQuestion]) -> None:
         if reason := _REFUSAL.get():
             raise InputError(reason)
         for question in questions:
             self.session.client(question.model)
 
-    def _call(self, questions: Sequence[Question]) -> dict[Address, BaseModel]:
+    def _call(self, questions: Sequence[ModelQuestion]) -> dict[Address, BaseModel]:
         self._connect(questions)  # A model that cannot be reached is refused before the file is touched.
         journal = _Journal(self.file, self._writing(), self.session, questions[0].address.round, self._shared)
         pool = ThreadPoolExecutor(self.session.limits.concurrency)
@@ -198,7 +198,7 @@ class _Journal(Journal):
         return str(address._replace(step=address.step.rpartition(" ")[0]))
 
 
-def addressed(question: Question) -> Question:
+def addressed(question: ModelQuestion) -> ModelQuestion:
     """Its address holds its request's hash, so that the same question always finds the same reply."""
     step = f"{question.address.step} {request_hash(question, question.request)[:16]}"
     return replace(question, address=question.address._replace(step=step))

@@ -34,7 +34,7 @@ _NO_REPLY = ("error", "rejected")
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelQuestion:
     address: Address
     model: Model
     request: Request
@@ -53,7 +53,7 @@ class Question:
 class Answers(Protocol):
     def begin_round(self, number: int) -> None: ...
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         """The answer, and the mode to record for it."""
 
 
@@ -101,7 +101,7 @@ class Journal:
         self._lent = self.lender.calls(number) if self.lender and number <= self._lent_rounds else {}
         self._live = self.writer is not None and number > self._done
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         try:
             return self._answer(question)
         except (Paused, Diverged) as pause:
@@ -109,7 +109,7 @@ class Journal:
                 self.halted.set()
             raise
 
-    def _answer(self, question: Question) -> tuple[BaseModel, str]:
+    def _answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         own, lent = self._own.get(question.address, []), self._lent.get(question.address, [])
         request, problem, attempt, replies, faults = question.request, "", 0, 0, 0
         limits, unusable, cut_off = self.session.limits, 0, False
@@ -152,7 +152,7 @@ class Journal:
                 afresh = question.exact_totals and unusable % 2 == 0
                 request = question.request if afresh else replace(question.request, messages=messages)
 
-    def _read(self, call: CallRow, question: Question) -> tuple[BaseModel | None, str]:
+    def _read(self, call: CallRow, question: ModelQuestion) -> tuple[BaseModel | None, str]:
         # A verdict once recorded stands, so that a later, more tolerant reader still replays this run.
         if call.status == "invalid":
             return None, call.problem
@@ -176,7 +176,7 @@ class Journal:
             question.calls[-1] = call._replace(status=status, problem=problem)
         return answer, problem
 
-    def _give_up(self, question: Question, blank: CallRow, replies: int, problem: str, cut_off: bool) -> CallRow:
+    def _give_up(self, question: ModelQuestion, blank: CallRow, replies: int, problem: str, cut_off: bool) -> CallRow:
         if fallback := self.session.limits.fallback:
             used = fallback if question.default else "rules"
             return self._write(blank._replace(status="fallback", reply=used, problem=problem))
@@ -197,7 +197,7 @@ class Journal:
         return call
 
 
-def request_hash(question: Question, request: Request) -> str:
+def request_hash(question: ModelQuestion, request: Request) -> str:
     """The prompt spells out the answer's form, so the schema and the output mode add nothing to it."""
     content = [
         question.model.name,

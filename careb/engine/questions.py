@@ -16,7 +16,7 @@ from careb.core.seeds import seed_for, stream
 from careb.core.templates import Templates
 from careb.editions import EDITIONS
 from careb.engine.answering import by_rule
-from careb.engine.journal import Question
+from careb.engine.journal import ModelQuestion
 from careb.formatting.text import outline
 from careb.llm.forms import Form, form_of
 from careb.llm.prompt import Brief, note, render, words_of
@@ -98,7 +98,9 @@ class Questions:
             stable_first=self.edition.stable_first,
         )
 
-    def question(self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, brief: Brief) -> Question:
+    def question(
+        self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, brief: Brief
+    ) -> ModelQuestion:
         scenario = self.scenario
         request = Request(
             messages=render(brief, scenario.presentation, self.templates),
@@ -116,7 +118,7 @@ class Questions:
             options = describe_model(model, self.edition)["options"]
             self._options[model.name] = model, options
         rule = partial(by_rule, ask, mind)
-        return Question(
+        return ModelQuestion(
             address, model, request, ask.answer, rule, ask.default, options, self.templates, self.edition.conformer,
             scenario.exact_totals,
         )  # fmt: skip

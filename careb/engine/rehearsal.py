@@ -12,7 +12,7 @@ from careb.core.world import World
 from careb.editions import EDITIONS
 from careb.engine.answering import drawn
 from careb.engine.job import Job
-from careb.engine.journal import Question
+from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.scenario.answerers import map_agents, on_rules, thinks_with
 from careb.scenario.definition import Scenario, Stages, modules_off
@@ -76,7 +76,7 @@ class _StandIn:
     def begin_round(self, number: int) -> None:
         pass
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         try:
             return question.rule(), "rules"
         except Exception:  # A world that is only ever run with a model may have no working rules.

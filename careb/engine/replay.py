@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, reported
 from careb.engine.job import Job
-from careb.engine.journal import Diverged, Journal, Question
+from careb.engine.journal import Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session, Stopped
 from careb.llm.budget import Limits
@@ -96,7 +96,7 @@ class _Unfinished(Journal):
         replies = file.select("calls", "round > ? AND status NOT IN ('error', 'rejected')", [finished])
         self.unasked = {Address(*call[:4]) for call in replies}
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         self.unasked.discard(question.address)
         return super().answer(question)
 
@@ -111,7 +111,7 @@ class _Recorded:
     def begin_round(self, number: int) -> None:
         self._journal.begin_round(number)
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         answer, mode = self._journal.answer(question)
         if not _same_output(dump(answer), self.outputs.get(question.address, "")):
             raise Diverged(f"The reply for {question.address} does not give the answer recorded.")

@@ -43,7 +43,7 @@ class Put(NamedTuple):
     question: Question
     text: str
     by: str
-    answer: BaseModel | journal.Question
+    answer: BaseModel | journal.ModelQuestion
 
 
 def interview(
@@ -80,15 +80,15 @@ def put_to(
     return [_put(society, name, who, question) for name, who in chosen.items() for question in questions]
 
 
-def for_models(put: Sequence[Put]) -> list[journal.Question]:
-    return [one.answer for one in put if isinstance(one.answer, journal.Question)]
+def for_models(put: Sequence[Put]) -> list[journal.ModelQuestion]:
+    return [one.answer for one in put if isinstance(one.answer, journal.ModelQuestion)]
 
 
 def answered(put: Sequence[Put], inquiry: Inquiry) -> pd.DataFrame:
     replies = iter(inquiry.answers(for_models(put)))
     rows, kept = [], []
     for after, agent, question, text, by, answer in put:
-        fields = json.loads(dump(next(replies) if isinstance(answer, journal.Question) else answer))
+        fields = json.loads(dump(next(replies) if isinstance(answer, journal.ModelQuestion) else answer))
         for name, value in _tidy(question, fields):
             rows.append((after, agent, name, value, by))
             stored = dump({"question": name, "text": text, "answer": value, "by": by})

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, explain
 from careb.editions import EDITIONS
-from careb.engine.journal import Question, request_hash
+from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
 from careb.runs.jobs import using
 from careb.scenario.answerers import models_of
@@ -170,7 +170,7 @@ class _Requests:
     def begin_round(self, number: int) -> None:
         self.sent = []
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         self.sent.append(request_hash(question, question.request))
         return question.rule(), "rules"
 

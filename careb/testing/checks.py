@@ -19,7 +19,7 @@ from careb.core.mind import Mind
 from careb.core.module import Module
 from careb.core.world import World
 from careb.engine.job import Job
-from careb.engine.journal import Question
+from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.transport import pack
 from careb.llm.scripted import ScriptedModel
@@ -142,7 +142,7 @@ class _Outputs:
     def begin_round(self, number: int) -> None:
         pass
 
-    def answer(self, question: Question) -> tuple[BaseModel, str]:
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         return question.answer.model_validate_json(self._outputs[question.address]), "model"
 
 
