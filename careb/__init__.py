@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from careb.core.model import Model as Model
     from careb.core.module import Module as Module
     from careb.core.presentation import Presentation as Presentation
-    from careb.core.question import Question as Question
     from careb.core.society import Society as Society
     from careb.core.state import AgentState as AgentState
     from careb.core.world import World as World
+    from careb.runs.asking.question import Question as Question
     from careb.runs.run import Run as Run
     from careb.runs.run import estimate as estimate
     from careb.runs.run import run as run
@@ -47,7 +47,7 @@ _HOMES = {
     "core.model": ["Model"],
     "core.module": ["Module"],
     "core.presentation": ["Presentation"],
-    "core.question": ["Question"],
+    "runs.asking.question": ["Question"],
     "core.society": ["Society"],
     "core.state": ["AgentState"],
     "core.world": ["World"],

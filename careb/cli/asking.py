@@ -34,12 +34,12 @@ def interview(
     json: Json = False,
 ) -> None:
     """Put questions to agents as they were after a round. Nobody remembers being asked."""
-    from careb.engine.inquiry import Inquiry
     from careb.engine.session import Session
-    from careb.runs import interviews
-    from careb.runs.inquiries import reconnected
+    from careb.runs.asking import interviews
+    from careb.runs.asking.inquiries import reconnected
+    from careb.runs.asking.inquiry import Inquiry
+    from careb.runs.asking.questionnaires import questionnaire
     from careb.runs.progress import warn
-    from careb.runs.questionnaires import questionnaire
     from careb.runs.run import Run, catalogue_of
     from careb.studies.interviews import StudyInterview
     from careb.studies.results import findings_of
@@ -113,11 +113,11 @@ def why(
     json: Json = False,
 ) -> None:
     """Measure what moved one decision, by asking for it again with one ingredient left out at a time."""
-    from careb.engine.inquiry import Inquiry
     from careb.engine.session import Session
-    from careb.runs.inquiries import job_for_why
+    from careb.runs.asking.inquiries import job_for_why
+    from careb.runs.asking.inquiry import Inquiry
+    from careb.runs.asking.why import explain
     from careb.runs.run import Run, catalogue_of
-    from careb.runs.why import explain
 
     tables = catalogue_of(Run(path)).tables
     with quietly(), Inquiry(tables.file, Session(options.limits()), options.dry_run) as inquiry:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import InputError
-from careb.engine.inquiry import refuse_read_only
 from careb.engine.job import Job
 from careb.engine.replay import confirm_extensible
 from careb.engine.session import Session
 from careb.metrics.tables import Tables
-from careb.runs.inquiries import reconnected
+from careb.runs.asking.inquiries import reconnected
+from careb.runs.asking.inquiry import refuse_read_only
 from careb.runs.jobs import Code
 from careb.runs.progress import warn
 

@@ -9,30 +9,30 @@ import pandas as pd
 
 from careb.core.errors import CarebError, InputError, unknown
 from careb.engine import estimate as dry
-from careb.engine.inquiry import Inquiry
 from careb.engine.job import Job
 from careb.engine.replay import replay
 from careb.engine.session import Session
 from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.general import agreement
 from careb.metrics.tables import Tables
+from careb.runs.asking.explanation import Explanation
+from careb.runs.asking.inquiries import explanations_table, job_for_why, reconnected, stored_answers
+from careb.runs.asking.inquiry import Inquiry
+from careb.runs.asking.interviews import interview
+from careb.runs.asking.questionnaires import Questions, questionnaire
+from careb.runs.asking.why import explain
 from careb.runs.catalogue import Catalogue
-from careb.runs.explanation import Explanation
 from careb.runs.export import export_run
 from careb.runs.extension import extended_job
 from careb.runs.forks import forked_job
-from careb.runs.inquiries import explanations_table, job_for_why, reconnected, stored_answers
 from careb.runs.interventions import warn_of_leaks
-from careb.runs.interviews import interview
 from careb.runs.jobs import ScenarioSource, carry_out, new_job, recorded_job
 from careb.runs.methods import run_methods
 from careb.runs.people import agents_table, turnover_table
 from careb.runs.progress import Progress
-from careb.runs.questionnaires import Questions, questionnaire
 from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace
 from careb.runs.usage import usage
-from careb.runs.why import explain
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.shipped import run_path
 from careb.store.reader import RunFile

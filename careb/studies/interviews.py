@@ -9,15 +9,15 @@ import pandas as pd
 
 from careb.core.errors import CarebError, InputError, Paused, unknown
 from careb.core.model import Model, Unreachable, as_model
-from careb.core.question import Question, listed
 from careb.engine.estimate import Counter, Estimate
-from careb.engine.inquiry import Inquiry, Replies
-from careb.engine.rewinding import executing, rewind
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.inquiries import reconnected
-from careb.runs.interviews import Put, Unanswerable, answered, for_models, put_to
+from careb.runs.asking.inquiries import reconnected
+from careb.runs.asking.inquiry import Inquiry, Replies
+from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to
+from careb.runs.asking.question import Question, listed
+from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.people import all_answerers
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of

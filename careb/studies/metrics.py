@@ -5,7 +5,7 @@ from math import inf, isclose, isfinite
 from typing import TYPE_CHECKING, Any
 
 from careb.core.errors import InputError, explain
-from careb.core.question import Poll, Question
+from careb.runs.asking.question import Poll, Question
 
 if TYPE_CHECKING:
     from careb.runs.run import Run
@@ -54,7 +54,7 @@ def evaluate(name: str, function: Callable[..., Any], result: "Run") -> dict[str
 
     That is the last round planned. A society that ended early never sees the event, and must not cut the others off.
     """
-    from careb.engine.inquiry import refusing_calls  # Loads the engine, which reading a study does not.
+    from careb.runs.asking.inquiry import refusing_calls  # Loads the engine, which reading a study does not.
     from careb.runs.run import catalogue_of
 
     try:

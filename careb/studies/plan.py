@@ -9,10 +9,10 @@ from typing import Any
 
 from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
-from careb.core.question import Poll
 from careb.core.version import LATEST_EDITION, __version__
 from careb.engine.job import Job
 from careb.formatting.text import count
+from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed, using, warn_of_unused
 from careb.runs.model_options import refuse_overriding_options, with_options

@@ -7,15 +7,15 @@ from statistics import fmean
 from typing import Any
 
 from careb.core.errors import InputError
-from careb.core.question import Poll, Question
 from careb.engine.estimate import Counter
-from careb.engine.inquiry import TABLE, Inquiry, addressed
 from careb.engine.job import Job
 from careb.engine.orchestrator import Orchestrator
-from careb.engine.rewinding import executing, rewind
 from careb.engine.session import Session
 from careb.formatting.text import count
-from careb.runs.interviews import Put, Unanswerable, answered, for_models, put_to, why_not
+from careb.runs.asking.inquiry import TABLE, Inquiry, addressed
+from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to, why_not
+from careb.runs.asking.question import Poll, Question
+from careb.runs.asking.rewinding import executing, rewind
 from careb.scenario.answerers import thinks_with
 from careb.scenario.definition import Scenario
 from careb.store.format import CallRow, InquiryRow

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, unknown
-from careb.core.question import Poll
 from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.metrics import Metric
+from careb.runs.asking.question import Poll
 from careb.runs.jobs import recorded_job
 from careb.runs.run import Run, catalogue_of, code_of, run
 from careb.scenario.answerers import on_rules

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from careb.llm.budget import LimitArguments
-    from careb.runs.explanation import Explanation
-    from careb.runs.questionnaires import Questions
+    from careb.runs.asking.explanation import Explanation
+    from careb.runs.asking.questionnaires import Questions
     from careb.runs.run import Run
     from careb.studies.plan import Plan
 
@@ -179,7 +179,7 @@ class Results:
             >>> answers[["arm", "seed", "answer"]].values.tolist()
             [['baseline', 1, 5], ['brief', 1, 5]]
         """
-        from careb.runs.questionnaires import questionnaire
+        from careb.runs.asking.questionnaires import questionnaire
         from careb.runs.run import session_with
         from careb.studies.interviews import StudyInterview
 

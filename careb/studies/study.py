@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, StrictInt, field_validat
 
 from careb.core.agent import Name
 from careb.core.errors import InputError, unknown
-from careb.core.question import Poll, Question
+from careb.runs.asking.question import Poll, Question
 from careb.runs.run import Run
 from careb.scenario.definition import Scenario
 from careb.scenario.files import nearby

@@ -13,9 +13,9 @@ from careb.core.errors import InputError
 from careb.core.module import Module
 from careb.engine.steps import Step
 from careb.metrics import Tables
+from careb.runs.asking.explanation import sentences
+from careb.runs.asking.inquiries import stored_answers, stored_explanations
 from careb.runs.catalogue import stored
-from careb.runs.explanation import sentences
-from careb.runs.inquiries import stored_answers, stored_explanations
 from careb.runs.lookup import step_labels
 from careb.runs.telling import Teller
 from careb.runs.trace import is_reflection, steps_in

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from careb.engine.steps import Step
 from careb.metrics.tables import Tables
-from careb.runs.explanation import sentences
-from careb.runs.inquiries import stored_answers, stored_explanations
+from careb.runs.asking.explanation import sentences
+from careb.runs.asking.inquiries import stored_answers, stored_explanations
 from careb.runs.telling import Teller
 from careb.runs.trace import steps_in
 from careb.store.format import step_name

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 import careb
 from careb import Agent, Ask, InputError, Module, Paused, Scenario, World
-from careb.core.distance import distance
 from careb.core.schema import sample, schema_of
-from careb.engine.leaving_out import Traces
-from careb.stats.shifts import p_of_difference
+from careb.runs.asking.distance import distance
+from careb.runs.asking.ingredients import Traces
+from careb.runs.asking.shifts import p_of_difference
 from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.answers import Proposal

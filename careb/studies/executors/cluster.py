@@ -13,12 +13,12 @@ from uuid import uuid4
 import cloudpickle
 
 from careb.core.errors import CarebError, InputError, Paused, explain, missing_extra
-from careb.engine.inquiry import TABLE
 from careb.engine.job import Job, continued
 from careb.engine.session import Session
 from careb.engine.transport import pack
 from careb.llm.budget import Budget, Limits
 from careb.llm.dialect import Dialect
+from careb.runs.asking.inquiry import TABLE
 from careb.store.connections import has_log
 from careb.store.format import CallRow
 from careb.store.reader import RunFile

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from careb.core.distance import distance
 from careb.core.seeds import seed_for
-from careb.engine.decision import Decision
-from careb.engine.inquiry import Inquiry
-from careb.engine.leaving_out import Ingredient
-from careb.runs.explanation import Cause
-from careb.stats.shifts import Distances, mean_between, mean_within, p_of_difference
+from careb.runs.asking.decision import Decision
+from careb.runs.asking.distance import distance
+from careb.runs.asking.explanation import Cause
+from careb.runs.asking.ingredients import Ingredient
+from careb.runs.asking.inquiry import Inquiry
+from careb.runs.asking.shifts import Distances, mean_between, mean_within, p_of_difference
 from careb.store.format import dump
 
 ALPHA = 0.02

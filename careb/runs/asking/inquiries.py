@@ -9,7 +9,7 @@ from careb.core.errors import InputError
 from careb.core.model import Model, as_model
 from careb.engine.job import Job
 from careb.metrics.tables import Tables
-from careb.runs.explanation import CallTotal, Cause, Explanation
+from careb.runs.asking.explanation import CallTotal, Cause, Explanation
 from careb.runs.jobs import Code, recorded_job, using
 from careb.scenario.answerers import map_models, models_of
 

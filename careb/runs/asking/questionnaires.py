@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import InputError, unknown
-from careb.core.question import Question
 from careb.logs.sheets import folded
+from careb.runs.asking.question import Question
 from careb.scenario.agent_sheets import from_file, text_of
 from careb.scenario.files import load
 

@@ -3,13 +3,13 @@
 import json
 
 from careb.core.errors import InputError
-from careb.engine.decision import Decision, find_decision
-from careb.engine.inquiry import Inquiry
 from careb.engine.job import Job
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.causes import exact, sampled
-from careb.runs.explanation import CallTotal, Explanation
+from careb.runs.asking.causes import exact, sampled
+from careb.runs.asking.decision import Decision, find_decision
+from careb.runs.asking.explanation import CallTotal, Explanation
+from careb.runs.asking.inquiry import Inquiry
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.progress import Progress
 from careb.store.format import InquiryRow, StepRow, dump

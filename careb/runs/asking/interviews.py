@@ -11,20 +11,20 @@ from pydantic import BaseModel
 
 from careb.core.errors import InputError
 from careb.core.model import Model
-from careb.core.question import Question, as_ask, is_free, listed
 from careb.core.seeds import stream
 from careb.engine import journal
 from careb.engine.answering import at_random, drawn, within_options
-from careb.engine.inquiry import Inquiry
 from careb.engine.job import Job
-from careb.engine.leaving_out import CopiedMind
 from careb.engine.orchestrator import Orchestrator
-from careb.engine.rewinding import executing, rewind
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
+from careb.runs.asking.ingredients import CopiedMind
+from careb.runs.asking.inquiry import Inquiry
+from careb.runs.asking.question import Question, as_ask, is_free, listed
+from careb.runs.asking.questionnaires import PURPOSE
+from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.lookup import agent_named, check_round
 from careb.runs.progress import Progress, warn
-from careb.runs.questionnaires import PURPOSE
 from careb.scenario.answerers import thinks_with
 from careb.store.format import InquiryRow, dump
 

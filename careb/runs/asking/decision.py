@@ -14,7 +14,10 @@ from careb.core.schema import AnswerError, Schema
 from careb.engine.answering import without_a_model
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
-from careb.engine.leaving_out import (
+from careb.engine.replay import OnRound
+from careb.engine.thinking import Asked, Turn
+from careb.llm.prompt import Brief
+from careb.runs.asking.ingredients import (
     IDENTITY,
     MEMORY,
     CopiedMind,
@@ -25,10 +28,7 @@ from careb.engine.leaving_out import (
     named_in,
     reported,
 )
-from careb.engine.replay import OnRound
-from careb.engine.rewinding import rewind
-from careb.engine.thinking import Asked, Turn
-from careb.llm.prompt import Brief
+from careb.runs.asking.rewinding import rewind
 from careb.store.format import Address, CallRow, StepRow, dump, rounded
 from careb.store.reader import RunFile
 

@@ -1,0 +1,1 @@
+"""Interviews and `why`: questions that are put to a finished run."""
