@@ -13,9 +13,6 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import pandas as pd
 
-from careb.analysis.mass import paper
-from careb.analysis.mass.binned import Binned
-from careb.analysis.mass.network import Network
 from careb.analysis.rendering import document
 from careb.analysis.rendering.findings import findings, plain
 from careb.analysis.sources import Source
@@ -28,6 +25,9 @@ from careb.core.errors import InputError, unknown
 from careb.engine.estimate import Estimate, estimate
 from careb.logs.dropped import warning
 from careb.logs.summary import summary as platform_summary
+from careb.metrics.mass import paper
+from careb.metrics.mass.binned import Binned
+from careb.metrics.mass.network import Network
 from careb.runs.export import to_csv, to_graphml, write_folder
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
-from careb.analysis.mass.binned import Stays
-from careb.analysis.mass.network import run_log, stays
 from careb.analysis.text.speech import pooled, run_platform
 from careb.analysis.timed import from_networkx
 from careb.core.errors import InputError
 from careb.formatting.text import count
 from careb.logs.log import Log, Platform
 from careb.logs.reading import read_log
+from careb.metrics.mass.binned import Stays
+from careb.metrics.mass.network import run_log, stays
 from careb.runs.run import Run, catalogue_of
 from careb.scenario.shipped import run_path
 from careb.store.format import APPLICATION_ID

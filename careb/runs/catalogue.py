@@ -13,7 +13,7 @@ from careb.metrics.tables import numeric
 from careb.scenario.hooks import display_of, stored_modules, stored_world
 
 if TYPE_CHECKING:
-    from careb.analysis.mass.network import Network
+    from careb.metrics.mass.network import Network
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Catalogue:
 
     @cached_property
     def network(self) -> "Network":
-        from careb.analysis.mass.network import Network  # Loads SciPy, which a plain run does not need.
+        from careb.metrics.mass.network import Network  # Loads SciPy, which a plain run does not need.
 
         return Network.of_run(self.tables)
 

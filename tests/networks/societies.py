@@ -4,11 +4,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass import nulls
-from careb.analysis.mass.binned import Binned
-from careb.analysis.mass.network import Network
 from careb.logs.log import Log
 from careb.logs.states import INTERACTIONS, SCORE
+from careb.metrics.mass import nulls
+from careb.metrics.mass.binned import Binned
+from careb.metrics.mass.network import Network
 
 SIZE, BINS = 60, 12
 NOISE = (

@@ -2,9 +2,9 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from careb.analysis.mass import graphs
-from careb.analysis.mass.graphs import Graph
-from careb.analysis.mass.structure import describe
+from careb.metrics.mass import graphs
+from careb.metrics.mass.graphs import Graph
+from careb.metrics.mass.structure import describe
 
 
 def ours(graph):

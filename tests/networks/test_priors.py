@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from careb.analysis.mass import nulls, paper
-from careb.analysis.mass.priors import wasserstein
 from careb.analysis.rendering.findings import findings
+from careb.metrics.mass import nulls, paper
+from careb.metrics.mass.priors import wasserstein
 from tests.networks.societies import NOISE, network, p_values, society
 
 # Degrees 4, 3, 2, 2, 1, 1, 1: agents 0 and 1 are hubs, and 4, 5 and 6 the periphery.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass import nulls, paper, structure
-from careb.analysis.mass.binned import PARTS
-from careb.analysis.mass.graphs import varies
-from careb.analysis.mass.network import Network
+from careb.metrics.mass import nulls, paper, structure
+from careb.metrics.mass.binned import PARTS
+from careb.metrics.mass.graphs import varies
+from careb.metrics.mass.network import Network
 from careb.metrics.metric import mean
 
 PRIORS = {

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass.graphs import Graph
 from careb.core.errors import InputError
 from careb.logs.cells import shared_codes
 from careb.logs.log import Log
 from careb.logs.states import INTERACTIONS, SCORE
+from careb.metrics.mass.graphs import Graph
 from careb.metrics.metric import Array
 
 MAX_BINS, MAX_CELLS = 5_000, 50_000_000

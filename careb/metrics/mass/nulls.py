@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from careb.analysis.mass.graphs import varies
-from careb.analysis.mass.priors import Priors, wasserstein
 from careb.logs.states import INTERACTIONS, SCORE
+from careb.metrics.mass.graphs import varies
+from careb.metrics.mass.priors import Priors, wasserstein
 from careb.metrics.metric import Array, mean
 
 Result = dict[str, Any]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from careb.analysis.mass.louvain import louvain, modularity
+from careb.metrics.mass.louvain import louvain, modularity
 from careb.metrics.metric import Array, ratio
 
 _HUBS, _BLOCK = 4_096, 4_096

@@ -7,11 +7,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass import structure
-from careb.analysis.mass.binned import PARTS, Binned, Stays
-from careb.analysis.mass.priors import Priors
 from careb.formatting.text import printable
 from careb.logs.log import Log
+from careb.metrics.mass import structure
+from careb.metrics.mass.binned import PARTS, Binned, Stays
+from careb.metrics.mass.priors import Priors
 from careb.metrics.metric import Metric, mean
 from careb.metrics.tables import Tables, numeric
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from careb.analysis.mass.graphs import varies
-from careb.analysis.mass.priors import Priors
+from careb.metrics.mass.graphs import varies
+from careb.metrics.mass.priors import Priors
 from careb.metrics.metric import Array
 
 Test = dict[str, float]

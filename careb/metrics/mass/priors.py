@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass.binned import PARTS, Binned
-from careb.analysis.mass.graphs import varies
+from careb.metrics.mass.binned import PARTS, Binned
+from careb.metrics.mass.graphs import varies
 from careb.metrics.metric import Array, ratio
 
 NO_TIMES = "the graph has no times"

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from careb.analysis.mass.binned import Binned
-from careb.analysis.mass.graphs import Graph, varies
+from careb.metrics.mass.binned import Binned
+from careb.metrics.mass.graphs import Graph, varies
 from careb.metrics.metric import Array, gini, mean, ratio
 
 NO_INTERACTIONS = "no interactions"
