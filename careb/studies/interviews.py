@@ -16,6 +16,7 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.inquiries import reconnected
 from careb.runs.asking.inquiry import Inquiry, Replies
 from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to
+from careb.runs.asking.polls import present, spelt
 from careb.runs.asking.question import Question, listed
 from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.people import all_answerers
@@ -25,7 +26,6 @@ from careb.store.reader import RunFile
 from careb.studies.findings import Findings
 from careb.studies.folder import Key
 from careb.studies.plan import Plan
-from careb.studies.polls import present, spelt
 from careb.studies.pooling import complete_runs, joined, labelled, measured_run
 
 

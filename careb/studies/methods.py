@@ -8,13 +8,13 @@ from careb.formatting.documents import TextTable, paragraph
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs import methods
+from careb.runs.asking.polls import MeasuredFile
 from careb.scenario.hooks import stored_world
 from careb.store.reader import RunFile
 from careb.studies.arms import told_apart
 from careb.studies.findings import Findings
 from careb.studies.folder import Start
 from careb.studies.perturbation import DIMENSIONS
-from careb.studies.polls import MeasuredFile
 from careb.studies.tables import tables
 
 _CONTROLS = {

@@ -12,6 +12,7 @@ from careb.core.model import Model, as_model
 from careb.core.version import LATEST_EDITION, __version__
 from careb.engine.job import Job
 from careb.formatting.text import count
+from careb.runs.asking.polls import check_poll, described
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed, using, warn_of_unused
@@ -30,7 +31,6 @@ from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, read_manifest
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
 from careb.studies.overrides import for_arm, refuse_blocks, refuse_levelled, refuse_swept
-from careb.studies.polls import check_poll, described
 from careb.studies.rehearsal import Rehearsal
 
 MAX_RUNS = 100_000

@@ -11,12 +11,12 @@ import pandas as pd
 
 from careb.core.errors import InputError, unknown
 from careb.formatting.text import count
+from careb.runs.asking.polls import MeasuredFile
 from careb.runs.export import to_csv
 from careb.runs.run import TABLES, Run
 from careb.runs.usage import usage
 from careb.studies.findings import Findings, beside
 from careb.studies.folder import Key, Outcome
-from careb.studies.polls import MeasuredFile
 
 LARGE = ("events", "steps", "calls")
 """They hold every utterance, input and prompt, so they are exported only on request, and compressed."""

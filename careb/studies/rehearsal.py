@@ -9,6 +9,7 @@ from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.metrics import Metric
+from careb.runs.asking.polls import spelt, take_polls
 from careb.runs.asking.question import Poll
 from careb.runs.jobs import recorded_job
 from careb.runs.run import Run, catalogue_of, code_of, run
@@ -16,7 +17,6 @@ from careb.scenario.answerers import on_rules
 from careb.scenario.definition import Scenario
 from careb.scenario.schedule import shortened
 from careb.studies.metrics import evaluate
-from careb.studies.polls import spelt, take_polls
 
 _SHORT_ROUNDS = 2
 

@@ -6,6 +6,7 @@ from careb.core.errors import CarebError, InputError
 from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.llm.budget import Limits
+from careb.runs.asking.polls import Polls, described, rebuilt, take_polls
 from careb.runs.jobs import recorded_job
 from careb.runs.progress import Progress
 from careb.runs.run import Run, catalogue_of, code_of, with_code
@@ -15,7 +16,6 @@ from careb.studies.findings import Findings
 from careb.studies.folder import Outcome
 from careb.studies.metrics import evaluate_all, same_value
 from careb.studies.plan import Plan
-from careb.studies.polls import Polls, described, rebuilt, take_polls
 from careb.studies.suites import plan_with_code
 
 

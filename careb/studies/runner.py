@@ -15,6 +15,7 @@ from careb.engine.estimate import Counter, Estimate, count_run
 from careb.engine.job import Job, remaining
 from careb.engine.session import Session
 from careb.llm.budget import Limits
+from careb.runs.asking.polls import MeasuredFile, count_polls, take_polls
 from careb.runs.progress import Progress
 from careb.runs.run import Run, with_code
 from careb.runs.usage import call_counts
@@ -43,7 +44,6 @@ from careb.studies.lending import Lending
 from careb.studies.looks import first_seeds
 from careb.studies.metrics import evaluate_all, same_value
 from careb.studies.plan import Plan
-from careb.studies.polls import MeasuredFile, count_polls, take_polls
 from careb.studies.results import Results, findings_of, planned_results
 
 _MODEL_RUNS_AT_ONCE = 4

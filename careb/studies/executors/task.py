@@ -13,11 +13,11 @@ from careb.engine.journal import Unusable
 from careb.engine.replay import OnRound
 from careb.engine.session import Session
 from careb.llm.dialect import Dialect
+from careb.runs.asking.polls import MeasuredFile, Polls, take_polls
 from careb.runs.run import Run, catalogue_of
 from careb.runs.usage import call_counts
 from careb.store.writer import OnCall
 from careb.studies.folder import Outcome
-from careb.studies.polls import MeasuredFile, Polls, take_polls
 
 
 class Task(NamedTuple):
