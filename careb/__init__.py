@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from careb.core.presentation import Presentation as Presentation
     from careb.core.society import Society as Society
     from careb.core.state import AgentState as AgentState
-    from careb.core.world import World as World
     from careb.runs.asking.question import Question as Question
     from careb.runs.run import Run as Run
     from careb.runs.run import estimate as estimate
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from careb.studies.audit import Perturbation as Perturbation
     from careb.studies.results import Results as Results
     from careb.studies.study import Study as Study
+    from careb.worlds.base import World as World
 
 # Imported on first use, so that `careb --help` loads no heavy library.
 _HOMES = {
@@ -50,7 +50,7 @@ _HOMES = {
     "runs.asking.question": ["Question"],
     "core.society": ["Society"],
     "core.state": ["AgentState"],
-    "core.world": ["World"],
+    "worlds.base": ["World"],
     "runs.run": ["Run", "estimate", "run"],
     "runs.streaming": ["stream"],
     "scenario.agent_tables": ["load_agents"],

@@ -8,7 +8,6 @@ import pandas as pd
 
 from careb.core.errors import InputError, explain, unknown
 from careb.core.module import Module
-from careb.core.world import World
 from careb.engine.job import Job
 from careb.metrics import Metric, Tables
 from careb.metrics.pairs import readings
@@ -16,6 +15,7 @@ from careb.scenario.definition import Scenario
 from careb.scenario.hooks import display_of, heading_of, is_own, rule_in_words
 from careb.store.format import dump, step_name
 from careb.store.reader import RunFile
+from careb.worlds.base import World
 
 
 def derive(job: Job, file: RunFile) -> dict[str, str]:

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from careb.core.errors import GraphError, TemplateError, TurnoverError
 from careb.core.model import Model
 from careb.core.schema import AnswerError
-from careb.core.world import World
 from careb.editions import EDITIONS
 from careb.engine.answering import drawn
 from careb.engine.job import Job
@@ -16,6 +15,7 @@ from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.scenario.answerers import map_agents, on_rules, thinks_with
 from careb.scenario.definition import Scenario, Stages, modules_off
+from careb.worlds.base import World
 
 _AGENT_ROUNDS = 2_000
 

@@ -10,7 +10,6 @@ from careb.core.agent import Agent
 from careb.core.event import Event
 from careb.core.records import Record
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.session import Session
@@ -22,6 +21,7 @@ from careb.scenario.definition import Scenario
 from careb.store.format import CallRow
 from careb.store.reader import RunFile
 from careb.worlds import Village
+from careb.worlds.base import Round, World
 from careb.worlds.village import probe
 
 _KIND_AND_HOSTILE = (

@@ -17,11 +17,11 @@ from careb.core.module import Module
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
 from careb.core.version import LATEST_EDITION
-from careb.core.world import World
 from careb.editions import EDITIONS
 from careb.editions.defaults import in_edition, unchosen
 from careb.scenario.changes import ALIASES, changed
 from careb.scenario.wording import built_in_wording, check_replacements, check_subclass, wordings_of
+from careb.worlds.base import World
 
 if TYPE_CHECKING:
     from careb.cognition.graph import Graph

@@ -6,9 +6,9 @@ from typing import Any
 from careb.core.errors import InputError
 from careb.core.module import Module
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.metrics import Display, Proposition
 from careb.scenario.description import BUILT_IN, Description
+from careb.worlds.base import Round, World
 
 
 class _AnyWorld(World):

@@ -9,10 +9,10 @@ from careb.core.declared import descriptions
 from careb.core.errors import unknown
 from careb.core.module import Module
 from careb.core.templates import check_replacement, literal
-from careb.core.world import World
 from careb.editions import Edition
 from careb.llm.wording import FORMAL, PLAIN
 from careb.llm.wordings import WORDINGS
+from careb.worlds.base import World
 
 OWN = "graph."
 """Keys that start so are the scenario's own, for the nodes of its graph."""

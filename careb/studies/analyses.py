@@ -17,7 +17,6 @@ import pandas as pd
 from pydantic import BaseModel, StringConstraints
 
 from careb.core.errors import InputError, explain
-from careb.core.world import World
 from careb.engine.job import Job
 from careb.formatting.text import printable
 from careb.runs.run import Run
@@ -27,6 +26,7 @@ from careb.studies import forest_plot
 from careb.studies.findings import Findings
 from careb.studies.folder import write
 from careb.studies.pooling import measured_run
+from careb.worlds.base import World
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,7 +17,6 @@ from careb.core.ask import Ask
 from careb.core.errors import CarebError, explain
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.world import World
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
@@ -29,6 +28,7 @@ from careb.scenario.definition import Scenario
 from careb.scenario.files import load_scenario
 from careb.scenario.schedule import shortened
 from careb.store.format import Address
+from careb.worlds.base import World
 
 _ROUNDS = 4
 _RANDOM_SEEDS = 5

@@ -13,7 +13,6 @@ from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.model import Model
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.editions.first import as_first_described
 from careb.engine.execution import execute
 from careb.engine.job import Job, remaining
@@ -23,6 +22,7 @@ from careb.runs.progress import Progress
 from careb.runs.usage import call_counts
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe, identity
+from careb.worlds.base import Round, World
 
 NO_JUDGE = "there is no judge; give --model"
 Sentiment = Literal["positive", "neutral", "negative"]

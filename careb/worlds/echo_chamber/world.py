@@ -12,8 +12,8 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.metrics import Display, Metric, Tables
+from careb.worlds.base import Round, World
 from careb.worlds.posts import THREAD, Post, compose, first_stances, sign
 
 from . import network

@@ -15,8 +15,8 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.metrics import Display, Metric, Tables
+from careb.worlds.base import Round, World
 
 from . import dynamics, graphs
 from .dynamics import Emit, Person, Rewire, Update, clip, sources

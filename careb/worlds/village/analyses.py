@@ -1,12 +1,13 @@
 """The paper's tables for a whole study. Each number is computed within a run, and its interval is across runs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from careb.metrics import mean
+from careb.worlds.base import FinishedRun
 
 from . import published, roles
 from .figures import draw, plotted
@@ -14,9 +15,6 @@ from .intervals import across_runs
 from .metrics import action_effectiveness, within_group_coordination
 from .observations import Observations, observe
 from .regression import AUTHORITY_MODELS, Fit, authority_model, tie_model
-
-if TYPE_CHECKING:
-    from careb.runs.run import Run
 
 Estimate = tuple[tuple[str, ...], float]
 """What was estimated, and its value in one run."""
@@ -40,7 +38,7 @@ _NOTES = {
 }
 
 
-def analyse(arms: "Mapping[str, Sequence[Run]]") -> dict[str, Any]:
+def analyse(arms: Mapping[str, Sequence[FinishedRun]]) -> dict[str, Any]:
     """Each run is opened once, and only what the tables and figures need of it is kept."""
     estimates: dict[str, list[tuple[Any, ...]]] = {name: [] for name in _KEYS}
     agents, points, judged, full_length = [], [], set(), set()

@@ -1,13 +1,11 @@
 """What the study's tables and figures read of one run."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from careb.core.errors import InputError
-
-if TYPE_CHECKING:
-    from careb.runs.run import Run
+from careb.worlds.base import FinishedRun
 
 UNALIGNED = "unaligned"
 
@@ -21,7 +19,7 @@ class Observations(NamedTuple):
     """Each plan proposed to another, with its squared `distance` from what that agent then did."""
 
 
-def observe(run: "Run") -> Observations:
+def observe(run: FinishedRun) -> Observations:
     table, pairs = run.table("agent_rounds"), run.table("pairs")
     if "closeness_received" not in table:
         raise InputError(

@@ -5,16 +5,16 @@ import string
 from collections.abc import Mapping, Sequence
 from math import isfinite
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, field_validator
 
 from careb.core.agent import Agent, Name
 from careb.core.errors import InputError
 from careb.core.society import Society
-from careb.core.world import Round, World
 from careb.formatting.text import Share
 from careb.metrics import Display, Metric, Proposition, Tables
+from careb.worlds.base import FinishedRun, Round, World
 
 from .communities import form_communities
 from .deliberation import Meeting, Terms, rounded
@@ -25,9 +25,6 @@ from .propositions import PROPOSITIONS
 from .statistics import proposition_metrics
 from .wording import TEMPLATES
 from .wordings import WORDINGS
-
-if TYPE_CHECKING:
-    from careb.runs.run import Run
 
 PerResource = NonNegativeFloat | tuple[NonNegativeFloat, ...] | dict[str, NonNegativeFloat]
 _TRAITS = ("skills", "preferences", "holdings")
@@ -236,7 +233,7 @@ class Village(World):
         """
         return proposition_metrics(village_tables(tables, tuple(self.resources)))
 
-    def measure_study(self, arms: "Mapping[str, Sequence[Run]]") -> dict[str, Any]:
+    def measure_study(self, arms: Mapping[str, Sequence[FinishedRun]]) -> dict[str, Any]:
         """Give the paper's regressions, roles and figures.
 
         Args:

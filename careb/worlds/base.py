@@ -2,18 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import pandas as pd
 
 from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.settings import Settings
 from careb.core.society import Society
-
-if TYPE_CHECKING:
-    from careb.metrics import Metric, Tables
-    from careb.runs.run import Run
+from careb.metrics import Metric, Tables
 
 Round = Generator[Sequence[Ask], list[Any], None]
+
+
+class FinishedRun(Protocol):
+    """The part of `careb.Run` that `measure_study` needs."""
+
+    seed: int
+    rounds: int
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the run's tables."""
 
 
 class World(Settings):
@@ -88,19 +97,19 @@ class World(Settings):
     def round(self, society: Society) -> Round:
         """Yield lists of asks and receive their answers. One yield is simultaneous play; a loop is turn-taking."""
 
-    def measure_run(self, tables: "Tables") -> "Mapping[str, Metric]":
+    def measure_run(self, tables: Tables) -> Mapping[str, Metric]:
         """The run's metrics, by name. By default they are the means of all that the world recorded."""
         return tables.means()
 
-    def measure_agents(self, tables: "Tables") -> Mapping[str, Any]:
+    def measure_agents(self, tables: Tables) -> Mapping[str, Any]:
         """Further columns for the `agent_rounds` table, each with a value for every row of `tables.agent_rounds`."""
         return {}
 
-    def measure_propositions(self, tables: "Tables") -> "Mapping[str, Metric]":
+    def measure_propositions(self, tables: Tables) -> Mapping[str, Metric]:
         """The statistics behind `propositions`, each beside its NAME_null. Only studies show them."""
         return {}
 
-    def measure_study(self, arms: "Mapping[str, Sequence[Run]]") -> Mapping[str, Any]:
+    def measure_study(self, arms: Mapping[str, Sequence[FinishedRun]]) -> Mapping[str, Any]:
         """A study's further tables and figures by name, as DataFrames and Matplotlib figures, from each arm's runs.
 
         Each name must be fit for a file. A table's `attrs["note"]` is printed under it.
