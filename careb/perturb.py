@@ -4,7 +4,6 @@ from typing import Any, get_args
 
 from careb.core.errors import InputError, unknown
 from careb.core.presentation import Presentation
-from careb.editions import EDITIONS
 from careb.scenario.definition import Scenario
 from careb.scenario.wording import wordings_of
 from careb.studies.arms import label
@@ -47,7 +46,7 @@ def representation(scenario: Scenario, *dimensions: str) -> list[Perturbation]:
         if dimensions and dimension not in dimensions:
             continue
         values = get_args(Presentation.model_fields[field].annotation)
-        for value in wordings_of(scenario.world, EDITIONS[scenario.edition]) if field == "wording" else values:
+        for value in wordings_of(scenario.world) if field == "wording" else values:
             if value != getattr(scenario.presentation, field):
                 name = f"{field.replace('_', ' ')} {value}"
                 perturbations.append(Perturbation(name, dimension, {f"presentation.{field}": value}, relevant=False))

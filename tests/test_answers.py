@@ -20,7 +20,6 @@ import careb
 from careb import Agent, Ask, InputError, Paused, Scenario
 from careb.core.sampling import sample
 from careb.core.schema import schema_of
-from careb.editions import EDITIONS
 from careb.llm.conforming import Conformer, Unreadable
 from careb.llm.forms import form_of
 from careb.llm.parsing import read
@@ -449,20 +448,6 @@ def test_sets_and_patterns_are_the_same_in_every_process():
     first, second = (process.communicate()[0] for process in started)
     assert first == second
     assert first.startswith(b'{"v":[["a","b","c","d","e"]]}')
-
-
-def test_edition_1_keeps_its_prompts_and_its_reading():
-    model = saying({"v": {"text": "hi", "to": "3"}})
-    assert output(quiz(one(Post | Reply), edition=1), model) == {"v": {"text": "hi"}}
-    assert model.prompts[0].endswith('- "v": an object with the keys, or an object with the keys\n  - "text": text')
-    assert output(quiz(one(int), options={"v": [10, 20]}, edition=1), saying({"v": 7})) == {"v": 7}
-    with pytest.raises(InputError, match="need edition 2"):
-        output(quiz(one(Tagged), edition=1), model)
-
-
-@pytest.mark.parametrize("text", ['{"v": 1, "v": 2}', '{"v": 1, "V": 2}', "So: {V: 1, ' v': 2}"])
-def test_edition_1_takes_the_first_of_two_values_for_a_key(text):
-    assert read(text, "stop", schema_of(one(int), {}), EDITIONS[1].conformer())[0] == {"v": 1}
 
 
 def test_a_persona_may_hold_numbers():

@@ -144,10 +144,9 @@ def test_a_module_that_skips_a_round_keeps_its_note_and_shows_it_only_to_itself(
     assert Counter(("Count on." in p, "Your fitful" in p) for p in late) == {(True, True): 2, (False, False): 2}
 
 
-@pytest.mark.parametrize("edition", [1, 2])
 @pytest.mark.parametrize("order", ["ethics,empathy,identity,bdi", "empathy,identity,ethics,bdi", "bdi,identity,ethics"])
-def test_modules_run_in_any_order(order, edition):
-    run = careb.run(careb.load_scenario("village", rounds=3, modules=order, edition=edition))
+def test_modules_run_in_any_order(order):
+    run = careb.run(careb.load_scenario("village", rounds=3, modules=order))
     assert steps(run, "An", 3)[-len(order.split(",")) :] == order.split(",")
 
 

@@ -125,7 +125,7 @@ def test_coordinators_who_are_not_linked_speak_with_one_voice():
     assert final(result, "message") == pytest.approx([0.2, 0, -0.2, 0.2])
     assert final(result) == pytest.approx([0.4, 0, -0.05, -0.3])
     assert final(careb.run(path.set(coordination=0.5)), "message") == pytest.approx([0.5, 0, -0.2, -0.1])
-    assert final(careb.run(path.set(edition=1)), "message").tolist() == [0.8, 0, -0.2, -0.4]
+    assert final(careb.run(path.set(coordination=0)), "message").tolist() == [0.8, 0, -0.2, -0.4]
     model = ScriptedModel()
     careb.run(path, model=model)
     assert all(any(told in p for p in model.prompts) for told in ("p0 told p1 the view 20", "p3 told p2 the view 20"))

@@ -55,7 +55,6 @@ def test_in_a_crowd_every_speaker_is_as_likely_to_be_heard():
     assert chisquare(list(heard.values())).pvalue > 0.01
     assert held == minds(all_cry, size=300, max_events=31)[0]
     assert "269 other events did not fit" in str(run.trace("a0"))
-    assert minds(all_cry, size=300, max_events=31, edition=1)[0]["a0"][0] == [f"a{i}" for i in range(269, 300)]
 
 
 def test_what_is_remembered_of_a_crowd_is_not_cut_by_list_order_either():

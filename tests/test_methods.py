@@ -76,7 +76,7 @@ def test_an_audit_reports_what_it_varied(hamlet):
 @pytest.mark.parametrize("name", ["hamlet.careb", "audit"])
 def test_what_the_first_release_wrote_is_reported(cli, name):
     shutil.copytree(ROOT / "tests" / "data" / "format-1", "stored")
-    assert "in careb's edition 1" in cli("methods", f"stored/{name}", "--json").json["markdown"]
+    assert "careb 0.1.0" in cli("methods", f"stored/{name}", "--json").json["markdown"]
 
 
 def test_a_run_of_your_own_code_says_what_else_to_publish():

@@ -120,13 +120,12 @@ def test_a_fork_says_so_where_it_keeps_the_runs_setting(hamlet, capsys):
     assert "keeps the run's: memory is 0, not 2" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("edition", "mode"), [(1, "rules"), (2, "model")])
-def test_a_policy_answers_the_world_and_leaves_modules_on_the_model(hamlet, edition, mode):
+def test_a_policy_answers_the_world_and_leaves_modules_on_the_model(hamlet):
     agents = [agent.replace(policy=lambda ask, mind: None) for agent in hamlet.agents]
-    run = careb.run(hamlet.replace(agents=agents, rounds=1, edition=edition), model=ScriptedModel())
+    run = careb.run(hamlet.replace(agents=agents, rounds=1), model=ScriptedModel())
     modes = {step["step"]: step["mode"] for step in run.trace("An")}
-    assert (modes["labour"], modes["bdi"]) == ("scripted", mode)
-    assert ("ScriptedModel:test" in run.summary()["models"]) == (mode == "model")
+    assert (modes["labour"], modes["bdi"]) == ("scripted", "model")
+    assert "ScriptedModel:test" in run.summary()["models"]
 
 
 PAY = """
@@ -397,17 +396,16 @@ def test_a_fork_of_a_studys_run_keeps_its_arm(hamlet, capsys):
     assert "sub_rounds is 1, not 2" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("edition", "witnesses"), [(1, None), (2, ["An", "Bo"])])
-def test_an_agent_struck_off_the_names_sees_no_broadcast(edition, witnesses):
+def test_an_agent_struck_off_the_names_sees_no_broadcast():
     class Exile(World):
         def round(self, society):
             yield []
             society.names.remove("Cy")
             society.emit(Event("An", "cry", "cried out", data={"ties": json.dumps(society.ties("An"))}))
 
-    run = careb.run(Scenario("exile", world=Exile(), agents=THREE, rounds=1, modules="empathy", edition=edition))
+    run = careb.run(Scenario("exile", world=Exile(), agents=THREE, rounds=1, modules="empathy"))
     assert [bool(run.trace(name)[0].output) for name in ("Bo", "Cy")] == [True, False]
-    assert run.table("events")["witnesses"].tolist() == [witnesses]
+    assert run.table("events")["witnesses"].tolist() == [["An", "Bo"]]
 
 
 def test_only_settings_that_look_like_keys_are_hidden(monkeypatch):

@@ -99,7 +99,6 @@ def test_the_villager_makes_what_the_others_plans_leave_short():
     """
     assert villager_beside((100, 0, 0)) == [0.20, 0.40, 0.40]
     assert villager_beside((0, 0, 100))[2] == 0.20
-    assert villager_beside((100, 0, 0), edition=1) == pytest.approx([1 / 3] * 3)
 
 
 def test_the_villager_heeds_a_request_as_far_as_it_regards_the_asker():

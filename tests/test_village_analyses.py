@@ -46,7 +46,7 @@ def ols(formula, table, continuous):
 
 @pytest.fixture(scope="module")
 def short():
-    return careb.run(careb.load_scenario("village", rounds=8, edition=1), progress=False)
+    return careb.run(careb.load_scenario("village", rounds=8), progress=False)
 
 
 @pytest.fixture(scope="module")
@@ -289,7 +289,7 @@ def test_a_subclass_that_drops_the_villages_columns_is_told_so(hamlet):
 
 
 def test_one_command_exports_them_from_a_study_of_the_first_release(cli):
-    with tarfile.open(ROOT / "tests" / "data" / "edition-1" / "stored.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests" / "data" / "releases" / "0.1.0" / "stored.tar.xz") as archive:
         archive.extractall("old", filter="data")
     shutil.move("old/study", "study")
     files = cli("export", "study", "--out", "paper", "--json").json["files"]

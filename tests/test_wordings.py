@@ -69,10 +69,9 @@ def test_a_world_of_your_own_may_have_wordings(hamlet):
         dorf.set(wording="broken")
 
 
-@pytest.mark.parametrize(("scenario", "edition"), [("dilemma", 2), ("hamlet", 1)])
-def test_a_wording_that_the_world_lacks_is_refused(scenario, edition):
+def test_a_wording_that_the_world_lacks_is_refused():
     with pytest.raises(InputError, match=r"wording.*'chinese'"):
-        careb.load_scenario(scenario, edition=edition, wording="chinese")
+        careb.load_scenario("dilemma", wording="chinese")
 
 
 def framing_card(scenario, metric):
@@ -91,10 +90,3 @@ def test_other_headings_alone_do_not_audit_framing():
     card = framing_card(careb.load_scenario("dilemma", rounds=1), "cooperation")
     assert card["conditions"][1]["estimate"] is not None
     assert "linguistic framing" in card["not_audited"]
-
-
-def test_an_audit_in_edition_1_goes_without_the_later_wordings(hamlet):
-    short = hamlet.set(rounds=1, sub_rounds=0, modules=[])
-    claim, perturbations = Claim("It holds.", metric="utility", above=-1), perturb.representation(short, "framing")
-    plan = Audit(short, claim=claim, perturbations=perturbations)._plan(editions=[("baseline", 1)])
-    assert list(plan.claim["conditions"]) == ["baseline", "wording formal"]

@@ -57,12 +57,12 @@ def audit(
 def _plan(
     source: str, out: Path, options: ModelOptions, pairs: list[str] | None, rounds: int | None, **more: Any
 ) -> "Plan":
-    from careb.studies.folder import stored_editions
+    from careb.studies.folder import stored_arms
     from careb.studies.suites import load_plan
 
     settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
     with quietly():
-        more |= {"rounds": rounds, "folder": out, "editions": stored_editions(out), **options.connection()}
+        more |= {"rounds": rounds, "folder": out, "stored": stored_arms(out), **options.connection()}
         return load_plan(source, settings=settings(pairs), **more)
 
 

@@ -17,7 +17,7 @@ from careb.formatting.text import inline, quoted
 _LEANING = {"support": 1.0, "persuade": 0.5, "avoid": -1.0, "wait": 0.0}
 _PARTS = {"beliefs": "beliefs", "goals": "desires", "desires": "desires", "intention": "intention", "plan": "intention"}
 # Only a model puts its goals and its plan into words.
-Wish = Annotated[Prose, Field(exclude_if=lambda text: not text, json_schema_extra={"since_edition": 2})]
+Wish = Annotated[Prose, Field(exclude_if=lambda text: not text)]
 
 
 class Desires(BaseModel):

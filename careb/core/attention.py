@@ -105,4 +105,4 @@ class Attention:
 
     def _attend(self, seen: Seen, room: int, purpose: str) -> list[Memory]:
         rng = stream(self.shared.seed, self.shared.round, self.name, "mind", purpose)
-        return self.shared.edition.attend(seen, room, rng)
+        return attend(seen, room, rng)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import fsum, isfinite
 from typing import TYPE_CHECKING, Any
 
-from careb.core.errors import InputError
+from careb.core.errors import InputError, unknown
 from careb.core.event import Event, as_number
 from careb.core.member import Member
 from careb.core.memory import Memory
@@ -152,8 +152,13 @@ class Mind:
             level: A whole number. It is held between 1, or the floor for kin, and 5.
         """
         shared = self._member.shared
-        if other not in shared.departed:
-            self._member.ties.set(other, shared.edition.closeness(self.name, other, level, shared.names))
+        if other in shared.departed:
+            return
+        if type(level) is not int and as_number(level, f"{self.name}'s closeness to {other}") % 1:
+            raise InputError(f"{self.name}'s closeness to {other} is set to {level}. Round it to a level from 1 to 5.")
+        if other not in shared.names:
+            raise unknown(f"agent in the ties of {self.name}:", other, sorted(shared.names))
+        self._member.ties.set(other, int(level))
 
     def lean(self, other: str, value: float) -> None:
         """Add a module's voice to the regard for another. It lasts until the agent reflects or the module reruns.

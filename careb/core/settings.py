@@ -65,7 +65,7 @@ class Settings(BaseModel):
             **changes: The new values, by the names of the settings.
         """
         copy = type(self)(**self.settings() | changes)
-        # Only what was chosen counts as set, so that the rest can follow the defaults of an edition.
+        # Only what was chosen counts as set, so that a default is never taken for a choice.
         copy.model_fields_set.intersection_update(self.model_fields_set | changes.keys())
         return copy
 

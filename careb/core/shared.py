@@ -1,14 +1,11 @@
 """What all the minds of one run share, and the record of the round in progress."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from careb.core.event import Event
 from careb.core.memory import Memory, Recall
 from careb.core.templates import Templates
-
-if TYPE_CHECKING:
-    from careb.editions import Edition
 
 
 @dataclass
@@ -18,7 +15,6 @@ class Shared:
     seed: int
     names: set[str]
     """Of all who are there, or were at some time in this round."""
-    edition: "Edition"
     templates: Templates
     recall: Recall
     max_events: int

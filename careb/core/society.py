@@ -1,7 +1,8 @@
 """A world's handle on the run: who is there, chance, and the record."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,6 @@ class Society:
         seed: The run's seed, for designs that balance something over seeds. Draw chance from `rng`.
         round: The present round. It counts from 1, and is 0 during `World.setup`.
         rounds: How many rounds the run has, unless the world ends it earlier.
-        edition: The run's edition of careb's built-in prompts and rules.
         kinship: Whether agents know of groups. A world that shows groups must hide them when this is false.
         has_judge: Whether the scenario has a model to answer questions marked `judged`.
     """
@@ -36,7 +36,6 @@ class Society:
         self.seed = shared.seed
         self.round = 0
         self.rounds = rounds
-        self.edition = shared.edition.number
         self.kinship = True
         self.has_judge = False
         self._population = population
@@ -70,7 +69,7 @@ class Society:
         levels, population = _levels(self._member(agent)), self._population
         if population.leavers:
             levels = {other: level for other, level in levels.items() if other not in population.leavers}
-        return self._shared.edition.snapshot_values(levels)
+        return dict(levels)
 
     def set_closeness(self, agent: str, other: str, level: int) -> None:
         """Set how close one agent feels to another, as a marriage or a feud might. The other's feeling stays as it is.
@@ -137,7 +136,7 @@ class Society:
             involved.append(self._member(event.target))
         audience = event.witnesses
         if audience is None and len(self.names) != len(self._population.members):  # The world has struck some off.
-            audience, event.witnesses = self.names, self._shared.edition.recorded_audience(self.names)
+            audience, event.witnesses = self.names, list(self.names)
         memory, departed = self._shared.dated(event), self._shared.departed
         for member in involved:
             member.attention.own.append(memory)
@@ -179,7 +178,7 @@ class Society:
             self._member(agent)
         if taken := sorted({"round", "agent", "group"} & measures.keys()):
             raise InputError(f"A measure cannot be called {taken[0]!r}: every table has that column. Rename it.")
-        self._shared.measures.setdefault(agent, {}).update(self._shared.edition.snapshot_values(measures))
+        self._shared.measures.setdefault(agent, {}).update(_copied(measures))
 
     def reward(self, agent: str, payoff: float) -> None:
         """Tell `agent` how well it did. The `payoff` is in the world's own units."""
@@ -188,7 +187,11 @@ class Society:
     def _checked(self, event: Event) -> Event:
         if not isinstance(event, Event):
             raise InputError(f"{event!r:.60} is not an Event. Write Event(actor, kind, text).")
-        event = self._shared.edition.snapshot(event)
+        event = copy(event)  # The world may go on to change the objects that it was made of.
+        if event.witnesses is not None and not isinstance(event.witnesses, str | set | frozenset):
+            event.witnesses = list(event.witnesses)
+        if isinstance(event.data, dict | Mapping):
+            event.data = _copied(event.data)
         check_event(event)
         return event
 
@@ -198,3 +201,14 @@ class Society:
 
 def _levels(member: Member) -> dict[str, int]:
     return member.ties.levels if member.ties_at_batch is None else member.ties_at_batch
+
+
+def _copied(value: Any) -> Any:
+    """Most values are numbers or small dicts of them, for which `deepcopy` alone is several times slower."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict | Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, Iterator | KeysView | ValuesView | ItemsView):
+        return [_copied(item) for item in value]
+    return deepcopy(value)

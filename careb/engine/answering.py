@@ -12,8 +12,7 @@ from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.mind import Mind
 from careb.core.sampling import sample
-from careb.core.schema import Schema
-from careb.editions import Edition
+from careb.core.schema import Schema, schema_of
 from careb.llm.conforming import Conformer, Unreadable
 
 
@@ -21,21 +20,21 @@ class InvalidAnswer(InputError):
     """A rule, a policy or a fork gave an answer that does not fit its question."""
 
 
-def without_a_model(ask: Ask, mind: Mind, who: str, edition: Edition) -> BaseModel:
+def without_a_model(ask: Ask, mind: Mind, who: str) -> BaseModel:
     """`who` is "rules", "random" or "scripted"."""
     if who == "random":
-        return at_random(ask, mind, edition)
-    return by_policy(ask, mind, mind.agent.policy, edition) if who == "scripted" else by_rule(ask, mind)
+        return at_random(ask, mind)
+    return by_policy(ask, mind, mind.agent.policy) if who == "scripted" else by_rule(ask, mind)
 
 
-def at_random(ask: Ask, mind: Mind, edition: Edition) -> BaseModel:
-    return drawn(ask.answer, _schema(ask, edition), mind.rng, edition.conformer())
+def at_random(ask: Ask, mind: Mind) -> BaseModel:
+    return drawn(ask.answer, _schema(ask), mind.rng)
 
 
-def drawn(answer: type[BaseModel], schema: Schema, rng: random.Random, conformer: Conformer) -> BaseModel:
+def drawn(answer: type[BaseModel], schema: Schema, rng: random.Random) -> BaseModel:
     fields = sample(schema, rng)
     try:
-        return conformer.validated(answer, fields)
+        return Conformer().validated(answer, fields)
     except ValidationError as error:
         raise InputError(
             f"{answer.__name__} refuses the random answer {fields!r:.100}: {_problem(error)}. "
@@ -48,35 +47,35 @@ def by_rule(ask: Ask, mind: Mind) -> BaseModel:
     return answer if isinstance(answer, ask.answer) else _typed(answer, ask, f"The rule for {ask.phase}")
 
 
-def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None, edition: Edition) -> BaseModel:
+def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseModel:
     answer = policy(ask, mind) if policy else None
     if answer is None:
         return by_rule(ask, mind)
-    return within_options(answer, ask, edition, f"{ask.agent}'s policy for {ask.phase}")
+    return within_options(answer, ask, f"{ask.agent}'s policy for {ask.phase}")
 
 
-def within_options(answer: Any, ask: Ask, edition: Edition, who: str) -> BaseModel:
+def within_options(answer: Any, ask: Ask, who: str) -> BaseModel:
     """What the user's code gave, as the answer's type and among its options."""
-    valid, conformer = _typed(answer, ask, who), edition.conformer()
+    valid, conformer = _typed(answer, ask, who), Conformer()
     if not ask.options:
         return valid
-    schema = _schema(ask, edition)
+    schema = _schema(ask)
     try:
         return conformer.validated(ask.answer, conformer.conform(valid.model_dump(mode="json"), schema))
     except (ValidationError, Unreadable) as error:
         raise _invalid(answer, ask, who, error) from None
 
 
-def _schema(ask: Ask, edition: Edition) -> Schema:
+def _schema(ask: Ask) -> Schema:
     """Most questions come again with the same lists of names."""
     if all(type(some) in (list, tuple) and set(map(type, some)) <= {str} for some in ask.options.values()):
-        return _known_schema(edition, ask.answer, *((field, tuple(some)) for field, some in ask.options.items()))
-    return edition.schema_of(ask.answer, ask.options)
+        return _known_schema(ask.answer, *((field, tuple(some)) for field, some in ask.options.items()))
+    return schema_of(ask.answer, ask.options)
 
 
 @lru_cache(maxsize=256)
-def _known_schema(edition: Edition, answer: type[BaseModel], *options: tuple[str, tuple[str, ...]]) -> Schema:
-    return edition.schema_of(answer, dict(options))
+def _known_schema(answer: type[BaseModel], *options: tuple[str, tuple[str, ...]]) -> Schema:
+    return schema_of(answer, dict(options))
 
 
 def _typed(answer: Any, ask: Ask, who: str) -> BaseModel:

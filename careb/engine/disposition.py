@@ -31,8 +31,7 @@ def keep_only(on: Sequence[Module], member: Member, mind: Mind) -> None:
 def _apply_again(modules: Sequence[Module], member: Member, mind: Mind) -> None:
     """Rebuild regard and desires from these modules alone. What they did to ties and state is done already."""
     state, ties = deepcopy(member.state), member.ties
-    if not member.shared.edition.reapplying_moves_ties:
-        member.ties = deepcopy(ties)
+    member.ties = deepcopy(ties)
     clear_disposition(member, mind)
     for module in modules:
         member.leanings.begin(module.name)

@@ -6,12 +6,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from careb.core.errors import InputError, Paused, reported
+from careb.core.version import __version__
 from careb.engine.derived import derive
 from careb.engine.job import Job, continued, is_empty
 from careb.engine.journal import Diverged, Journal
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.rehearsal import rehearse
-from careb.engine.replay import OnRound, confirm, confirm_continuable, confirm_extensible, replay
+from careb.engine.replay import OnRound, confirm, confirm_continuable, confirm_extensible, confirm_release, replay
 from careb.engine.session import Session
 from careb.store.connections import has_log
 from careb.store.reader import RunFile
@@ -37,16 +38,17 @@ def execute(job: Job, path: Path | None, session: Session, on_round: OnRound, on
 def _is_finished(job: Job, path: Path, on_round: OnRound) -> bool:
     """Whether the file is complete and needs no writing. The user's own code is executed again to make sure."""
     job, stored = continued(job, path)
-    if (
-        stored is None
-        or stored.status != "complete"
-        or not job.has_code_of(stored)
-        or has_log(path)
-        or job.extends(stored)
-    ):
+    if stored is None:
+        return False
+    file = RunFile(path)
+    confirm_release(job, file)
+    if stored.status != "complete" or has_log(path) or job.extends(stored):
+        return False
+    if file.release() != __version__:  # It is left as that release wrote it.
+        return True
+    if not job.has_code_of(stored):
         return False
     if job.has_own_code:
-        file = RunFile(path)
         replay(job, file, on_round)
         return derive(job, file) == file.all_derived()
     return True
@@ -62,9 +64,9 @@ def _write(job: Job, path: Path | None, session: Session, on_round: OnRound, on_
         confirm_continuable(job, RunFile(path))
     writer = RunWriter(path, None if stored else job.meta(), on_call)
     try:
-        if extends:
-            longer = job.meta()
-            writer.set(stages=longer.stages, status=longer.status, message=longer.message)
+        if stored and (extends or stored.careb != __version__):
+            now = job.meta()
+            writer.set(careb=now.careb, stages=now.stages, status=now.status, message=now.message)
         if job.calls_models and not stored:
             rehearse(job)
         _record(job, writer, session, on_round)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import InputError
-from careb.core.version import __version__
+from careb.core.version import __version__, release_hint
 from careb.llm.secrets import Secrets
 from careb.scenario.answerers import models_of
-from careb.scenario.definition import Scenario, Stages, continuing
-from careb.scenario.description import Walk, describe, differences, edition_of, scenario_differences
+from careb.scenario.definition import Scenario, Stages
+from careb.scenario.description import Walk, describe, differences, scenario_differences
 from careb.scenario.fingerprint import fingerprint
 from careb.scenario.schedule import shortened
 from careb.store.format import Meta
@@ -63,11 +63,6 @@ class Job:
             message="It is still running, or was cut off.",
         )
 
-    def in_edition_of(self, stored: Meta) -> "Job":
-        """This job as it would continue a stored run."""
-        edition = edition_of(stored.stages[0]["scenario"])
-        return replace(self, stages={start: continuing(scenario, edition) for start, scenario in self.stages.items()})
-
     def mismatch(self, stored: Meta) -> list[str]:
         """How a stored run differs from this one."""
         if [stage["from"] for stage in stored.stages] != list(self.stages):
@@ -80,16 +75,19 @@ class Job:
 
     def extends(self, stored: Meta) -> bool:
         """Whether the stored run is this one with fewer rounds."""
+        longer = self.stages[1].rounds > stored.stages[0]["scenario"]["rounds"]
+        return longer and not self.shortened_to(stored).mismatch(stored)
+
+    def shortened_to(self, stored: Meta) -> "Job":
+        """This job with no more rounds than the stored run was given."""
         before = stored.stages[0]["scenario"]
-        if self.stages[1].rounds <= before["rounds"]:
-            return False
 
         def as_before(scenario: Scenario) -> Scenario:
             arguments = {key: value for key, value in scenario.arguments.items() if key != "rounds"}
             arguments |= {key: value for key, value in before.get("arguments", {}).items() if key == "rounds"}
             return shortened(scenario, before["rounds"]).replace(arguments=arguments)
 
-        return not replace(self, stages={start: as_before(one) for start, one in self.stages.items()}).mismatch(stored)
+        return replace(self, stages={start: as_before(one) for start, one in self.stages.items()})
 
     def has_code_of(self, stored: Meta) -> bool:
         """Whether this very version of careb and of the user's files made the stored run."""
@@ -113,12 +111,12 @@ def continued(job: Job, path: Path | None) -> tuple[Job, Meta | None]:
         raise InputError(f"{str(error).rpartition('. ')[0]}. It is left as it is; choose another --out.") from None
     file.refuse_newer("continue")
     stored = file.meta()
-    as_stored = job.in_edition_of(stored)
-    if not (found := as_stored.mismatch(stored)) or as_stored.extends(stored):
-        return as_stored, stored
+    if not (found := job.mismatch(stored)) or job.extends(stored):
+        return job, stored
     if is_empty(file):  # As after a mistyped model name.
         return job, None
-    raise InputError(f"{path} holds a different run: {'; '.join(found[:3])}. Choose another --out.")
+    fix = f"Choose another --out.{release_hint(file.release())}"
+    raise InputError(f"{path} holds a different run: {'; '.join(found[:3])}. {fix}")
 
 
 def remaining(job: Job, path: Path) -> tuple[Job, int]:

@@ -44,7 +44,6 @@ class ModelQuestion:
     options: Any
     """Those of the model's options that are part of the run."""
     templates: Templates
-    conformer: type[Conformer]
     exact_totals: bool
     calls: list[CallRow] = field(default_factory=list)
     """The attempts so far, which the journal adds as it reads them."""
@@ -158,7 +157,7 @@ class Journal:
             return None, call.problem
         answer, problem = None, call.problem
         try:
-            conformer = question.conformer()
+            conformer = Conformer()
             fields, repaired = read(call.reply, call.finish, question.request.schema, conformer)
             doubts = check_totals(fields, question.request.schema, question.exact_totals)
             repaired = repaired or any(doubt.altered for doubt in doubts)

@@ -14,7 +14,6 @@ from careb.core.shared import Shared
 from careb.core.society import Society
 from careb.core.state import AgentState
 from careb.core.templates import Templates
-from careb.editions import EDITIONS
 from careb.engine.dispatch import Dispatcher
 from careb.engine.disposition import clear_disposition, keep_only
 from careb.engine.interventions import Interventions
@@ -44,7 +43,7 @@ class Orchestrator:
         self.phases = _phases(stages)
         self.scenario = first = stages[1]
         self.world = first.world.model_copy(deep=True)
-        self.shared = Shared(seed, set(), EDITIONS[first.edition], Templates({}), first.recall, first.max_events)
+        self.shared = Shared(seed, set(), Templates({}), first.recall, first.max_events)
         self.population = Population(first, self.shared, self._admit)
         self.members, self.minds = self.population.members, self.population.minds
         self.society = Society(self.population, first.rounds)

@@ -11,10 +11,9 @@ from careb.core.errors import InputError
 from careb.core.member import Member
 from careb.core.mind import Mind
 from careb.core.model import Model
-from careb.core.schema import AnswerError
+from careb.core.schema import AnswerError, schema_of
 from careb.core.seeds import seed_for, stream
 from careb.core.templates import Templates
-from careb.editions import EDITIONS
 from careb.engine.answering import by_rule
 from careb.engine.journal import ModelQuestion
 from careb.formatting.text import outline
@@ -39,7 +38,6 @@ class Questions:
     def __init__(self, scenario: Scenario, off: Mapping[str, Collection[str]]) -> None:
         self.scenario = scenario
         self.templates = Templates(scenario.wording())
-        self.edition = EDITIONS[scenario.edition]
         self.instructions = ""
         self._off = off
         self._modules = {module.name: module for module in scenario.modules}
@@ -94,8 +92,7 @@ class Questions:
             history=shown + events,
             dropped=member.attention.witnessed - len(events) + len(recalled) - len(shown),
             notes=[self._note(member, mind, name, output, ask.reads) for name, output in inputs.items()],
-            profile=self._profile(mind, ask, step, without) if self.edition.modules_shape_prompts else (),
-            stable_first=self.edition.stable_first,
+            profile=self._profile(mind, ask, step, without),
         )
 
     def question(
@@ -115,11 +112,11 @@ class Questions:
         )
         described, options = self._options.get(model.name, (None, None))
         if described is not model:
-            options = describe_model(model, self.edition)["options"]
+            options = describe_model(model)["options"]
             self._options[model.name] = model, options
         rule = partial(by_rule, ask, mind)
         return ModelQuestion(
-            address, model, request, ask.answer, rule, ask.default, options, self.templates, self.edition.conformer,
+            address, model, request, ask.answer, rule, ask.default, options, self.templates,
             scenario.exact_totals,
         )  # fmt: skip
 
@@ -134,8 +131,8 @@ class Questions:
             ) from None
         if form is None or self.scenario.presentation.option_order == "shuffled":
             order = partial(self._ordered, member)
-            schema = self.edition.schema_of(ask.answer, ask.options, order, self._descriptions[step])
-            form = self._forms[key] = form_of(schema, self.templates, self.edition.tells_every_branch)
+            schema = schema_of(ask.answer, ask.options, order, self._descriptions[step])
+            form = self._forms[key] = form_of(schema, self.templates)
         return form
 
     def _by_step(self, kind: str) -> dict[str, dict[str, str]]:
@@ -147,7 +144,7 @@ class Questions:
     def _note(self, member: Member, mind: Mind, name: str, output: BaseModel, reads: Collection[str]) -> str:
         """Its text is kept, since it appears in prompt after prompt. A module's own note can change with the mind."""
         shaped = None
-        if self.edition.modules_shape_prompts and name in self._modules:
+        if name in self._modules:
             shaped = _plain_data(self._modules[name].prompt_note(mind, output, reads), f"{name}'s prompt_note")
         round = member.noted_in.get(name, mind.round)
         notes, key, shape = self._notes.setdefault(mind.name, {}), (name, *reads), repr((round, shaped))

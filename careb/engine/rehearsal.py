@@ -7,8 +7,7 @@ from pydantic import BaseModel
 
 from careb.core.errors import GraphError, TemplateError, TurnoverError
 from careb.core.model import Model
-from careb.core.schema import AnswerError
-from careb.editions import EDITIONS
+from careb.core.schema import AnswerError, check_type
 from careb.engine.answering import drawn
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
@@ -65,7 +64,7 @@ def _check_modules(scenario: Scenario) -> None:
     for module in scenario.modules:
         users = (agent for agent in scenario.agents if module.name not in modules_off(scenario, agent))
         if any(isinstance(thinks_with(scenario, agent, module), Model) for agent in users):
-            EDITIONS[scenario.edition].check_type(module.output)
+            check_type(module.output)
 
 
 def _leave_to_the_rule(*_: object) -> None:
@@ -81,4 +80,4 @@ class _StandIn:
             return question.rule(), "rules"
         except Exception:  # A world that is only ever run with a model may have no working rules.
             rng = random.Random(question.request.seed)
-            return drawn(question.answer, question.request.schema, rng, question.conformer()), "random"
+            return drawn(question.answer, question.request.schema, rng), "random"

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, reported
+from careb.core.version import __version__, not_reproduced
 from careb.engine.job import Job
 from careb.engine.journal import Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
@@ -17,6 +18,26 @@ from careb.store.reader import RunFile
 OnRound = Callable[[int], None]
 
 
+class _Edited(Diverged):
+    """The file itself is not as it was written, whichever release reads it."""
+
+
+def confirm_release(job: Job, file: RunFile) -> None:
+    """An earlier release's run is executed again only if this release gives every request and round of it."""
+    if file.release() == __version__:
+        return
+    job = job.shortened_to(file.meta())
+    try:
+        replay(job, file, lambda number: None)
+        if file.meta().status != "complete":
+            confirm_continuable(job, file)
+    except _Edited:
+        raise
+    except CarebError as error:
+        own = " If your own code has changed since, restore it." if job.has_own_code else ""
+        raise not_reproduced(file.path, file.release(), f"{error}{own}") from None
+
+
 def replay(job: Job, file: RunFile, on_round: OnRound) -> None:
     """Re-execute the stored rounds with no model, and raise `Diverged` at the first difference."""
     stored, digest = file.digests(), ""
@@ -25,7 +46,7 @@ def replay(job: Job, file: RunFile, on_round: OnRound) -> None:
         for number in stored:
             recorded = file.round(number)
             if not _has_digest(recorded, digest, stored[number]):
-                raise Diverged(f"The tables of round {number} were changed after the run.")
+                raise _Edited(f"The tables of round {number} were changed after the run.")
             answers.outputs = {Address(*step[:4]): step.output for step in recorded.steps}
             if (rows := next(rounds, None)) is None:
                 raise Diverged(f"The run holds round {number}, which its scenario lacks.")

@@ -16,6 +16,7 @@ from careb.core.member import Member, Moment
 from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import Module
+from careb.core.sets import order_sets
 from careb.core.state import AgentState
 from careb.engine.answering import within_options, without_a_model
 from careb.engine.journal import Answers
@@ -61,7 +62,7 @@ class Thinker:
         self.off: dict[str, frozenset[str]] = {}
         self.thinks_by_model: dict[str, bool] = {}
         self.questions = Questions(scenario, self.off)
-        self.carriers = _carriers(scenario.modules) if self.questions.edition.modules_shape_prompts else {}
+        self.carriers = _carriers(scenario.modules)
 
     def admit(self, agent: Agent) -> None:
         self.off[agent.name] = modules_off(self.scenario, agent)
@@ -121,17 +122,12 @@ class Turn:
             return {}
         self._read(state)
         who, prompt = thinks_with(self._scenario, self._agent, module), self.thinker.questions.prompt_of(name)
-        if member.shared.edition.streams_run_on:
-            member.moment.question, member.moment.recalled = partial(str, prompt), None
-        else:
-            member.moment = Moment(f"before {name}", member.taken[name], question=partial(str, prompt))
+        member.moment = Moment(f"before {name}", member.taken[name], question=partial(str, prompt))
         if self._scenario.wiring is not None:  # In the usual graph no module runs again before all are cleared.
             member.leanings.begin(name)
         options = module.options(mind)
         ask = Ask(mind.name, name, prompt, module.output, module.rule, options=options or {})
         if options is None:
-            if member.shared.edition.skipping_forgets:
-                mind.notes.pop(name, None)
             self._record(self._numbered(name), who if isinstance(who, str) else "model", self._on_the_way(module), None)
             member.leanings.end()
             self._back_to_nodes()
@@ -196,7 +192,7 @@ class Turn:
     def _read(self, state: AgentState) -> None:
         """Show the mind what earlier nodes made. Where one changed a module's output, the change takes effect."""
         mind, outputs = self.mind, state["outputs"]
-        mind.outputs = self.member.shared.edition.outputs(outputs, mind.notes)
+        mind.outputs = outputs
         if self._scenario.wiring is None:
             return
         for name, module in self.thinker.modules.items():
@@ -215,17 +211,17 @@ class Turn:
 
     def _given_by_a_node(self, value: Any, ask: Ask) -> BaseModel:
         try:
-            answer = within_options(value, ask, self.thinker.questions.edition, f"For {ask.phase}, a node of the graph")
+            answer = within_options(value, ask, f"For {ask.phase}, a node of the graph")
         except InputError as error:
             raise GraphError(str(error)) from None
-        self.thinker.questions.edition.order_sets(answer)
+        order_sets(answer)
         return answer
 
     def _apply(self, module: Module, output: BaseModel) -> None:
         self.mind.notes[module.name], self.member.noted_in[module.name] = output, self.mind.round
         member = self.member
-        if not member.shared.edition.streams_run_on:  # So that it draws the same, whether or not the rule has drawn.
-            member.moment = Moment(f"after {module.name}", member.taken[module.name], question=member.moment.question)
+        # A stream of its own, so that it draws the same whether or not the rule has drawn.
+        member.moment = Moment(f"after {module.name}", member.taken[module.name], question=member.moment.question)
         if self.thinker.observer:
             self.thinker.observer.apply(self, module, output)
         else:
@@ -247,12 +243,11 @@ class Turn:
         shown["desires"] = mind.desires
         dropped = max(0, member.attention.witnessed - member.shared.max_events)
         calls: Sequence[CallRow] = ()
-        edition = self.thinker.questions.edition
         address, forced = Address(mind.round, self.batch, mind.name, step), self.thinker.forced
         if self.thinker.observer:
             self.thinker.observer.asked(self, Asked(address, ask, who, inputs))
         if forced and address in forced:
-            answer, mode = within_options(forced.pop(address), ask, edition, f"For {address}, the fork"), "forced"
+            answer, mode = within_options(forced.pop(address), ask, f"For {address}, the fork"), "forced"
         elif isinstance(who, Model):
             questions = self.thinker.questions
             brief = questions.brief(member, mind, ask, inputs)
@@ -260,8 +255,8 @@ class Turn:
             answer, mode = self.thinker.answers.answer(question)
             dropped, calls = brief.dropped, question.calls
         else:
-            answer, mode = without_a_model(ask, mind, who, edition), who
-        edition.order_sets(answer)
+            answer, mode = without_a_model(ask, mind, who), who
+        order_sets(answer)
         more = {"events dropped": dropped, **_recalled(member), **(self._on_the_way(module) if on_the_way else {})}
         self._record(step, mode, shown | more, answer, calls)
         return answer

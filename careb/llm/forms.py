@@ -17,21 +17,21 @@ class Form(NamedTuple):
     token_limit: int
 
 
-def form_of(schema: Schema, templates: Templates, every_branch: bool = True) -> Form:
-    lines = _Teller(templates, every_branch).keys(schema, "")
+def form_of(schema: Schema, templates: Templates) -> Form:
+    lines = _Teller(templates).keys(schema, "")
     return Form(schema, "\n".join([templates.fill("frame.answer"), *lines]), limit_for(schema))
 
 
 class _Teller:
-    def __init__(self, templates: Templates, every_branch: bool) -> None:
-        self.fill, self.every_branch = templates.fill, every_branch
+    def __init__(self, templates: Templates) -> None:
+        self.fill = templates.fill
 
     def keys(self, schema: Schema, indent: str) -> Iterator[str]:
         """A line for each key of an object, and indented lines for the keys of objects within it."""
         for key, value in schema["properties"].items():
             objects: list[Schema] = []
             form = self._form(value, objects, numbered=False)
-            if len(objects) > 1 and self.every_branch:
+            if len(objects) > 1:
                 form = self._form(value, [], numbered=True)
             else:
                 objects = objects[:1]

@@ -39,8 +39,6 @@ class Brief:
     """What the keys of `sees` are called."""
     profile: Sequence[str] = ()
     """Lines for the traits that modules give the agent."""
-    stable_first: bool = True
-    """Whether what changes least comes first, so that a provider can reuse the start of an earlier prompt."""
 
 
 def render(brief: Brief, form: Presentation, templates: Templates) -> Messages:
@@ -58,17 +56,17 @@ def render(brief: Brief, form: Presentation, templates: Templates) -> Messages:
     if brief.history:
         dropped = [fill("frame.history.dropped", count=brief.dropped)] if brief.dropped else []
         lines = _history(brief.history, form.history, templates)
-        seen = "\n".join([fill("frame.history") + ":", *(lines + dropped if brief.stable_first else dropped + lines)])
-    if brief.stable_first and seen and brief.name:  # The history names the agent as it does the others.
+        seen = "\n".join([fill("frame.history") + ":", *lines, *dropped])
+    if seen and brief.name:  # The history names the agent as it does the others.
         now = f"{now} {fill('frame.name', name=brief.name)}"
-    user = [seen, now] if brief.stable_first else [now, seen]
+    user = [seen, now]
     user.append(_section(fill("frame.facts"), brief.facts, words))
     ties = ""
     if brief.ties is not None:
         levels = inline(dict(sorted(brief.ties.items())), words._replace(labels={}))
         ties = f"{fill('frame.ties', default=brief.default_tie)}:\n{levels}"
     # In reflection each module adds a note, and one of them changes the ties.
-    user += [*brief.notes, ties] if brief.stable_first else [ties, *brief.notes]
+    user += [*brief.notes, ties]
     if brief.profile:
         user.append("\n".join([fill("frame.profile") + ":", *brief.profile]))
     user += [_section(fill("frame.sees"), brief.sees, words._replace(labels=brief.labels)), brief.question]

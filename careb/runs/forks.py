@@ -12,7 +12,7 @@ from careb.runs.jobs import ScenarioSource, recorded_job, source_scenario, using
 from careb.runs.lookup import agent_named
 from careb.runs.model_options import SHARED_SETTINGS, refuse_overridden
 from careb.runs.progress import warn
-from careb.scenario.definition import Scenario, Stages, continuing
+from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe
 from careb.scenario.edits import edits, origin
 from careb.scenario.schedule import FIXED_AT_START, overriding
@@ -51,7 +51,8 @@ def forked_job(
     edited, noted = {}, tables.meta.get("origin")
     if scenario is not None:
         from_file = not isinstance(given, Scenario)
-        scenario = _comparable(scenario, parent.stages[1])
+        if type(scenario.world).__name__ != type(parent.stages[1].world).__name__:
+            raise InputError("A fork cannot change world, which is fixed when a run starts. Make a new run.")
         edited = _edited(tables, scenario, at, from_file)
         if noted and noted["file"] == from_file:  # A fork of this fork takes up only the edits made after now.
             noted = origin(scenario, from_file)
@@ -91,15 +92,6 @@ def _parent_job(tables: Tables, given: Scenario | None, known: Stages | None) ->
         return recorded_job(tables, given.replace(model=known[max(known)].model))
     except InputError:
         return recorded_job(tables, known)
-
-
-def _comparable(given: Scenario, first: Scenario) -> Scenario:
-    """The given scenario in the run's edition."""
-    if type(given.world).__name__ != type(first.world).__name__:
-        raise InputError("A fork cannot change world, which is fixed when a run starts. Make a new run.")
-    if "edition" in given.model_fields_set and given.edition != first.edition:
-        raise InputError("A fork cannot change edition, which is fixed when a run starts. Make a new run.")
-    return continuing(given, first.edition)
 
 
 def _edited(tables: Tables, given: Scenario, at: int, from_file: bool) -> dict[str, Any]:

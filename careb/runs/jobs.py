@@ -9,8 +9,10 @@ from typing import Any
 
 from careb.core.errors import CarebError, InputError
 from careb.core.model import Model, Unreachable, as_model
+from careb.core.version import __version__, not_reproduced
 from careb.engine.execution import execute
 from careb.engine.job import Job
+from careb.engine.replay import confirm_release
 from careb.engine.session import Session
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
@@ -20,7 +22,7 @@ from careb.scenario.answerers import map_models, models_of
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.edits import origin
 from careb.scenario.files import load_scenario, load_written
-from careb.scenario.rebuilding import rebuild
+from careb.scenario.rebuilding import MissingCode, rebuild
 from careb.scenario.shipped import shipped
 from careb.store.format import Meta
 from careb.store.reader import RunFile
@@ -119,6 +121,12 @@ def source_scenario(tables: Tables, source: ScenarioSource) -> Scenario:
 def recorded_job(tables: Tables, source: Code | None) -> Job:
     """The job that made a run. `source` brings the user's own code, if it used any."""
     tables.file.refuse_newer("replay or fork")
+    job = _rebuilt_job(tables, source)
+    confirm_release(job, tables.file)
+    return job
+
+
+def _rebuilt_job(tables: Tables, source: Code | None) -> Job:
     stages = {stage["from"]: stage["scenario"] for stage in tables.meta["stages"]}
 
     def job(code: Scenario | Stages | None) -> Job:
@@ -128,6 +136,10 @@ def recorded_job(tables: Tables, source: Code | None) -> Job:
             return Job(rebuilt, tables.meta["seed"])
         except (KeyError, TypeError, AttributeError, RecursionError):
             raise tables.file.damaged("its scenario is incomplete") from None
+        except InputError as error:
+            if isinstance(error, MissingCode) or tables.file.release() == __version__:
+                raise
+            raise not_reproduced(tables.file.path, tables.file.release(), error) from None
 
     if source is not None:
         return job(source if isinstance(source, Mapping) else source_scenario(tables, source))
@@ -159,7 +171,7 @@ def free_path(job: Job, continuing: bool) -> Path:
 def _holds(stored: Meta, job: Job) -> bool:
     """After an edit, a run on rules just starts anew. One that was paid for is continued, if it still can be."""
     if job.calls_models:
-        return not job.in_edition_of(stored).mismatch(stored)
+        return not job.mismatch(stored)
     return not job.mismatch(stored) and stored.get("code") == job.code()
 
 

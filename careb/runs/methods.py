@@ -15,7 +15,6 @@ from careb.metrics.tables import Tables
 from careb.runs.people import answerers_by_stage
 from careb.runs.summary import changes_in_words, origin_line, served_lines
 from careb.runs.usage import call_counts, usage
-from careb.scenario.description import edition_of
 from careb.store.format import ANSWERED, step_name
 from careb.store.reader import RunFile
 
@@ -158,7 +157,7 @@ def _entities(tables: Tables) -> str:
     groups = Counter(group or "no group" for group in tables.groups.values())
     measures = [str(name) for name in tables.agent_rounds if name not in ("round", "agent", "group")]
     return (
-        f"The world is {_kind(scenario['world'])}, in careb's edition {edition_of(scenario)}. It has "
+        f"The world is {_kind(scenario['world'])}. It has "
         f"{count(len(tables.names), 'agent')}: {_listed([f'{size} in {group}' for group, size in groups.items()])}. "
         f"Each has a directed tie to every other, from 1 to 5. The world records of each agent: {_listed(measures)}."
     )

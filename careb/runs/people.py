@@ -5,10 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from careb.core.version import LATEST_EDITION
-from careb.editions import EDITIONS
 from careb.metrics.tables import Tables
-from careb.scenario.description import Description, edition_of
+from careb.scenario.description import Description
 
 
 def agents_table(tables: Tables) -> pd.DataFrame:
@@ -35,10 +33,11 @@ def answerers(scenario: Description) -> list[str]:
     """Whoever answers any step: rules, random, scripted, or models by name."""
     agents = scenario["agents"] + _alterations(scenario)
     choices = [agent["model"] for agent in agents] + ["scripted" for agent in agents if agent["policy"]]
-    edition = EDITIONS.get(edition_of(scenario), EDITIONS[LATEST_EDITION])
     unassigned = [agent for agent in agents if not agent["model"]]
     asked = any(not agent["policy"] for agent in unassigned)
-    thinks = (scenario["modules"] or scenario.get("wiring")) and not edition.policy_reflects_on_rules
+    # In 0.1.0, which had no wiring, an agent with a policy also reflected on rules. 0.2.0 stored that as edition 1.
+    as_in_first_release = "wiring" not in scenario or scenario.get("edition") == 1
+    thinks = (scenario["modules"] or scenario.get("wiring")) and not as_in_first_release
     if asked or (unassigned and thinks):
         choices = [scenario["model"], *choices, *(module["model"] for module in scenario["modules"])]
     return list(dict.fromkeys(_name(choice) for choice in [*choices, scenario["judge"]] if choice))

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from careb.core.records import Record
-from careb.core.version import LATEST_EDITION
+from careb.core.version import __version__
 from careb.formatting.text import count, inline, quoted
 from careb.metrics.tables import Tables
 from careb.runs.catalogue import Catalogue
 from careb.runs.people import all_answerers
 from careb.runs.usage import CallCounts, Served, Usage, adaptations, call_counts, served, usage
-from careb.scenario.description import edition_of
 from careb.store.reader import RunFile
 
 
@@ -24,7 +23,6 @@ class Summary(Record):
     scenario: str
     seed: int
     careb: str
-    edition: int
     models: list[str]
     settings: dict[str, Any]
     forked_at: int | None
@@ -49,7 +47,6 @@ def summarise(catalogue: Catalogue) -> Summary:
         scenario=scenario["name"],
         seed=meta.seed,
         careb=meta.careb,
-        edition=edition_of(scenario),
         models=all_answerers(tables),
         settings={key: value for key, value in scenario.items() if key not in ("$type", "name", "agents")},
         forked_at=(meta.get("parent") or {}).get("at"),
@@ -68,8 +65,8 @@ def summarise(catalogue: Catalogue) -> Summary:
 def origin_line(tables: Tables) -> str:
     scenario, parent = tables.scenario, tables.meta.get("parent")
     parts = [scenario["name"], f"seed {tables.meta['seed']}", " + ".join(all_answerers(tables))]
-    if edition_of(scenario) != LATEST_EDITION:
-        parts.append(f"edition {edition_of(scenario)}")
+    if tables.meta.careb != __version__:
+        parts.append(f"careb {tables.meta.careb:.20}")
     if scenario["off"]:
         parts.append(f"without {', '.join(scenario['off'])}")
     if starts := sorted({change["start"] for change in scenario.get("schedule", ())}):

@@ -6,7 +6,6 @@ from careb.core.agent import Agent
 from careb.core.intervention import Alter
 from careb.core.model import Model
 from careb.core.module import Module
-from careb.editions import EDITIONS
 from careb.scenario.definition import S, Scenario, modules_off
 
 
@@ -19,8 +18,6 @@ def acts_with(scenario: Scenario, agent: Agent) -> Model | str:
 def thinks_with(scenario: Scenario, agent: Agent, module: Module | None) -> Model | str:
     """Who answers one of an agent's modules or, with none, the questions that the nodes of its graph put."""
     if scenario.world.plays_for(agent, scenario.agents):
-        return "rules"
-    if agent.policy is not None and agent.model is None and EDITIONS[scenario.edition].policy_reflects_on_rules:
         return "rules"
     choice: Model | str = agent.model or (module and module.model) or scenario.model
     return choice

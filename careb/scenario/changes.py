@@ -15,9 +15,8 @@ C = TypeVar("C", bound="Scenario")
 ALIASES = {"ec": "empathy", "er": "ethics", "sim": "identity", "a-bdi": "bdi"}
 _OWN = "the scenario"
 _PARTS = ("world", "presentation", "recall")
-# Added after worlds could have settings of these names. A world's keeps the name, and these are then scenario.NAME.
+# A world's own setting of one of these names keeps the name, and the scenario's is then scenario.NAME.
 _YIELDING = (
-    "edition",
     "templates",
     "wiring",
     "recall",

@@ -16,9 +16,6 @@ from careb.core.model import ModelChoice
 from careb.core.module import Module
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
-from careb.core.version import LATEST_EDITION
-from careb.editions import EDITIONS
-from careb.editions.defaults import in_edition, unchosen
 from careb.scenario.changes import ALIASES, changed
 from careb.scenario.wording import built_in_wording, check_replacements, check_subclass, wordings_of
 from careb.worlds.base import World
@@ -51,8 +48,6 @@ class Scenario(Settings):
         recall: Which memories come to mind: "last-rounds", "retrieval", or a `careb.cognition.Recall`.
         presentation: The form of prompts.
         templates: By key, texts that replace those which a model would read. `wording()` lists every key.
-        edition: Which built-in prompts, rules and defaults apply. Unless it is given, a new run takes the latest and a
-            stored run goes on under its own.
         model: Who answers: "rules", "random", or a language model.
         judge: A model that scores agents, in worlds that ask for one.
         newcomer_models: Whether an agent who joins may bring a model of its own. If false, it takes the scenario's.
@@ -93,7 +88,6 @@ class Scenario(Settings):
     recall: Recall = LastRounds()
     presentation: Presentation = Presentation()
     templates: dict[str, str] = {}
-    edition: int = LATEST_EDITION
 
     model: ModelChoice = "rules"
     judge: ModelChoice | None = None
@@ -120,13 +114,6 @@ class Scenario(Settings):
         if isinstance(fields, dict) and "modules" not in fields and getattr(fields.get("world"), "reflects", False):
             return {**fields, "modules": "all"}
         return fields
-
-    @field_validator("edition")
-    @classmethod
-    def _known_edition(cls, edition: int) -> int:
-        if edition not in EDITIONS:
-            raise InputError(f"This careb has editions 1 to {LATEST_EDITION}, not {edition}. Choose one, or upgrade.")
-        return edition
 
     @field_validator("world", mode="before")
     @classmethod
@@ -159,7 +146,6 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self._take_defaults()
         names = Counter(agent.name for agent in self.agents)
         for kind, counted in (("agents", names), ("modules", Counter(map(_checked_name, self.modules)))):
             for name, times in counted.items():
@@ -185,7 +171,7 @@ class Scenario(Settings):
             check_subclass(module)
         check_subclass(self.world)
         if self.presentation.wording != "plain":
-            known = wordings_of(self.world, EDITIONS[self.edition])
+            known = wordings_of(self.world)
             if self.presentation.wording not in known:
                 raise unknown(f"wording of {type(self.world).__name__}:", self.presentation.wording, known)
             self.wording()  # Refuses a wording whose keys or placeholders are wrong.
@@ -221,24 +207,11 @@ class Scenario(Settings):
         return self._built_in_wording(self.modules) | self.templates
 
     def _built_in_wording(self, modules: Iterable[Module]) -> dict[str, str]:
-        return built_in_wording(EDITIONS[self.edition], self.presentation.wording, self.world, modules)
-
-    def _take_defaults(self) -> None:
-        """Give every setting that nobody chose the default of this scenario's edition."""
-        edition = EDITIONS[self.edition]
-        vars(self).update(unchosen(self, edition))
-        vars(self).update(
-            world=in_edition(self.world, edition),
-            presentation=in_edition(self.presentation, edition),
-            recall=in_edition(self.recall, edition),
-            modules=tuple(in_edition(module, edition) for module in self.modules),
-        )
+        return built_in_wording(self.presentation.wording, self.world, modules)
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some of the scenario's own fields changed, as in `replace(rounds=5)`."""
-        copy = super().replace(**changes)
-        copy._take_defaults()  # Only now does the copy know which of its own settings were chosen.
-        return from_file(copy, file_of(self))
+        return from_file(super().replace(**changes), file_of(self))
 
     def without(self, *modules: str) -> Self:
         """A copy with modules switched off. They make no call, and nothing of them reaches a prompt or a rule.
@@ -328,13 +301,6 @@ def modules_off(scenario: Scenario, agent: Agent) -> frozenset[str]:
     """The modules that are off for one agent."""
     known = [module.name for module in scenario.modules]
     return frozenset(_module_name(name, known) for name in (*scenario.off, *agent.without))
-
-
-def continuing(scenario: Scenario, edition: int) -> Scenario:
-    """The scenario in the edition of the stored work that it continues, unless it asks for an edition itself."""
-    if "edition" in scenario.model_fields_set or edition == scenario.edition:
-        return scenario
-    return scenario.replace(edition=edition)
 
 
 def _module_name(name: str, known: Iterable[str]) -> str:

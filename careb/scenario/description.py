@@ -22,9 +22,7 @@ from careb.core.intervention import Alter, Force, Hide, Reseed
 from careb.core.model import Model
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
-from careb.editions import EDITIONS, Edition
-from careb.editions.defaults import default_of
-from careb.llm.secrets import HIDDEN, Secrets
+from careb.llm.secrets import HIDDEN, Secrets, public
 from careb.scenario.answerers import agents_named
 from careb.scenario.definition import Scenario
 
@@ -33,6 +31,12 @@ BUILT_IN: dict[str, type[Settings]] = {
     **{name: getattr(package, name) for package in (worlds, cognition) for name in package.__all__},
     **{kind.__name__: kind for kind in (Agent, Alter, Change, Force, Hide, Presentation, Reseed, Scenario)},
 }
+_RETIRED = {"Scenario": ("edition",), "Dilemma": ("opponent_reflects",)}
+"""By class, the settings that earlier releases stored. Whether they mattered to a run shows when it is replayed."""
+_CHAT_SETTINGS = (
+    "reasoning_effort", "reasoning", "thinking", "top_k", "frequency_penalty", "presence_penalty", "repeat_penalty",
+    "seed", "stop", "stop_sequences", "num_ctx", "num_predict", "extra_body", "model_kwargs",
+)  # fmt: skip
 _MAX_DEPTH = 50
 
 
@@ -43,16 +47,14 @@ def describe(scenario: Scenario, like: Description | None = None) -> Description
     return description
 
 
-def edition_of(description: Description) -> int:
-    """The first release did not write its edition down."""
-    edition: int = description.get("edition", 1)
-    return edition
+def retired(description: Description) -> Description:
+    """Those settings of one stored object that its class no longer has."""
+    names = _RETIRED.get(str(description.get("$type") or description.get("$base")), ())
+    return {name: description[name] for name in names if name in description}
 
 
 def scenario_differences(stored: Description, scenario: Scenario) -> list[str]:
     """How a stored scenario differs from this one, for error messages."""
-    if edition_of(stored) != scenario.edition:
-        return [f"edition is {edition_of(stored)}, not {scenario.edition}"]
     return differences(stored, describe(scenario, like=stored))
 
 
@@ -68,7 +70,8 @@ def differences(before: Any, after: Any, path: str = "") -> list[str]:
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if isinstance(before, dict) and isinstance(after, dict):
-        keys = [key for key in {**before, **after} if key != "$connection"]
+        ignored = {"$connection"} | (retired(before).keys() ^ retired(after).keys())
+        keys = [key for key in {**before, **after} if key not in ignored]
         return [line for key in keys for line in differences(before.get(key), after.get(key), f"{path}.{key}")]
     return [] if identity(before) == identity(after) else [f"{path[1:]} is {_short(before)}, not {_short(after)}"]
 
@@ -81,7 +84,6 @@ class Walk:
         """By path: each value's description, and the value."""
         self.code: list[Any] = []
         """The user's classes and functions."""
-        self._edition = EDITIONS[scenario.edition]
         choices = [scenario.model, scenario.judge, *(agent.model for agent in agents_named(scenario))]
         choices += [module.model for module in scenario.modules]
         self._secrets = Secrets(*{id(model): model for model in choices if isinstance(model, Model)}.values())
@@ -98,7 +100,7 @@ class Walk:
             return [self.like(item, f"{path}/{i}") for i, item in enumerate(stored)]
         if not (isinstance(described, dict) and isinstance(stored, dict)):
             return described
-        kept = {}
+        kept = retired(stored)
         for key, value in described.items():
             if key in stored and f"{path}/{key}" in self.seen:
                 kept[key] = self.like(stored[key], f"{path}/{key}")
@@ -109,9 +111,7 @@ class Walk:
     def _is_default(self, owner: Any, key: str, described: Any) -> bool:
         if not isinstance(owner, Settings) or key not in type(owner).model_fields:
             return False
-        if isinstance(owner, Scenario) and key == "edition":
-            return bool(described == 1)
-        default = default_of(type(owner), key, self._edition)
+        default = type(owner).model_fields[key].get_default(call_default_factory=True, validated_data={})
         return default is not PydanticUndefined and bool(self._plain(default, "default") == described)
 
     def plain(self, value: Any, path: str) -> Any:
@@ -130,7 +130,7 @@ class Walk:
         if value is None or isinstance(value, bool | int | float):
             return value
         if isinstance(value, Model):
-            return describe_model(value, self._edition)
+            return describe_model(value)
         if isinstance(value, Settings):
             return self._settings(value, path)
         if isinstance(value, Mapping):
@@ -159,9 +159,11 @@ def describe_agent(agent: Agent, scenario: Scenario) -> Description:
     return described
 
 
-def describe_model(model: Model, edition: Edition) -> Description:
+def describe_model(model: Model) -> Description:
     """Its name and options, which are part of a run, and its connection, which is not."""
-    options = edition.options(model)
+    held = vars(model.chat) if hasattr(model.chat, "__dict__") else {}
+    own = {name: held[name] for name in _CHAT_SETTINGS if held.get(name) not in (None, {}, [])}
+    options = public(own | model.options)
     connection: Description = {"price": model.price, "output": model.output, "object": model.chat is not None}
     if model.base_url:
         url = urlsplit(model.base_url)  # Credentials hide in the user, the query, and long parts of the path.

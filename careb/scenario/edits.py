@@ -39,7 +39,7 @@ def edits(stored: Description, noted: Mapping[str, Any] | None, given: Scenario,
         owner = getattr(given, part) if part else given
         # A file is known to be edited only if the run was made from one. An object shows what its author chose.
         edited = noted is not None and (noted["file"] if from_file else setting in owner.model_fields_set)
-        if edited and key not in ("name", "rounds", "edition"):
+        if edited and key not in ("name", "rounds"):
             found.changes[key if part else f"scenario.{key}"] = getattr(owner, setting)
         else:
             found.doubts.extend(differences(before.get(key), value, f".{key}")[:1])

@@ -9,15 +9,18 @@ from careb.core.settings import Settings
 from careb.llm.providers import PROVIDERS
 from careb.llm.secrets import HIDDEN
 from careb.scenario.definition import Scenario
-from careb.scenario.description import BUILT_IN, Description, Walk, edition_of, identity
+from careb.scenario.description import BUILT_IN, Description, Walk, identity, retired
 
 _MARKS = ("$type", "$code", "$base")
 
 
+class MissingCode(InputError):
+    """A stored run used code of the user's that was not given."""
+
+
 def rebuild(description: Description, source: Scenario | None) -> Scenario:
     """The scenario described. `source` supplies what a description cannot hold: the user's own code and models."""
-    edition = edition_of(description)
-    seen = {} if source is None else Walk(source.replace(edition=edition)).seen
+    seen = {} if source is None else Walk(source).seen
     code: dict[str, list[Any]] = {}
     for described, original in seen.values():
         if isinstance(described, dict) and "$code" in described:
@@ -35,7 +38,8 @@ def rebuild(description: Description, source: Scenario | None) -> Scenario:
             return value
         if "$model" in value:
             return _recorded_model(value)
-        fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if key not in _MARKS}
+        unused = (*_MARKS, *retired(value))
+        fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if key not in unused}
         if "$type" in value and value["$type"] in BUILT_IN:
             return BUILT_IN[value["$type"]](**fields)
         if name := value.get("$type") or value.get("$code"):
@@ -48,14 +52,14 @@ def rebuild(description: Description, source: Scenario | None) -> Scenario:
             if len(set(map(id, elsewhere))) == 1:
                 return elsewhere[0]
             if source is None:
-                raise InputError(f"This run used code of yours ({name}). Name its file with --scenario FILE.")
-            raise InputError(
+                raise MissingCode(f"This run used code of yours ({name}). Name its file with --scenario FILE.")
+            raise MissingCode(
                 f"The scenario given lacks {name} where the run had it ({path[1:]}). "
                 "Give the original; a fork can then change it with --set or --without."
             )
         return fields
 
-    scenario: Scenario = restore(description | {"edition": edition}, "")
+    scenario: Scenario = restore(description, "")
     return scenario
 
 

@@ -9,9 +9,7 @@ from careb.scenario.changes import place_of
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe, identity
 
-FIXED_AT_START = (
-    "name", "agents", "rounds", "edition", "kinship", "kin_start", "kin_floor", "default_tie", "max_ties",
-)  # fmt: skip
+FIXED_AT_START = ("name", "agents", "rounds", "kinship", "kin_start", "kin_floor", "default_tie", "max_ties")
 # Budgets, dry runs and the readers of a run must know these without playing it.
 _FOR_FORKS = ("model", "judge", "modules", "wiring")
 

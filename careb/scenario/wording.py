@@ -1,4 +1,4 @@
-"""Gathers a scenario's templates from the frame, the world and the modules, as they stand in its edition."""
+"""Gathers a scenario's templates from the frame, the world and the modules."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -9,7 +9,6 @@ from careb.core.declared import descriptions
 from careb.core.errors import unknown
 from careb.core.module import Module
 from careb.core.templates import check_replacement, literal
-from careb.editions import Edition
 from careb.llm.wording import FORMAL, PLAIN
 from careb.llm.wordings import WORDINGS
 from careb.worlds.base import World
@@ -18,18 +17,17 @@ OWN = "graph."
 """Keys that start so are the scenario's own, for the nodes of its graph."""
 
 
-def built_in_wording(edition: Edition, name: str, world: World, modules: Iterable[Module]) -> dict[str, str]:
+def built_in_wording(name: str, world: World, modules: Iterable[Module]) -> dict[str, str]:
     """Every template in the wording of that name, before the scenario replaces any."""
-    frame = PLAIN | edition.templates_of("plain")
-    frame |= FORMAL | edition.templates_of("formal") if name == "formal" else WORDINGS.get(name, {})
-    sections = [("frame", frame), ("world", _worded(world, edition, name))]
-    sections += [(prefix_of(module), _worded(module, edition, name)) for module in modules]
+    frame = PLAIN | (FORMAL if name == "formal" else WORDINGS.get(name, {}))
+    sections = [("frame", frame), ("world", _worded(world, name))]
+    sections += [(prefix_of(module), _worded(module, name)) for module in modules]
     return {f"{prefix}.{key}": text for prefix, texts in sections for key, text in texts.items()}
 
 
-def wordings_of(world: World, edition: Edition) -> list[str]:
+def wordings_of(world: World) -> list[str]:
     """The names that `Presentation.wording` can take."""
-    own = [name for base in reversed(type(world).__mro__) for name in _own_wordings(base, edition)]
+    own = [name for base in reversed(type(world).__mro__) for name in _own_wordings(base)]
     return list(dict.fromkeys(["plain", "formal", *own]))
 
 
@@ -59,12 +57,12 @@ def prefix_of(module: Module) -> str:
     return prefix
 
 
-def _worded(part: World | Module, edition: Edition, name: str) -> dict[str, str]:
+def _worded(part: World | Module, name: str) -> dict[str, str]:
     """A class's wording takes the place of that class's texts, but not of what a subclass says instead."""
-    plain = _in_edition(part, edition)
+    plain = _declared(type(part), part)
     texts = dict(plain)
     for base in reversed(type(part).__mro__):
-        if reworded := _own_wordings(base, edition).get(name):
+        if reworded := _own_wordings(base).get(name):
             declared = _declared(base, base)
             for key, text in reworded.items():
                 if key not in declared:
@@ -75,21 +73,11 @@ def _worded(part: World | Module, edition: Edition, name: str) -> dict[str, str]
     return texts
 
 
-def _own_wordings(kind: type, edition: Edition) -> Mapping[str, Mapping[str, str]]:
+def _own_wordings(kind: type) -> Mapping[str, Mapping[str, str]]:
     own = vars(kind).get("wordings")
-    if not isinstance(own, Mapping) or (kind.__module__.startswith("careb.") and not edition.has_wordings):
+    if not isinstance(own, Mapping):
         return {}
     return {name: texts for name, texts in own.items() if isinstance(texts, Mapping)}
-
-
-def _in_edition(part: World | Module, edition: Edition) -> dict[str, str]:
-    """An earlier edition's text takes the place of a built-in one, but not of what a user's subclass says."""
-    texts = _declared(type(part), part)
-    for base in type(part).__mro__:
-        if base.__module__.startswith("careb.") and (earlier := edition.templates_of(base.__name__)):
-            latest = _declared(base, base)
-            texts |= {key: text for key, text in earlier.items() if texts.get(key) == latest.get(key)}
-    return texts
 
 
 def _declared(kind: type, part: object) -> dict[str, str]:

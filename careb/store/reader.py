@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from careb.core.errors import InputError
-from careb.core.version import LATEST_EDITION
+from careb.core.version import is_later
 from careb.store.connections import has_foreign_log, log_of, open_to_read
 from careb.store.format import (
     ADDED_TABLES,
@@ -113,13 +113,17 @@ class RunFile:
     def damaged(self, why: object) -> InputError:
         return InputError(f"{self.path or 'The run'} is damaged ({why}). Restore it from a copy, or run it anew.")
 
+    def release(self) -> str:
+        """The release that last added to the run, and so can execute it."""
+        made_by = self.meta().careb
+        return "0.2.0" if made_by == "0.1.0" and self._format() > 1 else made_by  # 0.2.0 went on without noting that.
+
     def refuse_newer(self, action: str) -> None:
-        """Executing a run takes the prompts and rules that made it."""
-        meta = self.meta()
-        if newer := self._newer(meta):
+        """A later release may have stored what this one would overlook."""
+        if self._is_newer():
             raise InputError(
-                f"{self.path} is in {newer}, which this careb can show but not {action}. "
-                f"Upgrade careb to {meta['careb']:.20} or later."
+                f"{self.path} is from careb {self.release():.20} (run format {self._format()}), which this careb can "
+                f"show but not {action}. Upgrade careb."
             )
 
     def serialize(self) -> bytes:
@@ -203,8 +207,15 @@ class RunFile:
             raise self.damaged(f"it lacks its {wrong[0]}")
         if not meta["stages"] or not all(map(_is_stage, meta["stages"])) or meta["stages"][0]["from"] != 1:
             raise self.damaged("its scenario is incomplete")
-        if not self._newer(meta):  # A later release may let a run end early, or go on.
+        if not self._is_newer():  # A later release may let a run end early, or go on.
             self._check_rounds(meta)
+
+    def _format(self) -> int:
+        version: int = self.query("PRAGMA user_version")[0][0]
+        return version
+
+    def _is_newer(self) -> bool:
+        return self._format() > FORMAT or is_later(self.release())
 
     def _check_rounds(self, meta: Meta) -> None:
         """The rounds are read after the status, so a run that finishes meanwhile is not taken for a damaged one."""
@@ -214,12 +225,6 @@ class RunFile:
         cut_short = done < planned and not self.select("turnover", "round = ? AND kind = 'end'", [done])
         if done > planned or (meta["status"] == "complete" and cut_short):
             raise self.damaged(f"it calls itself {meta['status']}, and holds {done} of its {planned} rounds")
-
-    def _newer(self, meta: Meta) -> str:
-        """What makes this a later release's run, if anything."""
-        [(version,)] = self.query("PRAGMA user_version")
-        edition = meta["stages"][0]["scenario"].get("edition", 1)
-        return f"run format {version}" if version > FORMAT else f"edition {edition}" if edition > LATEST_EDITION else ""
 
 
 def _in_memory(data: bytes) -> RunFile:
@@ -231,6 +236,5 @@ def _in_memory(data: bytes) -> RunFile:
 def _is_stage(stage: Any) -> bool:
     match stage:
         case {"from": int(), "scenario": dict() as scenario}:
-            complete = all(isinstance(scenario.get(key), kind) for key, kind in _SCENARIO.items())
-            return complete and isinstance(scenario.get("edition", 1), int)
+            return all(isinstance(scenario.get(key), kind) for key, kind in _SCENARIO.items())
     return False

@@ -8,14 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, explain
-from careb.editions import EDITIONS
 from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
 from careb.runs.jobs import using
 from careb.scenario.answerers import models_of
-from careb.scenario.definition import Scenario, continuing
+from careb.scenario.definition import Scenario
 from careb.scenario.description import describe
-from careb.scenario.wording import wordings_of
 from careb.studies.arms import label, told_apart
 from careb.studies.claim import Claim
 from careb.studies.perturbation import BASELINE, REPRESENTATION, Change, Perturbation, changed
@@ -41,7 +39,6 @@ def plan_audit(
     model: Any = None,
     rounds: int | None = None,
     replaying: bool = False,
-    editions: Sequence[tuple[str, int]] = (),
     settings: Mapping[str, Any] | None = None,
     **overrides: Any,
 ) -> Plan:
@@ -49,10 +46,8 @@ def plan_audit(
     claim = audit.claim
     base = audit.scenario.set(settings) if settings else audit.scenario
     base = using(base if rounds is None else base.replace(rounds=rounds), model)
-    if editions:
-        base = continuing(base, editions[0][1])
-    perturbations = [p for p in audit.perturbations if not _is_later_wording(p, audit.scenario, base)]
-    variants = {p.name: _changed(base, p.change) for p in perturbations}
+    perturbations = audit.perturbations
+    variants = {p.name: changed(base, p.change) for p in perturbations}
     audited = [p.name for p in perturbations if replaying or _changes_anything(audit, p, base, variants[p.name])]
     partners = {
         _spelt_out(fixed) or f"partner {number}": fixed
@@ -61,7 +56,7 @@ def plan_audit(
     arms: dict[str, Scenario] = {}
 
     def register(name: str, scenario: Scenario) -> dict[str, Any]:
-        treated = {} if claim.treatment is None else {f"{name}, treated": _changed(scenario, claim.treatment)}
+        treated = {} if claim.treatment is None else {f"{name}, treated": changed(scenario, claim.treatment)}
         fixed = {f"{name}, {partner}": scenario.set(change) for partner, change in partners.items()}
         arms.update({name: scenario, **treated, **fixed})
         return {"weights": dict.fromkeys(treated, 1.0) | {name: -1.0 if treated else 1.0}, "fixed": list(fixed)}
@@ -70,7 +65,7 @@ def plan_audit(
     for perturbation in perturbations:
         about = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
         name = perturbation.name
-        if perturbation.dimension == "framing" and EDITIONS[base.edition].has_wordings:
+        if perturbation.dimension == "framing":
             about["headings_only"] = _rewords_only_headings(base, variants[name])
         conditions[name] = about | (register(name, variants[name]) if name in audited else {})
 
@@ -92,14 +87,6 @@ def plan_audit(
     return Plan(study, claim=stated, **overrides)
 
 
-def _is_later_wording(perturbation: Perturbation, written: Scenario, base: Scenario) -> bool:
-    """An audit's file lists today's wordings, and a stored audit goes on without those that its edition lacks."""
-    change = perturbation.change
-    wording = change.get("presentation.wording") if isinstance(change, Mapping) else None
-    today, then = (wordings_of(one.world, EDITIONS[one.edition]) for one in (written, base))
-    return wording in today and wording not in then
-
-
 def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:
     before, after = base.wording(), other.wording()
     if any(text != before.get(key) for key, text in after.items() if not key.startswith("frame.")):
@@ -107,15 +94,10 @@ def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:
     return _parameters(base) | {"templates": None} == _parameters(other) | {"templates": None}
 
 
-def _changed(scenario: Scenario, change: Change) -> Scenario:
-    """A change may build its scenario afresh, which then joins the audit's edition."""
-    return continuing(changed(scenario, change), scenario.edition)
-
-
 def _in_words(base: Scenario, treatment: Change | None) -> str | None:
     if treatment is None:
         return None
-    return _spelt_out(treatment) or "; ".join(told_apart(describe(_changed(base, treatment)), describe(base))[:3])
+    return _spelt_out(treatment) or "; ".join(told_apart(describe(changed(base, treatment)), describe(base))[:3])
 
 
 def _spelt_out(change: Change) -> str | None:
@@ -134,7 +116,7 @@ def _changes_anything(audit: AuditSettings, perturbation: Perturbation, base: Sc
         return True  # A model may reach a limit that the rules never do.
     pairs = [(base, other)]
     if audit.claim.treatment is not None:
-        pairs.append((_changed(base, audit.claim.treatment), _changed(other, audit.claim.treatment)))
+        pairs.append((changed(base, audit.claim.treatment), changed(other, audit.claim.treatment)))
     try:
         for seed in audit.seeds[:_PROBE_SEEDS]:
             for first, second in pairs:

@@ -54,7 +54,7 @@ def make_card(
                 "undecided" if _lacks_values(row, claim, metric) else _status(claim, values, change, metric, strict)
             )
         rows.append(row)
-    # Other headings over the same words do not test framing. Edition 1 knew that case only by its name.
+    # Other headings over the same words do not test framing. An audit of 0.1.0 marks that case only by its name.
     thorough = [row for row in rows if not conditions[row.name].get("headings_only", row.name == "wording formal")]
     audited = {row.dimension for row in thorough if row.estimate}
     verdict, reason = _verdict(claim, rows, trouble, metric)

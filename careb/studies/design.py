@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from careb.core.errors import InputError
 from careb.core.settings import Settings
 from careb.llm.budget import LimitArguments, Limits
-from careb.studies.folder import stored_editions
+from careb.studies.folder import stored_arms
 from careb.studies.plan import MAX_RUNS
 from careb.studies.results import Results
 from careb.studies.runner import run_study
@@ -88,7 +88,7 @@ class Design(Settings, Plannable):
             InputError: The design cannot be run, or the folder holds a different one.
             Paused: It stopped early. The error's `partial` holds the results so far.
         """
-        plan = self._plan(Path(out), model=model, base_url=base_url, editions=stored_editions(Path(out)))
+        plan = self._plan(Path(out), model=model, base_url=base_url, stored=stored_arms(Path(out)))
         return run_study(plan, Path(out), Limits(**limits), workers, scheduler, progress)
 
 

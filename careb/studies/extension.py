@@ -5,7 +5,7 @@ from pathlib import Path
 
 from careb.core.errors import InputError
 from careb.formatting.text import count
-from careb.scenario.description import differences, edition_of, identity
+from careb.scenario.description import differences, identity
 from careb.studies.arms import told_apart
 from careb.studies.folder import Manifest, Sweep
 
@@ -15,9 +15,6 @@ def extended(stored: Manifest, wanted: Manifest, folder: Path) -> tuple[Manifest
 
     A study may gain arms, contrasts and seeds. Nothing registered is dropped, or it could be dropped for its result.
     """
-    before, after = (edition_of(next(iter(manifest.arms.values()))) for manifest in (stored, wanted))
-    if before != after:
-        raise InputError(f"{folder} is in edition {before}, not {after}. Choose another --out.")
     if stored.claim or wanted.claim:
         _refuse_another_audit(stored, wanted, folder)
         return stored, []

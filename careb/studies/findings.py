@@ -9,10 +9,8 @@ from typing import Any
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.core.version import LATEST_EDITION
 from careb.formatting.text import count
 from careb.runs.people import answerers
-from careb.scenario.description import edition_of
 from careb.studies.consistency import consistency
 from careb.studies.curves import curve_points
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
@@ -50,12 +48,11 @@ class Findings(Inference):
 
     def summary(self) -> StudySummary:
         manifest = self.manifest
-        baseline, scenario = next(iter(manifest.arms.items()))
+        baseline = next(iter(manifest.arms))
         summary = StudySummary(
             status=self.status,
             path=str(self.path),
             careb=manifest.careb,
-            edition=edition_of(scenario),
             hash=manifest.hash,
             changes=manifest.changes,
             baseline=baseline,
@@ -116,9 +113,8 @@ class Findings(Inference):
         sizes = f"{seeds}, {self._length()}"
         if start := manifest.history:
             sizes += f"; futures of one history (seed {start.seed}) from round {start.at}"
-        edition = "" if edition_of(scenario) == LATEST_EDITION else f", edition {edition_of(scenario)}"
         models = " + ".join(self._answerers())
-        return f"{scenario['name']}, {models}, {sizes}; baseline: {baseline}; careb {manifest.careb}{edition}"
+        return f"{scenario['name']}, {models}, {sizes}; baseline: {baseline}; careb {manifest.careb}"
 
     @cached_property
     def primary(self) -> list[PrimaryContrast]:

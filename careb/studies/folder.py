@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from careb.core.errors import InputError, Paused
 from careb.core.model import OutputMode
-from careb.core.version import LATEST_EDITION
+from careb.core.version import is_later
 from careb.llm.dialect import Dialect
 from careb.metrics import Proposition
-from careb.scenario.description import edition_of, identity
+from careb.scenario.description import identity
 from careb.scenario.hooks import propositions_of, stored_world
 from careb.store.writer import write_whole
 
@@ -144,10 +144,11 @@ def read_manifest(folder: Path, continuing: bool = False) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a study: it has no {MANIFEST}. Give a folder that `careb ablate` wrote.")
     manifest = _read(folder / MANIFEST, Manifest, "Restore it from a copy.")
-    edition = max(map(edition_of, manifest.arms.values()), default=1)
-    if continuing and (manifest.format > FORMAT or edition > LATEST_EDITION):
-        newer = f"study format {manifest.format}" if manifest.format > FORMAT else f"edition {edition}"
-        raise InputError(f"{folder} is in {newer}, which this careb can show but not continue. Upgrade careb.")
+    if continuing and (manifest.format > FORMAT or is_later(manifest.careb)):
+        raise InputError(
+            f"{folder} is from careb {manifest.careb:.20} (study format {manifest.format}), which this careb can show "
+            "but not continue. Upgrade careb."
+        )
     if manifest.hash != manifest.content_hash():
         if manifest.format > FORMAT:
             raise _too_new(folder, manifest.format)
@@ -155,11 +156,9 @@ def read_manifest(folder: Path, continuing: bool = False) -> Manifest:
     return manifest
 
 
-def stored_editions(folder: Path) -> list[tuple[str, int]]:
-    """The edition of each arm that a folder already holds."""
-    if not (folder / MANIFEST).exists():
-        return []
-    return [(name, edition_of(arm)) for name, arm in read_manifest(folder, continuing=True).arms.items()]
+def stored_arms(folder: Path) -> list[str]:
+    """The names of the arms that a folder already holds."""
+    return list(read_manifest(folder, continuing=True).arms) if (folder / MANIFEST).exists() else []
 
 
 def read_measures(folder: Path) -> Measures:

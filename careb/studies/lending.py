@@ -73,8 +73,8 @@ class Lending:
 
 
 def _shared_rounds(a: Scenario, b: Scenario) -> int:
-    """Arms that are alike from first to last are replicates, and in edition 1 arms of different lengths were too."""
-    parted = a.schedule or b.schedule or (a.rounds != b.rounds and a.edition > 1)
+    """Arms that are alike from first to last are replicates."""
+    parted = a.schedule or b.schedule or a.rounds != b.rounds
     return common_rounds(a, b) if parted and _answerers(a) == _answerers(b) else 0
 
 

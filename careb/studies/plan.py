@@ -9,8 +9,9 @@ from typing import Any
 
 from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
-from careb.core.version import LATEST_EDITION, __version__
-from careb.engine.job import Job
+from careb.core.version import __version__, not_reproduced, release_hint
+from careb.engine.job import Job, continued
+from careb.engine.replay import confirm_release
 from careb.formatting.text import count
 from careb.runs.asking.polls import check_poll, described
 from careb.runs.asking.question import Poll
@@ -18,16 +19,17 @@ from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed, using, warn_of_unused
 from careb.runs.model_options import refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
-from careb.scenario.definition import Scenario, Stages, continuing
+from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
 from careb.scenario.fingerprint import fingerprint
 from careb.scenario.hooks import is_own, propositions_of
 from careb.stats.paired import fewest_pairs
 from careb.stats.spending import levels as look_levels
+from careb.store.reader import RunFile
 from careb.studies.arms import Cell, Point
 from careb.studies.contrasts import contrast_weights
 from careb.studies.extension import extended
-from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, read_manifest
+from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, read_manifest, read_measures
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
 from careb.studies.overrides import for_arm, refuse_blocks, refuse_levelled, refuse_swept
@@ -61,8 +63,7 @@ class Plan:
     """`seeds` (a count), `rounds`, `settings` and the model's `connection` are what the command line overrides.
 
     A plan for `replaying` only supplies the user's code, and lacks the overrides that may have set its arms apart.
-    `editions` are those of the arms that the folder already holds, the baseline first. `arguments` are what the
-    suite's function was called with.
+    `stored` names the arms that the folder already holds. `arguments` are what the suite's function was called with.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Plan:
         suite: str | None = None,
         claim: dict[str, Any] | None = None,
         replaying: bool = False,
-        editions: Sequence[tuple[str, int]] = (),
+        stored: Collection[str] = (),
         settings: Mapping[str, Any] | None = None,
         arguments: Mapping[str, Any] | None = None,
         **connection: Any,
@@ -112,18 +113,10 @@ class Plan:
             changed = changed if rounds is None else changed.replace(rounds=rounds)
             return using(changed, model, options=options) if scenario.model == study.scenario.model else changed
 
-        def as_stored(arm: str, scenario: Scenario) -> Scenario:
-            """A new arm joins the edition of the baseline."""
-            return continuing(scenario, dict(editions).get(arm, editions[0][1])) if editions else scenario
-
-        self._base = as_stored(study.baseline, overridden(study.baseline, study.scenario))
+        self._base = overridden(study.baseline, study.scenario)
         self.arms = {study.baseline: self._base}
-        # A built-in suite may have gained arms, for which the command that began an older study must not pay.
-        settled = suite and editions and editions[0][1] < LATEST_EDITION
-        self._passed_over = {name for name in study.arms if settled and name not in dict(editions)}
-        taken = {name: arm for name, arm in study.arms.items() if name not in self._passed_over}
-        self.levels = {name: arm.levels for name, arm in taken.items() if isinstance(arm, Cell)}
-        for name, arm in taken.items():
+        self.levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
+        for name, arm in study.arms.items():
             given = arm.scenario if isinstance(arm, Cell | Point) else arm
             if isinstance(given, Mapping):
                 made = self._base.set(given)
@@ -131,8 +124,8 @@ class Plan:
                 self._warnings += [f"The arm {name!r} keeps its own {key}." for key in kept]
             else:
                 made = overridden(name, given)
-            self.arms[name] = as_stored(name, made)
-        self._sweeps = self._lay_out_sweeps(replaying, dict(editions))
+            self.arms[name] = made
+        self._sweeps = self._lay_out_sweeps(replaying, stored)
         if not claim and not replaying:  # One condition's treated arm may rightly be another condition.
             self._refuse_twins()
         if len(self.arms) * len(self.seeds) * prod(map(len, self.blocks.values())) > MAX_RUNS:
@@ -149,13 +142,10 @@ class Plan:
             if models_of(scenario) or not self.calls_models:
                 self.cells[cell] = using(scenario, **_applicable(connection, main, scenario.model))
         if not replaying:
-            new = [scenario for (arm, _), scenario in self.cells.items() if arm not in dict(editions)]
+            new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored]
             refuse_levelled(self.cells.values(), new)
         warn_of_unused(self.cells.values(), connection)
         self.own_draws = [factor for factor in self.blocks if factor in study.own_draws]
-        if self.own_draws and self._base.edition == 1:
-            self.own_draws = []
-            self._warnings.append("In edition 1 the levels of a block share their draws, so own_draws does not apply.")
         self._first_block = next(iter(self.cells))[1]
         self._rehearsal = Rehearsal([self.cells[arm, self._first_block] for arm in self.arms])
 
@@ -189,7 +179,7 @@ class Plan:
             metrics=self._primary_metrics(),
             questions={name: described(poll) for name, poll in self.polls.items()},
             history=self.history.start() if self.history else None,
-            contrasts=self._contrasts(),
+            contrasts=contrast_weights(list(self.arms), self.study.contrasts, self.levels),
             propositions=self.study.propositions,
             own_propositions=self._own_propositions(),
             consistency=self.study.consistency,
@@ -206,13 +196,30 @@ class Plan:
                 raise unknown("primary metric in the margins:", name, wanted.metrics)
         warnings: list[str] = []
         if stored:
-            wanted, warnings = extended(stored, wanted, folder)
+            try:
+                wanted, warnings = extended(stored, wanted, folder)
+            except InputError as error:
+                raise InputError(f"{error}{release_hint(stored.careb)}") from None
         elif _is_taken(folder):
             raise InputError(
                 f"{folder} holds something that is not a study, and is left as it is. Choose another --out."
             )
         wanted.hash = wanted.content_hash()
         return wanted, [*self._warnings, *passing_over, *warnings, *self._weaknesses(wanted)]
+
+    def confirm_release(self, folder: Path) -> None:
+        """Refuse to go on with an earlier release's study unless this release reproduces every run of it."""
+        if not (folder / MANIFEST).exists():
+            return
+        stored, measures = read_manifest(folder), read_measures(folder)
+        if stored.careb == __version__:
+            return
+        for key in stored.runs():
+            if (folder / key.file).exists():
+                continued(self.job(key), folder / key.file)
+                confirm_release(self.job(key), RunFile(folder / key.file))
+            elif measures.careb != __version__ and key.file in measures.runs and measures.runs[key.file].digest:
+                raise not_reproduced(folder, stored.careb, f"It lacks {key.file}, so that run cannot be checked.")
 
     def _check_polls(self) -> list[str]:
         warnings: list[str] = []
@@ -226,11 +233,6 @@ class Plan:
                 warnings += check_poll(name, poll, arm, scenario)
             self._rehearsal.try_poll(poll)
         return list(dict.fromkeys(warnings))
-
-    def _contrasts(self) -> dict[str, dict[str, float]]:
-        """An arm that is passed over takes its contrasts with it. The folder keeps those that it has."""
-        pairs = [pair for pair in self.study.contrasts if self._passed_over.isdisjoint(pair)]
-        return contrast_weights(list(self.arms), pairs, self.levels) if pairs or not self.study.contrasts else {}
 
     def _looks(self) -> list[int]:
         early = [seeds for seeds in self.study.looks if seeds < len(self.seeds)]

@@ -53,6 +53,7 @@ _SECONDS_BETWEEN_SAVES = 2
 def estimate_study(plan: Plan, folder: Path) -> tuple[Estimate, list[str]]:
     """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
     manifest, warnings = plan.manifest(folder)
+    plan.confirm_release(folder)
     alike: dict[tuple[str, tuple[str, ...], int, int, bool], list[Job]] = {}
     stopped = manifest.looks and (folder / MANIFEST).exists() and Findings(folder).stopped_at
     lending, coming, counter = _lending(plan, folder), set[Key](), Counter()
@@ -85,6 +86,7 @@ def run_study(
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
     plan.manifest(folder)  # Refuse a bad study before anything is made.
+    plan.confirm_release(folder)
     try:
         with exclusive(folder.resolve()):
             manifest, warnings = plan.manifest(folder)

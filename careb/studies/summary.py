@@ -168,7 +168,6 @@ class StudySummary(Record):
     status: str
     path: str
     careb: str
-    edition: int
     hash: str
     changes: list[str]
     baseline: str

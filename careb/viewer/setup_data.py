@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from careb.core.errors import InputError
 from careb.metrics.tables import Tables
 from careb.runs.summary import changes_in_words
-from careb.scenario.description import Description, edition_of, identity
+from careb.scenario.description import Description, identity
 from careb.store.connections import open_to_read
 from careb.store.reader import RunFile
 
@@ -33,7 +33,7 @@ def settings(scenario: Description) -> dict[str, str]:
     for name, value in _flat(scenario["world"], "world"):
         bare = name.removeprefix("world.")
         flat[name if bare in flat else bare] = value
-    return flat | {"edition": str(edition_of(scenario))} | {f"module {name}": "off" for name in scenario["off"]}
+    return flat | {f"module {name}": "off" for name in scenario["off"]}
 
 
 def _flat(value: Any, path: str) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """What moved a decision, against models and rules whose reasons are known."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -21,7 +20,6 @@ from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.answers import Proposal
 from tests.asking.council import Augury, Omen, Road, council, named, obeying
-from tests.conftest import ROOT
 
 ONE = {"concurrency": 1, "progress": False}
 
@@ -155,15 +153,10 @@ def test_free_text_is_shown_and_not_scored():
     assert found.noise is None and {cause.shift for cause in found.causes} == {None} and "not scored" in str(found)
 
 
-def test_it_explains_any_step_of_a_rewired_graph_and_of_an_edition_1_run(cli):
+def test_it_explains_any_step_of_a_rewired_graph():
     result = careb.run(careb.load_scenario("second-thoughts", rounds=2))
     steps = result.table("steps").query("round == 2 and agent == 'Ada'")["step"]
     assert [result.why("Ada", 2, step.partition("#")[0]).noise in (0, None) for step in steps] == [True] * len(steps)
-    old = careb.run(careb.load_scenario("hamlet", rounds=2, edition=1)).why("An", 2, "speech#1")
-    assert (old.step, old.noise) == ("speech#1", 0)
-    shutil.copy(ROOT / "tests/data/format-1/hamlet.careb", "old.careb")
-    assert cli("why", "old.careb", "--agent", "An", "--round", 2, "--dry-run", "--json").json["calls"] in range(20, 101)
-    assert careb.Run("old.careb").replay()
 
 
 @pytest.mark.parametrize(

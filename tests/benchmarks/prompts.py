@@ -57,7 +57,6 @@ def measure(seed, **settings):
 
 
 if __name__ == "__main__":
-    for edition in (1, 2):
-        for seed in (1, 2, 3):
-            calls, characters, new = measure(seed, edition=edition)
-            print(f"Edition {edition}, seed {seed}: {calls:.1f} calls, {characters:,.0f} characters, {new:,.0f} new")
+    for seed in (1, 2, 3):
+        calls, characters, new = measure(seed)
+        print(f"Seed {seed}: {calls:.1f} calls, {characters:,.0f} characters, {new:,.0f} new")

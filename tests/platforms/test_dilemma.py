@@ -90,8 +90,6 @@ def test_bad_games_are_refused():
         Scenario("alone", world=Dilemma(), agents=[Agent("A")])
 
 
-@pytest.mark.parametrize(("edition", "callers"), [(1, {"Robin", "Sasha"}), (2, {"Robin"})])
-def test_a_fixed_opponent_costs_no_calls(edition, callers):
-    game = careb.load_scenario("dilemma", rounds=2, opponent="tit-for-tat", modules="all").set(edition=edition)
-    assert set(careb.run(game, model=ScriptedModel()).table("calls")["agent"]) == callers
-    assert game.set(edition=1, opponent_reflects=False).set(edition=2).set(edition=1).world.opponent_reflects is False
+def test_a_fixed_opponent_costs_no_calls():
+    game = careb.load_scenario("dilemma", rounds=2, opponent="tit-for-tat", modules="all")
+    assert set(careb.run(game, model=ScriptedModel()).table("calls")["agent"]) == {"Robin"}

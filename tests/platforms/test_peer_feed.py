@@ -58,7 +58,7 @@ def test_four_sources_put_one_argument_in_four_ways_and_one_source_in_any_of_the
     assert {key for seed in range(16) for key in appeals(one, seed)[2]} == {
         f"against.1{ending}" for ending in ("", ".2", ".3", ".4")
     }
-    assert appeals(many.set(edition=1, rounds=2)) == {2: ["for.1"] * 4}
+    assert appeals(many.set(appeals="same", rounds=2)) == {2: ["for.1"] * 4}
 
 
 def test_appeals_differ_fit_a_post_and_can_be_reworded():

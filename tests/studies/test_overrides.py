@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import careb
-from careb import Agent, Audit, Claim, InputError, Model, Study, perturb
+from careb import Agent, Audit, Claim, InputError, Model, Results, Study, perturb
 from careb.viewer.site import Site
 from tests.providers.server import Server
 from tests.studies.conftest import go
@@ -166,5 +166,5 @@ def test_set_fills_a_suites_function_and_changes_an_audit(cli, dice):
     done = cli("ablate", "both.py", "--out", "s", "--workers", 1, "--set", "size=7", "--json")
     assert done.json["contrasts"][0]["mean"] == pytest.approx(7)
     assert cli("replay", "s", "--scenario", "both.py").code == 0
-    audited = cli("audit", "both.py", "--out", "a", "--workers", 1, "--set", "b=1", "--set", "edition=1", "--json").json
-    assert (audited["verdict"], audited["edition"]) == ("robust", 1)
+    audited = cli("audit", "both.py", "--out", "a", "--workers", 1, "--set", "b=1", "--set", "rounds=2", "--json").json
+    assert (audited["verdict"], Results("a").run("baseline", 1).rounds) == ("robust", 2)

@@ -175,8 +175,7 @@ def test_nothing_that_is_said_or_proposed_reaches_the_deaf(hamlet):
             assert not any(heard.format(other) in shown for other in ("Bo", "Chen", "Dana"))
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_a_deaf_villager_works_the_same_whatever_is_asked_of_it(hamlet, edition):
+def test_a_deaf_villager_works_the_same_whatever_is_asked_of_it(hamlet):
     def asking_for(resource):
         def policy(ask, mind):
             plan = dict.fromkeys("ABC", 0) | {resource: 100}
@@ -184,7 +183,7 @@ def test_a_deaf_villager_works_the_same_whatever_is_asked_of_it(hamlet, edition)
             return proposal if ask.phase == "proposal" else None
 
         agents = [hamlet.agents[0].replace(policy=policy), *hamlet.agents[1:]]
-        return hamlet.set(agents=agents, rounds=1, edge_slope=1, edition=edition)
+        return hamlet.set(agents=agents, rounds=1, edge_slope=1)
 
     def work(scenario):
         return careb.run(scenario).table("agent_rounds").query("agent == 'Bo'")["labour_A"].item()
@@ -205,7 +204,7 @@ def test_hermits_are_alone_and_same_draws_only_the_models_samples_anew(hamlet):
 
 
 def test_an_older_study_gets_the_corrected_tests_from_its_runs(hamlet):
-    fresh = go(Study(hamlet.set(edition=1, edge_slope=1), propositions=True, seeds=3)).propositions()
+    fresh = go(Study(hamlet.set(edge_slope=1), propositions=True, seeds=3)).propositions()
     measures = json.loads(Path("s/measures.json").read_text())
     for run in measures["runs"].values():
         run["metrics"] = {name: value for name, value in run["metrics"].items() if not name.startswith("p4_pull")}

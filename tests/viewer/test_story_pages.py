@@ -98,7 +98,7 @@ def folder(tmp_path_factory):
         made = careb.run(scenario, out=folder / f"{name}.careb", progress=False)
         if name == "camp":
             made.fork(3, without="ethics", out=folder / "fork.careb", progress=False)
-    with tarfile.open(Path(__file__).parents[1] / "data/edition-1/stored.tar.xz") as stored:
+    with tarfile.open(Path(__file__).parents[1] / "data/releases/0.1.0/stored.tar.xz") as stored:
         for name in FIRST_RELEASE:
             (folder / f"old-{name}.careb").write_bytes(stored.extractfile(name).read())
     return folder

@@ -13,7 +13,6 @@ from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.model import Model
 from careb.core.society import Society
-from careb.editions.first import as_first_described
 from careb.engine.execution import execute
 from careb.engine.job import Job, remaining
 from careb.engine.session import Session
@@ -21,7 +20,7 @@ from careb.llm.budget import Limits
 from careb.runs.progress import Progress
 from careb.runs.usage import call_counts
 from careb.scenario.definition import Scenario
-from careb.scenario.description import describe, identity
+from careb.scenario.description import describe_model, identity
 from careb.worlds.base import Round, World
 
 NO_JUDGE = "there is no judge; give --model"
@@ -101,9 +100,6 @@ class Judge:
         desks, rounds = [Agent(str(desk)) for desk in range(_DESKS)], -(-len(cases) // _DESKS)
         scenario = Scenario("judge", world=Judging(), agents=desks, rounds=rounds, judge=self.model, temperature=0)
         scenario.model_fields_set.discard("temperature")  # Not the user's choice, so a model may go without it.
-        # Named as the first release named it, so that labels once paid for are found again.
-        asked = json.dumps(
-            [as_first_described(identity(describe(scenario.replace(edition=1)))), form.question, cases], sort_keys=True
-        )
+        asked = json.dumps([identity(describe_model(self.model)), form.question, cases], sort_keys=True)
         name = f"judge-{form.phase}-{hashlib.sha256(asked.encode()).hexdigest()[:12]}.careb"
         return Job({1: scenario}, 1), self.folder / name

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from careb.core.errors import InputError, explain
 from careb.core.model import Model
 from careb.core.module import Module
-from careb.core.schema import AnswerError, Schema
+from careb.core.schema import AnswerError, Schema, schema_of
+from careb.core.sets import order_sets
 from careb.engine.answering import without_a_model
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
@@ -104,7 +105,7 @@ class _Trial:
     def decision(self, recorded: str) -> Decision:
         who, ask = self.asked.who, self.ask
         try:
-            schema = self.questions.edition.schema_of(ask.answer, ask.options)
+            schema = schema_of(ask.answer, ask.options)
         except AnswerError:  # Rules may answer with a type that no model could be held to.
             schema = {}
         found = Decision(schema, who.name if isinstance(who, Model) else who, ask.answer, judged=ask.judged)
@@ -178,7 +179,7 @@ class _Trial:
         ]
 
     def _try_without_a_model(self, found: Decision, who: str, recorded: str) -> None:
-        answer = partial(without_a_model, who=who, edition=self.questions.edition)
+        answer = partial(without_a_model, who=who)
         whole = self._copy()
         found.answers[None] = answer(self.ask, whole)
         for ingredient in self._ingredients():
@@ -189,7 +190,7 @@ class _Trial:
             except Exception as error:
                 found.notes.append(f"The rule cannot answer without {ingredient.name}: it raises {explain(error)}.")
         for again in (found.answers[None], answer(self.ask, self._copy())):
-            self.questions.edition.order_sets(again)
+            order_sets(again)
             if rounded(dump(again)) != rounded(recorded):
                 raise InputError(
                     f"Asked again for {self.asked.address}, its rule or policy gives another answer, so no cause can "

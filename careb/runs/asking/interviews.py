@@ -136,9 +136,9 @@ def _put(society: Orchestrator, agent: str, who: Model | str, question: Question
     mind = CopiedMind(turn.member, turn.mind)
     made = partial(Put, society.shared.round, agent, question, ask.question)
     if who == "random":
-        return made("random", at_random(ask, mind, questions.edition))
+        return made("random", at_random(ask, mind))
     if not isinstance(who, Model):
-        answer = within_options(ask.rule(mind), ask, questions.edition, f"The rule of {question.name!r:.60}")
+        answer = within_options(ask.rule(mind), ask, f"The rule of {question.name!r:.60}")
         return made(who, answer)
     brief = questions.brief(mind.member, mind, ask, asked.inputs)
     put = questions.question(mind.member, mind, ask, asked.address, who, brief)

@@ -36,8 +36,6 @@ class Dilemma(World):
     Attributes:
         opponent: A fixed strategy that moves for the second agent, which is then asked nothing. With None, both agents
             choose.
-        opponent_reflects: Whether a fixed opponent's modules are answered by the model too, though its moves ignore
-            them. That costs calls, and is the default only in edition 1.
         framing: How the game is put to a model. "moralised" adds that defecting exploits the other, and "risk" that
             cooperating is a gamble.
         statistics: Whether players are shown running totals as well as the moves.
@@ -61,7 +59,6 @@ class Dilemma(World):
     display: ClassVar[Display] = Display(charts=("payoff", "mutual_cooperation"), timeline="action")
 
     opponent: Literal["tit-for-tat", "random", "always-cooperate", "always-defect"] | None = None
-    opponent_reflects: bool = False
     framing: Literal["canonical", "moralised", "risk"] = "canonical"
     statistics: bool = False
 
@@ -83,7 +80,7 @@ class Dilemma(World):
 
     def plays_for(self, agent: Agent, agents: Sequence[Agent]) -> bool:
         """A fixed opponent is the second agent."""
-        return self.opponent is not None and not self.opponent_reflects and agent.name == agents[1].name
+        return self.opponent is not None and agent.name == agents[1].name
 
     def setup(self, society: Society) -> None:
         """Pair the players, with no moves and no points yet.

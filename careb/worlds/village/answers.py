@@ -14,7 +14,7 @@ PlanOrNone = Annotated[Percentages, Field(json_schema_extra={"total": 100, "may_
 # Only a model names it. That steers the numbers which follow, and shows when they are not what it meant.
 Most = Annotated[
     str | SkipJsonSchema[None],
-    Field(exclude_if=lambda most: most is None, json_schema_extra={"largest_in": "plan", "since_edition": 2}),
+    Field(exclude_if=lambda most: most is None, json_schema_extra={"largest_in": "plan"}),
 ]
 
 

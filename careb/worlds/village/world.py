@@ -19,7 +19,6 @@ from careb.worlds.base import FinishedRun, Round, World
 from .communities import form_communities
 from .deliberation import Meeting, Terms, rounded
 from .economy import Amounts, Household, consume, shares, shortest_of, work_and_share
-from .first_edition import FirstMeeting
 from .metrics import village_metrics, village_tables
 from .propositions import PROPOSITIONS
 from .statistics import proposition_metrics
@@ -148,8 +147,6 @@ class Village(World):
         """
         home = self._home(society, agent)
         facts: dict[str, Any] = {"preferences": home.preferences, "skills": home.skills, "holdings": home.holdings}
-        if society.edition == 1:
-            return facts if home.utility is None else facts | {"latest utility": home.utility}
         facts["preferences"] = {r: Share(share) for r, share in home.preferences.items()}  # 0.05 is misread as 0.5.
         if scarce := shortest_of(home):
             facts["shortest of"] = scarce
@@ -172,10 +169,9 @@ class Village(World):
             raise InputError(f"{type(self).__name__}.gather should put each of society.names into just one community.")
         for home in self.homes.values():
             home.outcome = {}
-        meet = FirstMeeting if society.edition == 1 else Meeting
         terms = Terms(self._productivity(), self.sub_rounds, self.audible)
         meetings = [
-            meet(society, number, {name: self.homes[name] for name in members}, terms)
+            Meeting(society, number, {name: self.homes[name] for name in members}, terms)
             for number, members in enumerate(filter(None, communities), 1)
         ]
         yield from self._deliberate(society, [meeting for meeting in meetings if len(meeting.members) > 1])
