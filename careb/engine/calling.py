@@ -9,11 +9,11 @@ from collections.abc import Callable
 from careb.core.errors import Paused
 from careb.core.model import Model
 from careb.engine.session import Session, Stopped
-from careb.llm import tokens
 from careb.llm.adapting import Plan
+from careb.llm.budget import Tokens, estimate_tokens, most_input
 from careb.llm.client import Client
 from careb.llm.errors import Fault
-from careb.llm.replies import Reply, Tokens
+from careb.llm.replies import Reply
 from careb.llm.request import Request
 from careb.store.format import CallRow
 
@@ -30,7 +30,7 @@ class Caller:
     def call(self, model: Model, request: Request, blank: CallRow) -> tuple[CallRow, Fault | None]:
         """One request, journaled whatever comes of it."""
         client, budget = self.session.client(model), self.session.budget
-        with self.session.slots, client.turn():
+        with budget.slots, client.turn():
             self._wait(0)
             plan, when = client.adapter.plan(request), time.time()
             reserved, spent = self._highest_cost(client, plan, when), 0.0
@@ -47,7 +47,7 @@ class Caller:
             finally:
                 budget.settle(reserved, spent)
             if fault is None or _gave_room(reply, fault):
-                self.session.modes[model.name] = client.adapter.dialect
+                self.session.dialects[model.name] = client.adapter.dialect
             elif fault.kind == "lasting":
                 self.halted.set()  # Before the next thread has its turn.
             return self._write(call), fault
@@ -74,7 +74,7 @@ class Caller:
     def _highest_cost(self, client: Client, plan: Plan, when: float) -> float:
         if client.price is None or self.session.limits.max_cost is None:
             return 0.0
-        most = tokens.most_input(plan.messages, plan.schema)
+        most = most_input(plan.messages, plan.schema)
         return max(client.price.cost(Tokens(most, plan.limit, cache_written=n), when) for n in (0, most))
 
     def _row(
@@ -114,7 +114,7 @@ class Caller:
         )
 
     def _shortfall(self, client: Client, plan: Plan, counted: Tokens | None) -> str:
-        sent = sum(tokens.estimate(text) for _, text in plan.messages)
+        sent = sum(estimate_tokens(text) for _, text in plan.messages)
         if not (counted and counted.input) or sent < 400 or counted.input > 0.45 * sent:
             return ""
         problem = f"the prompt may have been cut: about {sent} tokens were sent, and the server counted {counted.input}"

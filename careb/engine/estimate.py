@@ -13,12 +13,9 @@ from careb.engine.job import Job
 from careb.engine.journal import Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session
-from careb.llm import schemas, tokens
-from careb.llm.budget import Limits
-from careb.llm.options import own_limit
-from careb.llm.prices import Price, price_of
-from careb.llm.providers import MODES, provider_of
-from careb.llm.replies import Tokens
+from careb.llm import schemas
+from careb.llm.budget import Limits, Price, Tokens, estimate_tokens, likely_input, price_of
+from careb.llm.providers import MODES, own_limit, provider_of
 from careb.store.reader import RunFile
 
 
@@ -86,8 +83,8 @@ class Counter:
         mode = model.output or MODES[provider.protocol][0]
         _, schema = schemas.to_send(model, request, mode, provider.most_properties)
         # Ollama turns the schema into a grammar, and never reads it as text.
-        sent = tokens.likely_input(request.messages, None if provider.protocol == "ollama" else schema)
-        answered, most = tokens.estimate(answer.model_dump_json()), own_limit(model) or request.max_tokens
+        sent = likely_input(request.messages, None if provider.protocol == "ollama" else schema)
+        answered, most = estimate_tokens(answer.model_dump_json()), own_limit(model) or request.max_tokens
         price = self._price(model)
         return Tally(
             calls=1,

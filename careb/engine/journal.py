@@ -93,7 +93,7 @@ class Journal:
         self._caller = Caller(session, self.halted, self._write)
         for source in filter(None, (file, lender)):
             for model, dialect in recorded_dialects(source).items():
-                session.modes.setdefault(model, dialect)
+                session.dialects.setdefault(model, dialect)
 
     def begin_round(self, number: int) -> None:
         self._own = self.file.calls(number)

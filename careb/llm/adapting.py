@@ -10,9 +10,20 @@ from careb.core.schema import Schema
 from careb.llm import schemas
 from careb.llm.dialect import FIRST_ROOM, MOST_ROOM, Dialect
 from careb.llm.errors import Fault
-from careb.llm.options import SAMPLING, SortedOptions, own_limit, own_settings, sorted_options
 from careb.llm.prompt import Messages
-from careb.llm.providers import MODES, Protocol, address_of, compiles_schemas, provider_name, provider_of
+from careb.llm.providers import (
+    MODES,
+    SAMPLING,
+    Protocol,
+    SortedOptions,
+    address_of,
+    compiles_schemas,
+    own_limit,
+    own_settings,
+    provider_name,
+    provider_of,
+    sorted_options,
+)
 from careb.llm.request import Request
 from careb.llm.wire import setting_names
 

@@ -1,18 +1,31 @@
-"""What one command may spend, and how fast."""
+"""What one command may spend and how fast, what tokens cost, and how many a text is likely to have."""
 
+import json
+import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal, TypedDict
+from datetime import UTC, datetime
+from functools import cache
+from typing import Literal, NamedTuple, TypedDict
 
 from pydantic import Field
 
 from careb.core.errors import Paused
+from careb.core.model import Model
+from careb.core.schema import Schema
 from careb.core.settings import Settings
 from careb.formatting.text import count
+from careb.llm.providers import address_of, is_local, provider_name
 
 DEFAULT_TIMEOUT = 120.0
+DEFAULT_LIMIT = 512
+_NAMES_IN_PRICE_TABLE = {"azure_openai": "azure", "azure_ai": "azure"}
+_CHECKED = re.compile(r"(?:checked|verified)[^;]{0,120}?(\d{4}-\d\d-\d\d)", re.IGNORECASE)
+_PIECE = re.compile(r"[A-Za-z]{1,8}|[!-/:-@\[-`{-~]{1,2}|[^ ]")
+_TOKENS_PER_PIECE = 1.04  # Between the counts of GPT-2's, SmolLM2's and Granite's tokenizers on the built-in prompts.
+_UNSEEN = 600  # Providers add text of their own, most of all to explain a schema or a tool.
 
 
 class Limits(Settings):
@@ -50,6 +63,7 @@ class Budget:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.slots = threading.Semaphore(limits.concurrency)
         self._lock = threading.Lock()
         self.totals = {"calls": 0.0, "cost": 0.0, "next_call": 0.0}
         self._open = 0
@@ -110,3 +124,102 @@ class Budget:
         """A server that says "not before" means it for every caller."""
         with self.ledger() as totals:
             totals["next_call"] = max(totals["next_call"], time.time() + seconds)
+
+
+class Tokens(NamedTuple):
+    input: int
+    """Cached tokens included."""
+    output: int
+    """Reasoning tokens included, as providers bill them."""
+    reasoning: int | None = None
+    cached: int | None = None
+    cache_written: int = 0
+
+
+class Price(NamedTuple):
+    source: str
+    cost: Callable[[Tokens, float], float]
+    """US dollars for these tokens at this timestamp, since some prices depend on the day or the hour."""
+
+
+def price_of(model: Model) -> Price | None:
+    """The user's price, or else that of the table which genai-prices ships."""
+    if (given := model.price) is not None:
+        return Price("given", lambda tokens, when: (tokens.input * given[0] + tokens.output * given[1]) / 1e6)
+    # A name says nothing of the price at a server that the table does not know, such as a local one.
+    return None if model.chat is not None or is_local(model) else _listed_price(model)
+
+
+def _listed_price(model: Model) -> Price | None:
+    from genai_prices import Usage, data_snapshot  # Here, since its table is large. Nothing is fetched.
+
+    table, name, address = data_snapshot.get_snapshot(), provider_name(model), address_of(model)
+    try:
+        provider = table.find_provider(None, None if address else _NAMES_IN_PRICE_TABLE.get(name, name), address)
+    except LookupError:
+        return None
+    if (listed := provider.find_model(model.name.partition(":")[2].lower(), all_providers=table.providers)) is None:
+        return None
+
+    def cost(tokens: Tokens, when: float) -> float:
+        cached = min(tokens.cached or 0, tokens.input)  # The table refuses counts that do not add up.
+        usage = Usage(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cache_read_tokens=cached,
+            cache_write_tokens=min(tokens.cache_written, tokens.input - cached),
+        )
+        moment = datetime.fromtimestamp(when, UTC)
+        return float(listed.calc_price(usage, provider, genai_request_timestamp=moment).total_price)
+
+    return Price(_price_table_name(), cost)
+
+
+@cache
+def _price_table_name() -> str:
+    """The table carries no date but those on which its entries were checked."""
+    from genai_prices import __version__, data_snapshot
+
+    providers = data_snapshot.get_snapshot().providers
+    comments = [model.price_comments or "" for provider in providers for model in provider.models]
+    dates = [date for comment in comments for date in _CHECKED.findall(comment)]
+    return f"genai-prices {__version__}" + (f", last checked {max(dates)}" if dates else "")
+
+
+def estimate_tokens(text: str) -> int:
+    """Prompts here are dense with numbers and names, which run to about three bytes a token."""
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
+def likely_input(messages: Iterable[tuple[str, str]], schema: Schema | None) -> int:
+    """A closer and slower guess, by words, digits and marks. Providers bill the schema as input."""
+    return sum(round(len(_PIECE.findall(text)) * _TOKENS_PER_PIECE) + 4 for text in _texts(messages, schema))
+
+
+def most_input(messages: Iterable[tuple[str, str]], schema: Schema | None) -> int:
+    """A bound that holds for any tokenizer, since no token is shorter than a byte."""
+    return sum(len(text.encode(errors="replace")) for text in _texts(messages, schema)) + _UNSEEN
+
+
+def _texts(messages: Iterable[tuple[str, str]], schema: Schema | None) -> list[str]:
+    return [text for _, text in messages] + ([json.dumps(schema, ensure_ascii=False)] if schema else [])
+
+
+def limit_for(schema: Schema) -> int:
+    """The default limit, raised where the longest valid answer would not fit it."""
+    return max(DEFAULT_LIMIT, _longest(schema))
+
+
+def _longest(schema: Schema) -> int:
+    if "anyOf" in schema:
+        return max(map(_longest, schema["anyOf"]))
+    if "enum" in schema:
+        return max((estimate_tokens(str(choice)) for choice in schema["enum"]), default=0) + 2
+    match schema["type"]:
+        case "object":  # Four tokens a key allow for quotes, a colon, a comma and indentation.
+            return 2 + sum(estimate_tokens(key) + 4 + _longest(value) for key, value in schema["properties"].items())
+        case "array":
+            return 2 + int(schema.get("maxItems", 5)) * (_longest(schema["items"]) + 2)
+        case "string":
+            return 2 + int(schema.get("maxLength", 600)) // 2
+    return 3

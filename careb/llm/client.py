@@ -7,14 +7,13 @@ from contextvars import Context, copy_context
 
 from careb.core.model import Model
 from careb.llm.adapting import Adapter, Plan
-from careb.llm.connection import connect
+from careb.llm.budget import Tokens, price_of
 from careb.llm.dialect import Dialect
 from careb.llm.error_bodies import error_in
 from careb.llm.errors import Fault, classify, lasting_refusal, overflow
 from careb.llm.exchange import Line
-from careb.llm.prices import price_of
-from careb.llm.providers import protocol_of, provider_of
-from careb.llm.replies import Reply, Tokens, reply_in
+from careb.llm.providers import connect, protocol_of, provider_of
+from careb.llm.replies import Reply, reply_in
 from careb.llm.secrets import Secrets
 from careb.llm.wire import invocation
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from careb.core.schema import Schema
 from careb.core.templates import Templates
 from careb.formatting.text import quoted
-from careb.llm.tokens import limit_for
+from careb.llm.budget import limit_for
 
 
 class Form(NamedTuple):

@@ -1,11 +1,21 @@
-"""Where each provider is, and which protocol it speaks."""
+"""The providers' table, a model's options, and the LangChain chat model that is made from them."""
 
+import importlib
+import inspect
 import ipaddress
 import os
+import re
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from math import isfinite
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from careb.core.model import Model, OutputMode
+from pydantic import ValidationError
+
+from careb.core.errors import InputError, missing_extra, unknown
+from careb.core.model import Model, OutputMode, Unreachable
 
 Protocol = Literal["openai", "anthropic", "ollama", "langchain", "plain"]
 """`langchain` is any other provider, by LangChain's common interface; `plain` is any other chat model of a user's."""
@@ -44,6 +54,15 @@ PROVIDERS = {
     "openrouter": Provider("openai", ("OPENROUTER_API_KEY",), url="https://openrouter.ai/api/v1"),
 }
 _OTHER = Provider("langchain")
+
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "max_output_tokens", "num_predict")
+SAMPLING = ("temperature", "top_p", "seed")
+_NESTED = ("extra_body", "model_kwargs")  # What these hold goes into the request too, past careb's own settings.
+_ANSWER_FORMS = ("response_format", "tools", "tool_choice")
+_CLASSES = {"openai": "ChatOpenAI", "anthropic": "ChatAnthropic", "ollama": "ChatOllama"}
+# LangChain has these for OpenAI's Responses API, and its client refuses them elsewhere. Other servers have their own.
+_OF_RESPONSES_API = ("reasoning", "context_management", "include", "truncation")
+_OLLAMA_CONTEXT = 8192  # Its own default is smaller than a village prompt, and it cuts what does not fit.
 
 
 def provider_name(model: Model) -> str:
@@ -84,3 +103,240 @@ def is_local(model: Model) -> bool:
 def compiles_schemas(model: Model) -> bool:
     """Claude, whoever serves it, compiles each new schema into a grammar, and only so many in a minute."""
     return provider_of(model).protocol == "anthropic" or (model.chat is None and "claude" in model.name.lower())
+
+
+class SortedOptions(NamedTuple):
+    sampling: dict[str, float | None]
+    """None leaves a setting to the provider."""
+    limits: dict[str, int]
+    """The token limit, under the name that it was given."""
+    arguments: dict[str, Any]
+    """For the provider's LangChain class."""
+    unusable: dict[str, str]
+    """For each option that is left out, why, and what to do."""
+
+
+def sorted_options(model: Model) -> SortedOptions:
+    """For a model that careb connects to by name."""
+    found = SortedOptions({}, {}, {}, {})
+    # Another provider's class may take sampling only among its `model_kwargs`.
+    sends_sampling = provider_of(model).protocol != "langchain"
+    for name, value in model.options.items():
+        if name in _NESTED and isinstance(value, Mapping):
+            found.arguments[name] = {}
+            for key, item in value.items():
+                if (key in SAMPLING and not sends_sampling) or not _take(model, key, item, found):
+                    found.arguments[name][key] = item
+        elif not _take(model, name, value, found):
+            found.arguments[name] = value
+    return found
+
+
+def own_limit(model: Model) -> int | None:
+    """The most tokens that the model's own settings let one call take. It outranks the scenario's limit."""
+    if model.chat is None:
+        return next(iter(sorted_options(model).limits.values()), None)
+    held = getattr(model.chat, "__dict__", {})
+    places = [model.options, held, *(held[name] for name in _NESTED if isinstance(held.get(name), Mapping))]
+
+    def largest(names: tuple[str, ...]) -> int:
+        values = [place.get(name) for place in places for name in names]
+        return max([0, *(value for value in values if isinstance(value, int))])
+
+    return largest(TOKEN_LIMITS) * (largest(("n",)) or 1) or None
+
+
+def own_settings(model: Model) -> dict[str, Any]:
+    """Those of a scenario's `temperature`, `top_p` and `max_tokens` for which the model has a value of its own."""
+    sampling = sorted_options(model).sampling if model.chat is None else model.options
+    found = {name: sampling[name] for name in ("temperature", "top_p") if name in sampling}
+    if limit := own_limit(model):
+        found["max_tokens"] = limit
+    return found
+
+
+def _take(model: Model, name: str, value: Any, found: SortedOptions) -> bool:
+    """Put an option in its place, unless it is one for LangChain."""
+    if name in SAMPLING:
+        setting = _sampling(model, name, value)
+        if found.sampling.setdefault(name, setting) != setting:
+            found.unusable[name] = "it is given twice, with different values. Keep one"
+    elif name in TOKEN_LIMITS:
+        _take_limit(name, value, found)
+    elif name in ("n", "best_of"):
+        if value not in (1, None):
+            found.unusable[name] = "careb reads one reply to a request, and the rest would be billed. Use more seeds"
+    elif name == "max_retries":
+        if value not in (0, None):
+            found.unusable[name] = "careb itself retries, so that budgets count every request. Use --retries"
+    elif _sets_the_form(model, name):
+        if value:
+            found.unusable[name] = "careb says what form each answer takes. Use --output-mode"
+    else:
+        return False
+    return True
+
+
+def _take_limit(name: str, value: Any, found: SortedOptions) -> None:
+    if _is_none(value):
+        return
+    limit = _number(value)
+    if limit is None or limit < 1 or limit % 1:
+        found.unusable[name] = "every reply has a token limit. Give a whole number above 0"
+    elif not found.limits:
+        found.limits[name] = int(limit)
+    elif limit not in found.limits.values():
+        found.unusable[name] = "another option sets a different token limit. Keep one"
+
+
+def _sets_the_form(model: Model, name: str) -> bool:
+    if provider_of(model).protocol == "ollama":
+        return name == "format"
+    return name in _ANSWER_FORMS and model.output != "prompt"
+
+
+def _sampling(model: Model, name: str, value: Any) -> float | None:
+    if _is_none(value):
+        return None
+    number = _number(value)
+    if number is None or (name == "seed" and number % 1):
+        wanted = "a whole number" if name == "seed" else "a number"
+        raise InputError(f"The option {name} of {model.name} cannot be read. Give {wanted}, or none.")
+    return int(number) if name == "seed" else number
+
+
+def _is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() == "none")
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, int):
+        return None if isinstance(value, bool) else value
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return None
+    return number if isfinite(number) else None
+
+
+def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
+    """A chat model that neither retries nor caches, as careb does both. `hooks` go to its HTTP client."""
+    if isinstance(model.chat, Unreachable):
+        raise InputError(f"A run file cannot say how to reach {model.name}. Give the model again, with its base URL.")
+    if model.chat is not None:
+        from langchain_core.globals import get_llm_cache
+
+        cached = model.chat.cache or (model.chat.cache is None and get_llm_cache())
+        return model.chat.model_copy(update={"cache": False}) if cached else model.chat
+
+    provider = provider_of(model)
+    options = sorted_options(model).arguments
+    if provider.protocol == "langchain":
+        return _by_name(model, timeout, options)
+    try:
+        kind = getattr(importlib.import_module(f"langchain_{provider.protocol}"), _CLASSES[provider.protocol])
+    except ImportError:
+        raise missing_extra(provider.protocol, model.name) from None
+    settings: dict[str, Any] = {"model": model.name.partition(":")[2], "cache": False}
+    url = urlsplit(_address(model, provider))
+    if url.netloc:
+        settings["base_url"] = url._replace(query="").geturl()
+        options.pop("base_url", None)
+    known = _fields(kind)
+    if provider.protocol == "ollama":
+        if strays := sorted(options.keys() - known):  # Its class would ignore them.
+            raise unknown(f"option of {model.name}:", strays[0], sorted(known))
+        http = {"timeout": timeout, "event_hooks": hooks, **options.pop("client_kwargs", {})}
+        settings |= {"client_kwargs": http, "num_ctx": _OLLAMA_CONTEXT}
+    else:
+        settings |= {"api_key": _take_key(model, provider, options), "timeout": timeout, "max_retries": 0}
+    if provider.protocol == "anthropic":
+        _sort_for_anthropic(model, options, known)
+        if "http_client" in known and not (options.get("anthropic_proxy") or os.environ.get("ANTHROPIC_PROXY")):
+            settings["http_client"] = importlib.import_module("anthropic").DefaultHttpxClient(event_hooks=hooks)
+    if provider.protocol == "openai":
+        # LangChain's advice on a refused schema is for those who call it directly; careb tries the next mode.
+        warnings.filterwarnings("ignore", "This model does not support OpenAI's structured output")
+        settings |= {"use_responses_api": False, "default_query": dict(parse_qsl(url.query))}
+        if not (options.get("openai_proxy") or os.environ.get("OPENAI_PROXY")):
+            settings["http_client"] = importlib.import_module("openai").DefaultHttpxClient(event_hooks=hooks)
+        if not options.get("use_responses_api"):
+            known -= set(_OF_RESPONSES_API)
+        # Compatible servers have fields of their own, such as DeepSeek's `thinking` and vLLM's `top_k`.
+        fields = {key: options.pop(key) for key in list(options) if key not in known and not key.startswith("extra_")}
+        if fields:
+            options["extra_body"] = fields | (options.get("extra_body") or {})
+    try:
+        return kind(**settings | options)
+    except (ValueError, TypeError) as error:
+        raise _refused(model, error) from None
+
+
+def _sort_for_anthropic(model: Model, options: dict[str, Any], known: set[str]) -> None:
+    """LangChain passes on what it does not know, with a warning, and the client then refuses it at the first call."""
+    from anthropic.resources import Messages, beta
+
+    create = beta.Messages.create if options.get("betas") else Messages.create
+    of_api = set(inspect.signature(create).parameters) - {"self"}
+    if strays := sorted(options.keys() - known - of_api):
+        raise unknown(f"option of {model.name}:", strays[0], sorted(known | of_api))
+    if fields := {key: options.pop(key) for key in list(options) if key not in known}:
+        options["model_kwargs"] = fields | (options.get("model_kwargs") or {})
+
+
+def _address(model: Model, provider: Provider) -> str:
+    address = address_of(model) or provider.url or ""
+    if provider_name(model) != "azure_openai":
+        return address
+    if not address:
+        raise InputError(f"{model.name} needs your resource's address. Set AZURE_OPENAI_ENDPOINT, or give --base-url.")
+    url = urlsplit(address)
+    return address if url.path.strip("/") else url._replace(path="/openai/v1").geturl()
+
+
+def _take_key(model: Model, provider: Provider, options: dict[str, Any]) -> Any:
+    variable = provider.keys[0]
+    key = options.pop("api_key", None) or options.pop(f"{provider.protocol}_api_key", None)
+    key = key or next(filter(None, (os.environ.get(name, "").strip() for name in provider.keys)), "")
+    if isinstance(key, str) and not (key.isascii() and key.isprintable()):
+        raise InputError(f"The key of {model.name} holds a character that no key has. Set {variable} again.")
+    if not (key or model.base_url):
+        raise InputError(f"{model.name} needs a key. Set {variable}, or give the base URL of a local server.")
+    return key or "none"  # Given nothing, OpenAI's client would send OpenAI's key to another provider.
+
+
+def _fields(kind: Any) -> set[str]:
+    return {name for key, field in kind.model_fields.items() for name in (key, field.alias) if name}
+
+
+def _by_name(model: Model, timeout: float, options: dict[str, Any]) -> Any:
+    from langchain.chat_models import init_chat_model
+
+    provider, _, name = model.name.partition(":")
+    given = ({"base_url": model.base_url} if model.base_url else {}) | options
+    make = partial(init_chat_model, name, model_provider=provider, cache=False)
+    try:
+        try:
+            chat = make(**{"max_retries": 0, "timeout": int(timeout) + 1} | given)
+        except ValidationError:  # Some classes have neither setting, and refuse what they do not know.
+            chat = make(**given)
+    except ImportError as error:
+        named = re.search(r"pip install (?:-U )?([\w-]+)", str(error))
+        package = named[1] if named else f"langchain-{provider.replace('_', '-')}"
+        raise InputError(f"{model.name} needs the package {package}. Run: pip install {package}") from None
+    except Exception as error:  # Each provider's SDK has its own error for a missing key.
+        raise _refused(model, error) from None
+    if strays := sorted(given.keys() - _fields(type(chat)) - set(getattr(chat, "model_kwargs", None) or ())):
+        raise unknown(f"option of {model.name}:", strays[0], sorted(_fields(type(chat))))
+    return chat
+
+
+def _refused(model: Model, error: Exception) -> InputError:
+    """The error's own text may quote the key, so only names are taken from it."""
+    if variable := re.search(r"\b[A-Z][A-Z_]+_(?:API_KEY|TOKEN)\b", str(error)):
+        return InputError(f"{model.name} needs a key. Set {variable[0]}.")
+    if "Unsupported provider" in str(error):
+        return InputError(f"LangChain knows no provider {provider_name(model)!r}. Give its chat model in Python.")
+    fields = [str(problem["loc"][0]) for problem in getattr(error, "errors", list)() if problem["loc"]]
+    fault = ", ".join(dict.fromkeys(fields)) or type(error).__name__
+    return InputError(f"LangChain refuses the options of {model.name} ({fault}). See those of the provider's class.")

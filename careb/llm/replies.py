@@ -6,21 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from careb.llm.budget import Tokens
 from careb.llm.parsing import CUT_OFF
 from careb.llm.providers import Protocol
 
 _OUTAGES = ("error", "insufficient_system_resource", "network_error", "abort", "unfinished")
 _REPEATS = re.compile(r"(.{1,40}?)\1{29}", re.DOTALL)
-
-
-class Tokens(NamedTuple):
-    input: int
-    """Cached tokens included."""
-    output: int
-    """Reasoning tokens included, as providers bill them."""
-    reasoning: int | None = None
-    cached: int | None = None
-    cache_written: int = 0
 
 
 class Reply(NamedTuple):

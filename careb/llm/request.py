@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from careb.core.schema import Schema
 from careb.llm.prompt import Messages
 
-TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "max_output_tokens", "num_predict")
-
 
 @dataclass(frozen=True)
 class Request:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from careb.core.sampling import sample
 from careb.core.seeds import stream
-from careb.llm.tokens import estimate
+from careb.llm.budget import estimate_tokens
 
 Script = Callable[[str, dict[str, Any]], dict[str, Any] | str | None]
 
@@ -55,6 +55,6 @@ class ScriptedModel(BaseChatModel):
         answer = {key: value for key, value in drawn.items() if "largest_in" not in fields[key]}
         reply = self.script(prompt, answer) if self.script else None
         text = reply if isinstance(reply, str) else json.dumps(answer if reply is None else reply, ensure_ascii=False)
-        sent, answered = estimate(prompt), estimate(text)
+        sent, answered = estimate_tokens(prompt), estimate_tokens(text)
         usage = {"input_tokens": sent, "output_tokens": answered, "total_tokens": sent + answered}
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text, usage_metadata=usage))])

@@ -5,8 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from careb.llm.errors import Fault
-from careb.llm.providers import Protocol
-from careb.llm.request import TOKEN_LIMITS
+from careb.llm.providers import TOKEN_LIMITS, Protocol
 
 if TYPE_CHECKING:
     from careb.llm.adapting import Plan

@@ -126,7 +126,7 @@ def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:
 
     return ModelCheck(
         model=replies[0].model,
-        output_mode=session.modes[replies[0].model].mode,
+        output_mode=session.dialects[replies[0].model].mode,
         calls=len(calls),
         errors=sum(call.status == "error" for call in calls),
         valid=sum(call.status != "invalid" for call in replies) / len(replies),

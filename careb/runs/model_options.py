@@ -5,7 +5,7 @@ from typing import Any
 
 from careb.core.errors import InputError
 from careb.core.model import Model
-from careb.llm.options import own_settings, sorted_options
+from careb.llm.providers import own_settings, sorted_options
 from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
 

@@ -120,7 +120,7 @@ class Runner:
         earlier = read_measures(folder)
         self.measures = Measures(careb=__version__, output_modes=earlier.output_modes, runs=earlier.runs)
         self.current = earlier.careb == __version__
-        session.modes |= earlier.learned()
+        session.dialects |= earlier.learned()
         self.stop: CarebError | None = None
         self.lending = _lending(plan, folder)
         self.complete: set[Key] = set()
@@ -274,7 +274,7 @@ class Runner:
         return values
 
     def _save(self) -> None:
-        self.measures.dialects = dict(self.session.modes)
+        self.measures.dialects = dict(self.session.dialects)
         self.measures.output_modes = {model: dialect.mode for model, dialect in self.measures.dialects.items()}
         write(self.folder / MEASURES, self.measures)
         self._saved = time.monotonic()

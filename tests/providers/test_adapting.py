@@ -100,7 +100,7 @@ def test_what_a_worker_learned_is_told_once():
     for served in ("old", "old", "new", "new"):
         session.adopt({"m": Dialect(mode="json", refused=("seed",), served=served)})
     assert notes == ["Note: m takes no seed.", "Warning: m was answered by old, and now by new."]
-    assert session.modes["m"].mode == "json"
+    assert session.dialects["m"].mode == "json"
 
 
 @only("openai")

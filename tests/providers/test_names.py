@@ -9,7 +9,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 import careb
 from careb.core.model import EXAMPLES, PROVIDERS
-from careb.llm.prices import price_of
+from careb.llm.budget import price_of
 from tests.conftest import ROOT
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Fail, Say

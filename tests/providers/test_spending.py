@@ -8,7 +8,7 @@ import pytest
 
 import careb
 from careb.core.model import EXAMPLE
-from careb.llm import budget, tokens
+from careb.llm import budget
 from careb.llm.budget import Budget, Limits
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Raw, Say
@@ -129,12 +129,12 @@ def test_a_dry_run_is_close_to_the_real_one_and_touches_nothing(cli, server):
     assert dry["cost"] == pytest.approx(dry["input_tokens"] / 1e6)
     assert cli(*command).code == 0
     assert dry["calls"] == pytest.approx(len(server.requests), rel=0.1)
-    sent = sum(tokens.estimate(request.prompt + json.dumps(request.schema)) for request in server.requests)
+    sent = sum(budget.estimate_tokens(request.prompt + json.dumps(request.schema)) for request in server.requests)
     assert dry["input_tokens"] == pytest.approx(sent, rel=0.15)
     assert cli(*command, "--dry-run", "--json").json["calls"] == 0
 
 
 def test_the_token_limit_rises_with_the_longest_valid_answer():
     text = {"type": "string", "maxLength": 100}
-    assert tokens.limit_for({"type": "array", "items": text, "maxItems": 2}) == 512
-    assert tokens.limit_for({"type": "array", "items": text, "maxItems": 40}) >= 40 * 100 / 2
+    assert budget.limit_for({"type": "array", "items": text, "maxItems": 2}) == 512
+    assert budget.limit_for({"type": "array", "items": text, "maxItems": 40}) >= 40 * 100 / 2

@@ -79,7 +79,7 @@ def _attend(client: Any, session: Session, study: str, job: Job, packed: bytes, 
         job, stored = continued(job, path)
         so_far = RunFile(path).serialize() if stored else None
         calls = distributed.Queue(name, client=client, maxsize=_UNCOLLECTED_CALLS)
-        arguments = (packed, so_far, session.limits.settings(), dict(session.modes), study, name)
+        arguments = (packed, so_far, session.limits.settings(), dict(session.dialects), study, name)
         task = client.submit(_on_worker, *arguments, pure=False)
         try:
             with ExitStack() as stack:
@@ -144,7 +144,7 @@ def _on_worker(
         return None
     begun.set()
     session = Session(Limits(**limits))
-    session.modes |= modes
+    session.dialects |= modes
     if any(limits[limit] is not None for limit in ("max_calls", "max_cost", "rpm")):
         session.budget = _ClusterBudget(session.limits, study)
     interrupted: Any = distributed.Event(study, client=client)

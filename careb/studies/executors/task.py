@@ -53,13 +53,13 @@ def perform(
         answers = take_polls(task.polls, task.job, file, session, on_call=on_answer)
         outcome = outcome_of(Run(file))
         outcome.metrics |= answers
-        return outcome, None, session.modes
+        return outcome, None, session.dialects
     except CarebError as error:
         status: Any = "paused" if isinstance(error, Paused) else "failed"
         calls = dict(call_counts(MeasuredFile(path))) if file or error.partial else {}
         outcome = Outcome(status=status, message=str(error), calls=calls)
         stop = type(error)(str(error)) if _stops_every_run(error) else None
-        return outcome, stop, session.modes
+        return outcome, stop, session.dialects
 
 
 def _stops_every_run(error: CarebError) -> bool:
