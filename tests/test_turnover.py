@@ -9,7 +9,7 @@ import careb
 from careb import Agent, Ask, Event, InputError, Paused, Scenario, World
 from careb.metrics import Metric, gini
 from careb.testing import ScriptedModel
-from careb.viewer import mind_data, run_data
+from careb.viewer import agent_data
 from careb.worlds import Village
 
 
@@ -66,9 +66,9 @@ def test_a_newcomer_saw_nothing_before_it_came_and_the_others_remember_who_left(
 
 
 def test_the_viewer_reads_only_the_rounds_in_which_an_agent_was_there(monkeypatch):
-    result, read, steps_in = careb.run(inn(*CHANGING)), [], mind_data.steps_in
-    monkeypatch.setattr(mind_data, "steps_in", lambda *where: read.append(where[1]) or steps_in(*where))
-    counts = [[len(steps) for steps in run_data.agent_piece(result, place)["rounds"]] for place in (1, 3)]
+    result, read, steps_in = careb.run(inn(*CHANGING)), [], agent_data.steps_in
+    monkeypatch.setattr(agent_data, "steps_in", lambda *where: read.append(where[1]) or steps_in(*where))
+    counts = [[len(steps) for steps in agent_data.agent_piece(result, place)["rounds"]] for place in (1, 3)]
     assert counts == [[5, 1, 0, 0], [0, 5, 5, 5]] and read == [1, 2, 2, 3, 4]
 
 

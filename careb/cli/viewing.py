@@ -35,7 +35,7 @@ def report(
 ) -> None:
     """Write the viewer's pages as one HTML file to send to a colleague."""
     from careb.runs.progress import Progress
-    from careb.viewer.report import write_report
+    from careb.viewer.page import write_report
     from careb.viewer.site import Site
 
     site = Site(paths)

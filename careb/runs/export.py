@@ -1,14 +1,14 @@
-"""Tidy CSV files and GraphML."""
+"""Writes exported files: CSV that is safe in a spreadsheet, GraphML, and folders of them."""
 
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import pandas as pd
 
 from careb.core.errors import InputError
@@ -18,12 +18,17 @@ from careb.runs.summary import summarise
 from careb.scenario.description import identity
 from careb.store.writer import write_whole
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 _ABOUT = "about.json"
 # Half of a surrogate pair is the only thing that the writer turns into a five-digit reference.
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(5\\d{4});")
 
 
 def export_run(catalogue: Catalogue, frames: Mapping[str, pd.DataFrame], folder: Path) -> list[Path]:
+    import networkx as nx  # It loads slowly, and only an export needs it.
+
     tables = catalogue.tables
     files = {f"{name}.csv": to_csv(frame) for name, frame in frames.items() if len(frame.columns)}
     graph = nx.DiGraph(default_closeness=tables.default_tie)
@@ -56,24 +61,34 @@ def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, A
             raise InputError(
                 f"{folder / edited[0]} was changed after it was written. Move it, or choose another --out."
             )
-    try:
+    with _writing(f"to {folder}", "--out"):
         folder.mkdir(parents=True, exist_ok=True)
         for name in reversed(files):  # about.json first, so that a cut-off export can be repeated.
             write_whole(folder / name, files[name])
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
     return [folder / name for name in files]
 
 
 def write_new(path: Path, content: bytes) -> None:
-    """Write one file, unless something else lies there."""
-    try:
+    """Write one file, unless it exists with other content."""
+    with _writing(path, "--out"):
         if path.exists() and path.read_bytes() != content:
             raise InputError(f"{path} holds something else, and is left as it is. Delete it, or choose another --out.")
+    write_file(path, content)
+
+
+def write_file(path: Path, content: bytes, argument: str = "--out") -> None:
+    """Write one file atomically, and make its folder. An error tells the user to change `argument`."""
+    with _writing(path, argument):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, content)
+
+
+@contextmanager
+def _writing(target: Path | str, argument: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+        raise InputError(f"Cannot write {target}: {error.strerror}. Choose another {argument}.") from None
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
@@ -85,8 +100,10 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     return text.encode()
 
 
-def to_graphml(graph: nx.Graph) -> bytes:
+def to_graphml(graph: "nx.Graph") -> bytes:
     """Characters that XML cannot hold, even escaped, are spelt out."""
+    import networkx as nx
+
     buffer = io.BytesIO()
     nx.write_graphml_xml(graph, buffer)
     return _NOT_IN_XML.sub(_spelt_out, buffer.getvalue().decode()).encode()

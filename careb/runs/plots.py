@@ -1,30 +1,33 @@
-"""A run's figures: a measure over the rounds, and the network in one round."""
+"""A run's figures, and the marks and the layout that they share with the viewer.
+
+Matplotlib loads slowly and the viewer does not need it, so only the functions that draw import it.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
 
 from careb.core.errors import InputError, unknown
-from careb.formatting.figures import canvas, colour, legend, over_rounds
 from careb.formatting.text import printable
 from careb.metrics.tables import Tables, numeric
 from careb.runs.catalogue import Catalogue
-from careb.runs.layout import positions
 from careb.runs.lookup import check_round
-from careb.runs.marks import marks
 from careb.runs.people import agents_table
-from careb.runs.summary import origin_line
+from careb.runs.summary import change_in_words, intervention_in_words, origin_line, rounds_in_words
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_NAMES, _MOST_LINES = 40, 1_000
 _STYLES = ("-", "--", ":", "-.")
 Span = tuple[int, int | None, str]
 """A first round, a last one if it has any, and a word for what happened."""
+_EXACT_UP_TO = 200
 
 
 def series(catalogue: Catalogue, metric: str) -> "pd.Series[float]":
@@ -42,12 +45,14 @@ def series(catalogue: Catalogue, metric: str) -> "pd.Series[float]":
 
 
 def spans(catalogue: Catalogue) -> list[Span]:
-    """The run's marks, as a figure takes them."""
+    """The run's marks in the form that `over_rounds` draws."""
     last = catalogue.tables.rounds
     return [(mark.round, mark.until and min(mark.until, last), mark.kind) for mark in marks(catalogue)]
 
 
-def plot_measure(catalogue: Catalogue, metric: str, by: str | None, ax: Axes | None) -> Any:
+def plot_measure(catalogue: Catalogue, metric: str, by: str | None, ax: "Axes | None") -> Any:
+    from careb.formatting.figures import canvas, colour, legend, over_rounds
+
     tables = catalogue.tables
     check_round(tables, 1)
     whole, table = series(catalogue, metric), catalogue.agent_rounds
@@ -78,7 +83,11 @@ def plot_measure(catalogue: Catalogue, metric: str, by: str | None, ax: Axes | N
     return figure
 
 
-def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str | None, ax: Axes | None) -> Any:
+def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str | None, ax: "Axes | None") -> Any:
+    from matplotlib.collections import LineCollection
+
+    from careb.formatting.figures import canvas, colour
+
     tables = catalogue.tables
     number = tables.rounds if number is None else number
     check_round(tables, number)
@@ -88,7 +97,7 @@ def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str |
     here = tables.present(number)
     places = dict(zip(tables.names, positions(tables), strict=True))
     figure, panel = canvas(ax, 6.5, 5.5)
-    pairs = _ties(tables, number) if links == "ties" else _dealings(tables, number)
+    pairs = _ties(tables, number) if links == "ties" else _interactions(tables, number)
     pairs = {pair: strength for pair, strength in pairs.items() if strength and set(pair) <= set(here)}
     lines = LineCollection(
         [[places[a], places[b]] for a, b in pairs],
@@ -108,8 +117,12 @@ def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str |
     return figure
 
 
-def _draw_agents(panel: Axes, catalogue: Catalogue, places: Mapping[str, list[float]], number: int, by: str) -> None:
+def _draw_agents(panel: "Axes", catalogue: Catalogue, places: Mapping[str, list[float]], number: int, by: str) -> None:
     """A number is shown on one scale for the whole run, so that rounds can be set side by side."""
+    from matplotlib.lines import Line2D
+
+    from careb.formatting.figures import colour, legend
+
     table = catalogue.agent_rounds
     now = pd.DataFrame({"agent": list(places)}).merge(table[table["round"] == number], "left", "agent")
     now["group"] = now["agent"].map(catalogue.tables.groups)
@@ -154,7 +167,110 @@ def _ties(tables: Tables, number: int) -> dict[tuple[str, ...], float]:
     return strengths
 
 
-def _dealings(tables: Tables, number: int) -> dict[tuple[str, ...], float]:
+def _interactions(tables: Tables, number: int) -> dict[tuple[str, ...], float]:
     events = tables.rows("events", "round = ? AND actor != target", (number,))
     times = Counter(tuple(sorted((event.actor, event.target))) for event in events)
     return {pair: count / max(times.values()) for pair, count in times.items()}
+
+
+class Mark(NamedTuple):
+    """A scheduled change, a shock or a fork, to be marked on a run's charts."""
+
+    round: int
+    until: int | None
+    """The last round, if it is temporary."""
+    kind: str
+    """One of "change", "shock" and "fork"."""
+    text: str
+
+
+def marks(catalogue: Catalogue) -> list[Mark]:
+    tables = catalogue.tables
+    found = [*_changes(tables), *_shocks(catalogue), *_forks(tables)]
+    return sorted((mark for mark in found if mark.round <= tables.rounds), key=lambda mark: mark.round)
+
+
+def interventions_done(tables: Tables) -> list[dict[str, Any]]:
+    """Those of each fork, for the rounds that a later fork has left as they were."""
+    return [one for held, rounds in _stages(tables) for one in held.get("interventions", ()) if one["round"] in rounds]
+
+
+def _changes(tables: Tables) -> Iterator[Mark]:
+    for scenario, rounds in _stages(tables):
+        for change in scenario.get("schedule", ()):
+            if change["start"] in rounds:
+                yield Mark(change["start"], change["until"], "change", change_in_words(change))
+
+
+def _shocks(catalogue: Catalogue) -> Iterator[Mark]:
+    """One for each unbroken series of rounds in which the display's measure holds, of the society or of any agent."""
+    name, tables = catalogue.display.shock, catalogue.tables
+    if name is None or not tables.rounds:
+        return
+    struck: set[int] = set()
+    for table in (tables.society_rounds, catalogue.agent_rounds):
+        if name in numeric(table):
+            struck.update(table["round"][numeric(table)[name].fillna(0) != 0].tolist())
+    for is_struck, series in groupby(range(1, tables.rounds + 1), key=struck.__contains__):
+        if is_struck:
+            rounds = list(series)
+            when = rounds_in_words(rounds[0], rounds[-1])
+            yield Mark(rounds[0], rounds[-1], "shock", f"{when}, the world has a shock.")
+
+
+def _forks(tables: Tables) -> Iterator[Mark]:
+    starts = {stage["from"] for stage in tables.meta.stages[1:]}
+    starts |= {parent["at"]} if (parent := tables.meta.get("parent")) else set()
+    for at in starts:
+        done = [intervention_in_words(one) for one in interventions_done(tables) if one["round"] == at]
+        yield Mark(at, None, "fork", " ".join([f"Forked at round {at}.", *done]))
+
+
+def _stages(tables: Tables) -> list[tuple[dict[str, Any], range]]:
+    """Each stage's scenario, with the finished rounds in which it held."""
+    stages = tables.meta.stages
+    ends = [*(stage["from"] for stage in stages[1:]), tables.rounds + 1]
+    return [(stage["scenario"], range(stage["from"], end)) for stage, end in zip(stages, ends, strict=True)]
+
+
+def positions(tables: Tables, neighbours: Sequence[tuple[int, int]] = ()) -> list[list[float]]:
+    """A point in the unit square for each agent, the same in every round.
+
+    Agents lie near their neighbours, or else near those whom they were close to, or interacted with.
+    """
+    n, index = len(tables.names), {name: i for i, name in enumerate(tables.names)}
+    pull = Counter[tuple[int, int]]()
+    for _, levels in tables.closeness():
+        for (a, b), level in levels.items():
+            pull[min(index[a], index[b]), max(index[a], index[b])] += level - tables.default_tie
+    if neighbours:
+        pull = Counter(neighbours)
+    elif not any(strength > 0 for strength in pull.values()):
+        interactions = "SELECT actor, target, COUNT(*) FROM events WHERE target != actor GROUP BY actor, target"
+        pull = Counter({(index[a], index[b]): times for a, b, times in tables.file.query(interactions)})
+    strongest = max(pull.values(), default=1)
+    graph = nx.empty_graph(n)
+    graph.add_weighted_edges_from((a, b, strength / strongest) for (a, b), strength in pull.items() if strength > 0)
+    if n > _EXACT_UP_TO:
+        placed = nx.spring_layout(graph, iterations=25, seed=1)
+    else:
+        paths = dict(nx.all_pairs_dijkstra_path_length(graph, weight=lambda a, b, link: 3 - 2 * link["weight"]))
+        apart = 1 + max(length for lengths in paths.values() for length in lengths.values())
+        placed = nx.kamada_kawai_layout(graph, dist={a: {b: paths[a].get(b, apart) for b in graph} for a in graph})
+    points = _in_unit_square(np.array([placed[i] for i in range(n)]))
+    return [[round(x, 4), round(y, 4)] for x, y in (_without_overlap(points) if n <= _EXACT_UP_TO else points).tolist()]
+
+
+def _in_unit_square(points: np.ndarray) -> np.ndarray:
+    span = np.ptp(points, axis=0)
+    return np.where(span > 1e-9, (points - points.min(axis=0)) / np.maximum(span, 1e-9), 0.5)
+
+
+def _without_overlap(points: np.ndarray) -> np.ndarray:
+    """Push apart those who would overlap."""
+    least_gap = min(0.2, 0.72 / np.sqrt(len(points)))
+    for _ in range(60):
+        gaps = points[:, None] - points[None]
+        lengths = np.linalg.norm(gaps, axis=2, keepdims=True) + 1e-9
+        points = np.clip(points + 0.3 * (gaps / lengths * np.maximum(0, least_gap - lengths)).sum(axis=1), 0, 1)
+    return points

@@ -22,7 +22,7 @@ from careb.runs.asking.interviews import interview
 from careb.runs.asking.questionnaires import Questions, questionnaire
 from careb.runs.asking.why import explain
 from careb.runs.catalogue import Catalogue
-from careb.runs.export import export_run
+from careb.runs.export import export_run, write_file
 from careb.runs.extension import extended_job
 from careb.runs.forks import forked_job
 from careb.runs.interventions import warn_of_leaks
@@ -36,7 +36,6 @@ from careb.runs.usage import usage
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.shipped import run_path
 from careb.store.reader import RunFile
-from careb.store.writer import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,7 +136,7 @@ class Run:
             >>> len(careb.run("hamlet").plot("utility", by="agent").axes[0].lines)
             4
         """
-        from careb.runs.plots import plot_measure  # Loads Matplotlib.
+        from careb.runs.plots import plot_measure  # Loads NetworkX.
 
         figure: Figure = plot_measure(self._catalogue, metric, by, ax)
         return figure
@@ -178,11 +177,7 @@ class Run:
         target = Path(path)
         if target.exists():
             raise InputError(f"{target} already exists, and is left as it is. Choose another path.")
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(target, self._tables.file.serialize())
-        except OSError as error:
-            raise InputError(f"Cannot write {target}: {error.strerror}. Choose another path.") from None
+        write_file(target, self._tables.file.serialize(), "path")
         return Run(target)
 
     def replay(self, scenario: ScenarioSource | None = None, *, progress: bool = True) -> str:

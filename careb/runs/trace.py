@@ -1,22 +1,69 @@
-"""One agent's rounds: as steps for programs, and as a story for people."""
+"""Traces: one agent's rounds, as a list of steps and as text."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
+from careb.core.event import sentence
+from careb.core.module import Module
 from careb.engine.steps import Step, as_step
 from careb.formatting.text import inline, outline, printable, quoted
 from careb.metrics.tables import Tables
-from careb.runs import telling
+from careb.runs.catalogue import stored
 from careb.runs.lookup import agent_named, rounds_of
 from careb.runs.summary import origin_line
-from careb.store.format import CallRow, EventRow, step_name
+from careb.scenario.hooks import heading_of, stored_modules
+from careb.store.format import CallRow, EventRow, TieRow, step_name
+
+
+class ModuleText(NamedTuple):
+    """A module's step as a heading and lines of text."""
+
+    heading: str
+    keeps_ties: bool
+    lines: list[str]
+
+
+class ModuleFormatter:
+    """Formats the modules' steps of one round. A user's module has its text in the file; a built-in one is called."""
+
+    def __init__(self, tables: Tables, number: int) -> None:
+        stage = [stage for stage in tables.meta.stages if stage["from"] <= number][-1]
+        self.modules: dict[str, Module] = stored_modules(stage["scenario"]["modules"])
+        self._titles = tables.meta.modules
+        self._custom = stored(tables, f"trace_lines {number}", _stored_texts) or {}
+
+    def custom(self, step: Step) -> ModuleText | None:
+        """What the user's `trace_lines` gave for the step, if the module has that hook."""
+        return self._custom.get((step.agent, f"{step.batch} {step.step}"))
+
+    def format(self, step: Step) -> ModuleText:
+        """The module's own text for the step, or else an outline of its output."""
+        name = step_name(step.step)
+        text = self.custom(step) or self._built_in(name, step.output)
+        if text is None:
+            text = ModuleText(self._titles.get(name, name), False, list(outline(step.output or {})))
+        if step.output is None:
+            reason = "Switched off." if step.mode == "off" else "Nothing to think about this round."
+            return text._replace(lines=[reason])
+        return text
+
+    def _built_in(self, name: str, output: Any) -> ModuleText | None:
+        if not (module := self.modules.get(name)):
+            return None
+        try:
+            lines = [] if output is None else list(module.trace_lines(module.output.model_validate(output)))
+        except ValidationError:  # A subclass may have an output of its own.
+            return None
+        return ModuleText(heading_of(module), module.keeps_ties, lines)
 
 
 @dataclass
-class Section:
+class _Section:
     """One headed part of a round's story."""
 
     title: str
@@ -65,61 +112,61 @@ class Trace(Sequence[Step]):
     def _steps(self) -> list[Step]:
         return [step for number in self._rounds for step in steps_in(self._tables, number, self._agent)]
 
-    def _story(self, prompts: bool) -> Iterator[tuple[str, list[Section]]]:
+    def _story(self, prompts: bool) -> Iterator[tuple[str, list[_Section]]]:
         group = self._tables.groups[self._agent]
         who = f"{self._agent} of {group}" if group else self._agent
         for number in self._rounds:
             sections = [section for section in self._sections(number, prompts) if section.lines]
             yield f"{who}, round {number} ({origin_line(self._tables)})", sections
 
-    def _sections(self, number: int, prompts: bool) -> Iterator[Section]:
+    def _sections(self, number: int, prompts: bool) -> Iterator[_Section]:
         tables, mine = self._tables, (number, self._agent)
-        steps, teller = steps_in(tables, number, self._agent), telling.Teller(tables, number)
+        steps, formatter = steps_in(tables, number, self._agent), ModuleFormatter(tables, number)
         acts = [step for step in steps if not is_reflection(tables, step)]
         joined, left = (rows.get(self._agent) for rows in (tables.turnover.joined, tables.turnover.left))
         if joined and joined.round == number:
-            yield Section("Joined", "", ["It saw nothing of what came before."])
+            yield _Section("Joined", "", ["It saw nothing of what came before."])
         if acts:
             known = next((step.input for step in acts if step.output is not None), {})
             felt: dict[str, Any] = {key: known[key] for key in ("regard", "desires", "remembered") if key in known}
-            yield Section("Began with", "", list(outline({**known.get("facts", {}), **felt})))
+            yield _Section("Began with", "", list(outline({**known.get("facts", {}), **felt})))
         modes = ", ".join(dict.fromkeys(step.mode for step in acts))
-        yield Section("Saw and did", modes, list(self._happenings(number, acts, teller, prompts)))
+        yield _Section("Saw and did", modes, list(self._timeline(number, acts, formatter, prompts)))
         for row in tables.rows("measures", "round = ? AND agent = ?", mine):
-            yield Section("Outcome", "", list(telling.measures(tables.file.parse(row.measures))))
-        changes = [telling.tie(row) for row in tables.rows("ties", "round = ? AND agent = ?", mine)]
-        ties_told = False
+            yield _Section("Outcome", "", list(_measure_lines(tables.file.parse(row.measures))))
+        changes = [_tie_line(row) for row in tables.rows("ties", "round = ? AND agent = ?", mine)]
+        ties_shown = False
         for step in steps:
             if not is_reflection(tables, step):
                 continue
-            heading, keeps_ties, lines = teller.tell(step)
-            if keeps_ties and step.output is not None and not ties_told:
-                lines, ties_told = [*(changes or ["No tie changed."]), *lines], True
-            yield Section(heading, f"{step.step}, {step.mode}", [*lines, *telling.remarks(step, prompts)])
-        if not ties_told:
-            yield Section("Ties", "", changes)
+            heading, keeps_ties, lines = formatter.format(step)
+            if keeps_ties and step.output is not None and not ties_shown:
+                lines, ties_shown = [*(changes or ["No tie changed."]), *lines], True
+            yield _Section(heading, f"{step.step}, {step.mode}", [*lines, *_remarks(step, prompts)])
+        if not ties_shown:
+            yield _Section("Ties", "", changes)
         if left and left.round == number:
-            yield Section("Left", "", ["It takes no further part."])
+            yield _Section("Left", "", ["It takes no further part."])
 
-    def _happenings(self, number: int, acts: list[Step], teller: telling.Teller, prompts: bool) -> Iterator[str]:
+    def _timeline(self, number: int, acts: list[Step], formatter: ModuleFormatter, prompts: bool) -> Iterator[str]:
         """Within each batch: what the others did, this agent's thoughts, its own deeds, and what came of them all."""
         others, thoughts, own, nobody = range(4)
         lines, acted = [], set()
-        for event in witnessed(self._tables, self._agent, number):
+        for event in _witnessed(self._tables, self._agent, number):
             is_own = event.actor == self._agent
             whose = own if is_own else nobody if event.actor is None and event.batch else others
-            lines.append((event.batch, whose, telling.event(event, is_own)))
+            lines.append((event.batch, whose, _event_line(event, is_own)))
             if is_own:
                 acted.add(event.batch)
         for step in acts:
-            told = [*self._thought(step, teller, step.batch in acted)]
-            told += [f"  {remark}" for remark in telling.remarks(step, prompts)]
-            lines += [(step.batch, thoughts, line) for line in told]
+            thought = [*self._thought(step, formatter, step.batch in acted)]
+            thought += [f"  {remark}" for remark in _remarks(step, prompts)]
+            lines += [(step.batch, thoughts, line) for line in thought]
         return (text for _, _, text in sorted(lines, key=lambda line: line[:2]))
 
-    def _thought(self, step: Step, teller: telling.Teller, made_events: bool) -> Iterator[str]:
+    def _thought(self, step: Step, formatter: ModuleFormatter, made_events: bool) -> Iterator[str]:
         if "before" in step.input:
-            heading, _, lines = teller.tell(step)
+            heading, _, lines = formatter.format(step)
             yield f"> {heading}, before its {step.input['before']}:"
             yield from (f"    {line}" for line in lines)
         elif not made_events:  # As with a silence.
@@ -145,7 +192,7 @@ def steps_in(tables: Tables, number: int, agent: str | None = None) -> list[Step
     return [as_step(row, calls.get(row[:4], []), tables.file.parse) for row in rows]
 
 
-def witnessed(tables: Tables, agent: str, number: int) -> list[EventRow]:
+def _witnessed(tables: Tables, agent: str, number: int) -> list[EventRow]:
     """The events of one round that reached an agent."""
     events = tables.rows("events", "round = ?", (number,))
     audiences = tables.parsed(event.witnesses for event in events)
@@ -160,3 +207,55 @@ def witnessed(tables: Tables, agent: str, number: int) -> list[EventRow]:
 def is_heard(tables: Tables, event: EventRow) -> bool:
     """Whether it reached its target."""
     return event.witnesses != "[]" or not tables.file.parse(event.signals).get("unheard")
+
+
+def _event_line(row: EventRow, own: bool) -> str:
+    words = f": {quoted(row.quote)}" if row.quote else ""
+    return f"{'>' if own else ' '} {sentence(row.actor, row.text)}{words}"
+
+
+def _tie_line(row: TieRow) -> str:
+    direction = "Drew closer to" if row.after > row.before else "Drew away from"
+    return f"{direction} {row.other}: {row.before} -> {row.after}"
+
+
+def _measure_lines(values: dict[str, Any]) -> Iterator[str]:
+    """Measures that share a prefix, such as labour_A and labour_B, share a line."""
+    prefixes = [name.partition("_")[0] for name in values]
+    grouped: dict[str, Any] = {}
+    for (name, value), prefix in zip(values.items(), prefixes, strict=True):
+        if prefixes.count(prefix) > 1 and prefix not in values:
+            grouped.setdefault(prefix, {})[name.partition("_")[2]] = value
+        else:
+            grouped[name] = value
+    return outline(grouped)
+
+
+def _remarks(step: Step, prompts: bool) -> Iterator[str]:
+    """Notes on a step: dropped events, recalled memories, failed attempts and, with `prompts`, every call."""
+    if step.mode == "forced":
+        yield f"(FORCED: the fork gave this {step.step}, and the agent was not asked)"
+    if dropped := step.input.get("events dropped"):
+        yield f"({dropped} other events did not fit in mind)"
+    for number, text in step.input.get("recalled", ()):
+        yield f"(recalled from {f'round {number}' if number else 'before the first round'}: {text})"
+    for call in step.calls:
+        if prompts and call.status != "fallback":
+            for role, text in call.prompt:
+                yield from (f"| {line}" for line in [f"[{role}]", *text.splitlines()])
+            tokens = f"{inline(call.input_tokens)} tokens in, {inline(call.output_tokens)} out"
+            yield f"| [reply from {call.model}: {call.status}, {tokens}]"
+            yield from (f"| {line}" for line in f"{call.reasoning}\n{call.reply}".strip().splitlines())
+        if call.status == "fallback":
+            yield f"(FALLBACK: no usable reply, so this {step.step} is a stand-in)"
+        elif call.status != "ok" or call.problem:
+            outcome = "; ".join(filter(None, [call.status, call.problem]))
+            yield f"({step.step}, attempt {call.attempt}: {outcome})"
+
+
+def _stored_texts(by_agent: dict[str, dict[str, Any]]) -> dict[tuple[str, str], ModuleText]:
+    return {
+        (agent, step): ModuleText(str(heading), bool(keeps_ties), list(map(str, lines)))
+        for agent, steps in by_agent.items()
+        for step, (heading, keeps_ties, lines) in steps.items()
+    }

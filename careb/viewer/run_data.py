@@ -1,18 +1,22 @@
-"""A run as the pages want it: an overview, and then one piece for each round and one for each agent."""
+"""A run's data for the pages: its overview, its rounds, its settings, and what its world's `Display` picks out."""
 
+import json
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from careb.metrics import Display, Tables
-from careb.metrics.tables import numeric
-from careb.runs.layout import positions
-from careb.runs.marks import interventions_done, marks
+from careb.metrics import Display
+from careb.metrics.tables import Tables, numeric
+from careb.runs.catalogue import Catalogue
+from careb.runs.plots import interventions_done, marks, positions
 from careb.runs.run import Run, catalogue_of
-from careb.runs.summary import failures_line, origin_line
+from careb.runs.summary import changes_in_words, failures_line, origin_line
 from careb.runs.trace import is_heard
-from careb.store.format import EventRow
-from careb.viewer import mind_data, story
+from careb.scenario.description import Description, identity
+from careb.store.format import EventRow, dump
+from careb.viewer import agent_data
 
 _PRIORS = {
     "mean_gap": "P1 mean state, hubs − periphery",
@@ -20,13 +24,14 @@ _PRIORS = {
     "slope": "P3 change on neighbours' state",
     "w1": "P4 drift (Wasserstein-1)",
 }
+_LISTED_SEPARATELY = ("$type", "schedule", "interventions", "off", "world")
 
 
 def overview(run: Run) -> dict[str, Any]:
     """Reads no step's content and no prompt, so that a large run opens quickly."""
     catalogue = catalogue_of(run)
     tables, display = catalogue.tables, catalogue.display
-    measured, neighbours = tables.agent_rounds, story.neighbours(tables, display)
+    measured, neighbours = tables.agent_rounds, _neighbours(tables, display)
     numbers = [name for name in numeric(measured) if name != display.community]
     state = tables.meta["state"] if tables.meta["state"] in numbers else next(iter(numbers), None)
     series = _series(run.table("rounds"))
@@ -47,21 +52,21 @@ def overview(run: Run) -> dict[str, Any]:
         "groups": list(tables.groups.values()),
         "personas": [agent["persona"] for agent in tables.turnover.agents.values()],
         "modules": tables.meta["modules"],
-        "stages": mind_data.stages(tables),
-        "command": mind_data.command_words(tables),
+        "stages": agent_data.stages(tables),
+        "command": agent_data.command_words(tables),
         "asked": sorted({(row.round, row.agent, row.kind) for row in tables.rows("inquiries")}),
         "display": display.model_dump(),
-        "neverRecorded": story.never_recorded(catalogue),
-        "timeline": story.timeline(catalogue),
-        "roles": story.roles(tables, display),
+        "neverRecorded": _never_recorded(catalogue),
+        "timeline": _timeline(catalogue),
+        "roles": _roles(tables, display),
         "neighbours": neighbours,
         "hasDealings": bool(tables.file.query("SELECT 1 FROM events WHERE target != actor LIMIT 1")),
         "positions": positions(tables, neighbours),
         "defaultTie": tables.default_tie,
         "ties": _ties(tables),
         "stateName": state,
-        "state": story.grid(catalogue, state),
-        "community": story.grid(catalogue, display.community),
+        "state": _grid(catalogue, state),
+        "community": _grid(catalogue, display.community),
         "charts": {name: series.pop(name) for name in first if name in series},
         "moreCharts": series,
         "priors": {title: network.pop(name) for name, title in _PRIORS.items() if name in network},
@@ -77,7 +82,7 @@ def round_piece(run: Run, number: int) -> dict[str, Any]:
     for done in interventions_done(tables):
         if done["$type"] == "Hide" and done["round"] == number:
             events[done["place"]]["hidden"] = True
-    earlier = story.earlier_posts(tables, display, number, [event["data"] for event in events])
+    earlier = _earlier_posts(tables, display, number, [event["data"] for event in events])
     measures = tables.rows("measures", "round = ?", (number,))
     return {
         "events": events,
@@ -86,10 +91,6 @@ def round_piece(run: Run, number: int) -> dict[str, Any]:
         ],
         "measures": [[row.agent, tables.file.parse(row.measures)] for row in measures],
     }
-
-
-def agent_piece(run: Run, position: int) -> dict[str, Any]:
-    return mind_data.mind(catalogue_of(run).tables, run.agents[position])
 
 
 def _events(tables: Tables, display: Display, rows: list[EventRow]) -> list[dict[str, Any]]:
@@ -130,3 +131,148 @@ def _ties(tables: Tables) -> list[list[int]]:
 def _series(table: pd.DataFrame) -> dict[str, list[float]]:
     columns = numeric(table)
     return {name: values.tolist() for name, values in columns.items() if values.notna().any()}
+
+
+def setup_piece(tables: Tables) -> dict[str, Any]:
+    """What made a run, in a form by which two can be compared.
+
+    A fork has a stage of settings for each round from which they hold.
+    """
+    stages = [
+        {"from": stage["from"], "settings": {"seed": str(tables.meta.seed), **settings(stage["scenario"])}}
+        for stage in tables.meta.stages
+    ]
+    return {"stages": stages, "changes": changes_in_words(tables.scenario)}
+
+
+def settings(scenario: Description) -> dict[str, str]:
+    """Each setting's value as text, by a dotted name. The world's go by their bare names, as in `--set`."""
+    scenario = identity(scenario)
+    flat = dict(_flat({key: value for key, value in scenario.items() if key not in _LISTED_SEPARATELY}, ""))
+    for name, value in _flat(scenario["world"], "world"):
+        bare = name.removeprefix("world.")
+        flat[name if bare in flat else bare] = value
+    return flat | {f"module {name}": "off" for name in scenario["off"]}
+
+
+def _flat(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        names = [str(item.get("name") or item.get("$type")) for item in value]
+        value = dict(zip(names, value, strict=True) if len(set(names)) == len(names) else enumerate(value, 1))
+        if path:
+            yield path, ", ".join(names) if len(names) <= 12 else f"{len(names):,} of them"
+    if not isinstance(value, dict):
+        yield path, _text(value)
+        return
+    for key, item in value.items():
+        is_kind = key in ("$type", "$model")
+        yield from _flat(item, path if is_kind else f"{path}.{key}".removeprefix("."))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def _grid(catalogue: Catalogue, name: str | None, measured: pd.DataFrame | None = None) -> list[list[Any]] | None:
+    """An agent's measure by round, from 1, and then by agent."""
+    tables, measured = catalogue.tables, catalogue.agent_rounds if measured is None else measured
+    if name not in measured:
+        return None
+    wide = (
+        measured[["round", "agent"]].assign(value=measured[name]).pivot(index="round", columns="agent", values="value")
+    )
+    values: list[list[Any]] = wide.reindex(index=range(1, tables.rounds + 1), columns=tables.names).to_numpy().tolist()
+    return values
+
+
+def _timeline(catalogue: Catalogue) -> dict[str, Any] | None:
+    """Of an agent's several events in one round, the last counts."""
+    name, tables = catalogue.display.timeline, catalogue.tables
+    if name is None:
+        return None
+    values = _grid(catalogue, name)
+    if values is None:
+        held = [(row.round, row.actor, data[name]) for row, data in _holding(tables, name) if row.actor is not None]
+        table = pd.DataFrame(held, columns=["round", "agent", "held"])
+        values = _grid(catalogue, "held", table.drop_duplicates(["round", "agent"], keep="last")) if held else None
+    return {"name": name, "rounds": values, "start": _at_start(tables, name)} if values else None
+
+
+def _at_start(tables: Tables, name: str | None) -> list[Any] | None:
+    """By agent, what the world's setup recorded under that name."""
+    if name not in tables.agents:
+        return None
+    values: list[Any] = json.loads(dump(tables.agents[name].tolist()))  # A gap becomes None.
+    return values
+
+
+def _neighbours(tables: Tables, display: Display) -> list[tuple[int, int]]:
+    """Each linked pair once, by position. The names are a list, or one written as JSON."""
+    index, pairs = {name: i for i, name in enumerate(tables.names)}, set()
+    for own, listed in enumerate(_at_start(tables, display.network) or ()):
+        for other in _names(listed):
+            if other in index and index[other] != own:
+                pairs.add((min(own, index[other]), max(own, index[other])))
+    return sorted(pairs)
+
+
+def _roles(tables: Tables, display: Display) -> list[str | None]:
+    """By agent, the word that marks it, if any."""
+    traits = [agent["traits"].get(display.role) for agent in tables.turnover.agents.values()]
+    held = _at_start(tables, display.role) or traits
+    words = Counter(value for value in held if isinstance(value, str))
+    usual = [word for word, times in words.items() if 2 * times > len(held)]
+    marks = [value if isinstance(value, str) else value and display.role for value in held]
+    return [mark if mark and mark not in usual else None for mark in marks]
+
+
+def _earlier_posts(tables: Tables, display: Display, number: int, data: list[Any]) -> list[EventRow]:
+    """The posts of earlier rounds that the events with this data answer."""
+    if display.thread is None:
+        return []
+    own, parent = display.thread
+    wanted = {dump(one[parent]) for one in data if parent in one} - {dump(one[own]) for one in data if own in one}
+    found: list[EventRow] = []
+    for before in range(number - 1, -1, -1):  # Answers are mostly to recent posts.
+        if not wanted:
+            break
+        for row, held in _holding(tables, own, before):
+            if dump(held[own]) in wanted:
+                wanted.remove(dump(held[own]))
+                found.append(row)
+    return found
+
+
+def _never_recorded(catalogue: Catalogue) -> list[str]:
+    """What a user's own display names and the run lacks. It may be a slip, or the run may have had no such event."""
+    tables, display = catalogue.tables, catalogue.display
+    if tables.file.derived("display") is None:
+        return []
+    kinds = {kind for (kind,) in tables.file.query("SELECT DISTINCT kind FROM events")}
+    keys = [key for key in (display.stage, display.plan, *(display.thread or ())) if key]
+    lacking = [
+        None if _timeline(catalogue) else display.timeline,
+        None if _neighbours(tables, display) else display.network,
+        None if _at_start(tables, display.role) or any(_roles(tables, display)) else display.role,
+        None if display.shock in [*tables.society_rounds, *catalogue.agent_rounds] else display.shock,
+        *(key for key in keys if not _holding(tables, key)),
+        *(kind for kind in display.folded if kind not in kinds),
+    ]
+    return [name for name in lacking if name]
+
+
+def _holding(tables: Tables, key: str, number: int | None = None) -> list[tuple[EventRow, dict[str, Any]]]:
+    """The events with that key in their data, of one round or of all, each with its data."""
+    rounds = (0, tables.rounds) if number is None else (number, number)
+    rows = tables.rows("events", "round BETWEEN ? AND ? AND instr(data, ?)", (*rounds, dump(key)))
+    return [(row, data) for row, data in zip(rows, tables.parsed(row.data for row in rows), strict=True) if key in data]
+
+
+def _names(listed: Any) -> list[str]:
+    try:
+        names = json.loads(listed) if isinstance(listed, str) else listed
+    except (ValueError, RecursionError):
+        return []
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []

@@ -10,8 +10,7 @@ from careb.engine.steps import Step
 from careb.metrics.tables import Tables
 from careb.runs.asking.explanation import sentences
 from careb.runs.asking.inquiries import stored_answers, stored_explanations
-from careb.runs.telling import Teller
-from careb.runs.trace import steps_in
+from careb.runs.trace import ModuleFormatter, steps_in
 from careb.store.format import step_name
 
 MOST_PLACES = 1000
@@ -31,7 +30,7 @@ class Place(NamedTuple):
     lines: list[int]
 
 
-class Texts:
+class SearchIndex:
     """Runs repeat themselves, so each distinct line is kept once, and places list line numbers."""
 
     def __init__(self, tables: Tables) -> None:
@@ -68,14 +67,14 @@ class Texts:
         }
 
     def _add_round(self, tables: Tables, number: int) -> None:
-        teller = Teller(tables, number)
+        formatter = ModuleFormatter(tables, number)
         for step in steps_in(tables, number):
             where = (step.agent, number, step.batch)
-            is_told = step_name(step.step) in tables.meta.modules and step.output is not None
-            self._add(*where, "step", step.step, _thoughts(step, _told(teller, step) if is_told else []))
+            is_module = step_name(step.step) in tables.meta.modules and step.output is not None
+            self._add(*where, "step", step.step, _thoughts(step, _module_lines(formatter, step) if is_module else []))
             # Prompts retell the last rounds, so a line counts where its agent was first given it.
             seen = self._given.setdefault(step.agent, set())
-            fresh = [line for line in _givens(step) if line not in seen]
+            fresh = [line for line in _inputs(step) if line not in seen]
             seen.update(fresh)
             self._add(*where, "given", step.step, fresh)
         for event in tables.rows("events", "round = ?", (number,)):
@@ -91,10 +90,10 @@ class Texts:
             self.places.append(Place(agent, round, batch, kind, step, numbers))
 
 
-def _told(teller: Teller, step: Step) -> list[str]:
+def _module_lines(formatter: ModuleFormatter, step: Step) -> list[str]:
     """A module's own words for its step. Lines laid out with spaces, unless a user's, are a table of numbers."""
-    lines = teller.tell(step).lines
-    if not teller.own(step) and any(line.startswith(" ") for line in lines):
+    lines = formatter.format(step).lines
+    if not formatter.custom(step) and any(line.startswith(" ") for line in lines):
         return []
     return [_unquoted(line) for line in lines]
 
@@ -107,17 +106,17 @@ def _unquoted(line: str) -> str:
     return line
 
 
-def _thoughts(step: Step, told: list[str]) -> Iterator[str]:
-    yield from told
-    all_told = "\n".join(told)
-    yield from (text for text in _strings(step.output) if text not in all_told)
+def _thoughts(step: Step, lines: list[str]) -> Iterator[str]:
+    yield from lines
+    joined = "\n".join(lines)
+    yield from (text for text in _strings(step.output) if text not in joined)
     for call in step.calls:
         yield from (call.reasoning, call.problem)
         if call.status != "ok":  # A usable reply says what the output does.
             yield call.reply
 
 
-def _givens(step: Step) -> Iterator[str]:
+def _inputs(step: Step) -> Iterator[str]:
     yield from _strings(step.input)
     yield from _fields([step.input, step.output])
     for call in step.calls:

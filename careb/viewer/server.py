@@ -45,32 +45,33 @@ class _Handler(BaseHTTPRequestHandler):
         if url.path == "/":
             self._send(HTTPStatus.OK, self.server.page, "text/html")
         elif url.path == "/data" and (found := self._data(url.query)) is not None:
-            data, pulse = found
-            self._send(HTTPStatus.OK, data.encode(), "application/json", pulse)
+            data, etag = found
+            self._send(HTTPStatus.OK, data.encode(), "application/json", etag)
         else:
             self._send(HTTPStatus.NOT_FOUND, b"There is no such page.", "text/plain")
 
     def _data(self, query: str) -> tuple[str, str] | None:
-        """The JSON, and the pulse of its source, by which the page knows that what it has kept is out of date."""
+        """The JSON, and the ETag of its source, by which the page knows when its cache is stale."""
         try:
             key = tuple(json.loads(parse_qs(query)["key"][0]))
         except (KeyError, ValueError, TypeError, RecursionError):
             return None
         with self.server.busy:
-            pulse = self.server.site.pulse_of(key)
+            etag = self.server.site.etag_of(key)
             try:
                 data = self.server.site.get(key)
             except CarebError as error:
                 data = json.dumps({"error": str(error)})
-        return None if data is None else (data, pulse)
+        return None if data is None else (data, etag)
 
-    def _send(self, status: HTTPStatus, body: bytes, kind: str, pulse: str = "") -> None:
+    def _send(self, status: HTTPStatus, body: bytes, kind: str, etag: str = "") -> None:
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", f"{kind}; charset=utf-8")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("Cache-Control", "no-store")
-            self.send_header("Careb-Pulse", pulse)
+            if etag:
+                self.send_header("ETag", f'"{etag}"')
             self.send_header("X-Content-Type-Options", "nosniff")
             self.send_header("Cross-Origin-Resource-Policy", "same-origin")
             self.end_headers()

@@ -1,4 +1,4 @@
-"""A study as its pages want it: what it shows, how far it has got, and the reasons behind its words."""
+"""A study's data for the pages: its results, its progress, and why a condition was not audited."""
 
 import json
 from collections import Counter
@@ -17,7 +17,7 @@ from careb.studies.perturbation import DIMENSIONS, REPRESENTATION
 from careb.studies.plan import too_few_pairs
 from careb.studies.summary import AuditCard
 from careb.studies.tables import contrast_notes, tables
-from careb.viewer.setup_data import settings
+from careb.viewer.run_data import settings
 
 NO_MODEL = {"rules", "random", "scripted"}
 

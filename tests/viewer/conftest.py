@@ -50,7 +50,7 @@ def page(browser):
 
     def log(message):
         # A page goes on asking for news after the test has stopped its server.
-        if message.type == "error" and "%22pulse%22" not in message.location["url"]:
+        if message.type == "error" and "%22etag%22" not in message.location["url"]:
             trouble.append(message.text)
 
     opened.on("console", log)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 import careb
 from careb import Agent, Ask, Event, Scenario, World
 from careb.testing import ScriptedModel
-from careb.viewer.report import write_report
+from careb.viewer.page import write_report
 from careb.viewer.site import Site
 from tests.viewer.reading import address, cells, go, tab
 
@@ -111,7 +111,7 @@ def test_search_among_600_agents_takes_one_request(page, serve):
         asked = []
         page.on("request", lambda request: asked.append(json.loads(unquote_plus(request.url.partition("=")[2]))[0]))
         assert hits(page, url, "600 of us") == [["p599", "round 1, shout"]]
-        assert [kind for kind in asked if kind != "pulse"] == ["texts"]
+        assert [kind for kind in asked if kind != "etag"] == ["texts"]
         assert len(hits(page, url, "hello")) == 200
         expect(page.locator("#found")).to_contain_text("The first 200 hits.")
 
@@ -128,7 +128,7 @@ def test_a_run_made_anew_is_never_mixed_with_the_old_one(page, serve, hamlet):
     old = labour_reason(remake(1), 3)
     with serve("run.careb") as url:
         go(page, url, view="society")
-        page.route(re.compile("pulse"), lambda route: None)  # So that only the next page's own request can tell.
+        page.route(re.compile("etag"), lambda route: None)  # So that only the next page's own request can tell.
         new = labour_reason(remake(2), 3)
         go(page, url, view="agent", agent="An", step="labour")
         assert "seed 2" in page.locator("#origin").inner_text()

@@ -111,7 +111,7 @@ function goToRound(round) {
 
 /** Redraw when what is shown has changed on disk. Even a finished run may be extended, interviewed or made anew. */
 async function follow() {
-  const keys = [["pulse"], ...[shown.run, shown.beside].filter(Boolean).map(({ id }) => ["pulse", id])];
+  const keys = [["etag"], ...[shown.run, shown.beside].filter(Boolean).map(({ id }) => ["etag", id])];
   const idle = () => !document.hidden && main.getAttribute("aria-busy") === "false";
   if (idle()) {
     const alive = await Promise.all(keys.map((key) => request(JSON.stringify(key)))).catch(() => false);

@@ -4,18 +4,18 @@ const embedded = new Map(
   [...document.querySelectorAll("script[data-key]")].map((node) => [JSON.stringify(JSON.parse(node.dataset.key)), node]),
 );
 const cache = new Map();
-// By run, or under "" for the index, the pulse of what the cache holds. The server sends one with every answer.
-const pulses = new Map();
+// By run, or under "" for the index, the ETag of what the cache holds. The server sends one with every answer.
+const etags = new Map();
 let renewals = 0;
 const sourceOf = (key) => JSON.parse(key)[1] ?? "";
 
 /** Drop all that was kept of a source once it has changed, so that old and new are never shown together. */
-function notice(source, pulse) {
-  if (pulses.has(source) && pulses.get(source) !== pulse) {
+function notice(source, etag) {
+  if (etags.has(source) && etags.get(source) !== etag) {
     for (const key of [...cache.keys()]) if (sourceOf(key) === source) cache.delete(key);
     renewals++;
   }
-  pulses.set(source, pulse);
+  etags.set(source, etag);
 }
 
 async function request(key) {
@@ -27,7 +27,7 @@ async function request(key) {
     throw new Error("The viewer has stopped. Start it again with: careb view");
   });
   if (!response.ok) throw new Error("That is no longer there.");
-  notice(sourceOf(key), response.headers.get("Careb-Pulse"));
+  notice(sourceOf(key), response.headers.get("ETag"));
   const data = await response.json();
   if (data.error) throw new Error(data.error);
   return data;

@@ -1,4 +1,4 @@
-"""An agent's steps and graph as the pages want them, and what it has been asked since. No module is named here."""
+"""An agent's data for the pages: its steps, its graph, and its stored interviews and explanations."""
 
 import json
 import shlex
@@ -17,8 +17,8 @@ from careb.runs.asking.explanation import sentences
 from careb.runs.asking.inquiries import stored_answers, stored_explanations
 from careb.runs.catalogue import stored
 from careb.runs.lookup import step_labels
-from careb.runs.telling import Teller
-from careb.runs.trace import is_reflection, steps_in
+from careb.runs.run import Run, catalogue_of
+from careb.runs.trace import ModuleFormatter, is_reflection, steps_in
 from careb.scenario.hooks import rule_in_words, stored_modules
 from careb.scenario.shipped import is_recording, shipped
 from careb.store.format import step_name
@@ -26,8 +26,9 @@ from careb.store.format import step_name
 _START, _END = "__start__", "__end__"
 
 
-def mind(tables: Tables, name: str) -> dict[str, Any]:
+def agent_piece(run: Run, position: int) -> dict[str, Any]:
     """An agent's prompts repeat one another, so each distinct line is sent once and prompts list line numbers."""
+    tables, name = catalogue_of(run).tables, run.agents[position]
     lines: dict[str, int] = {}
     joined, left = tables.turnover.joined.get(name), tables.turnover.left.get(name)
     there = range(joined.round if joined else 1, (left.round if left else tables.rounds) + 1)
@@ -76,14 +77,14 @@ def command_words(tables: Tables) -> dict[str, Any]:
 
 
 def _steps(tables: Tables, name: str, number: int, lines: dict[str, int]) -> list[Step]:
-    steps, teller = steps_in(tables, number, name), Teller(tables, number)
+    steps, formatter = steps_in(tables, number, name), ModuleFormatter(tables, number)
     taken = [step for step in steps if step.output is not None]
     for step, label in zip(taken, step_labels([step.step for step in taken]), strict=True):
         step |= {"label": label, "quoted": shlex.quote(label)}
     for step in steps:
         step |= {"name": step_name(step.step), "reflects": is_reflection(tables, step)}
         if step["name"] in tables.meta.modules:
-            step |= _as_told(teller, step)
+            step |= _module_fields(formatter, step)
         del step["round"], step["agent"]
         for call in step.calls:
             del call["request"]
@@ -107,19 +108,19 @@ def _add_own_levels(tables: Tables, name: str, rounds: list[list[Step]]) -> None
             step |= {"keepsTies": True} | ({"about": levels[number]} if number in levels else {})
 
 
-def _as_told(teller: Teller, step: Step) -> dict[str, Any]:
+def _module_fields(formatter: ModuleFormatter, step: Step) -> dict[str, Any]:
     """A module with no words of its own gets no lines, since the pages lay out plain data better than an outline."""
-    told, module = teller.tell(step), teller.modules.get(step["name"])
-    said: dict[str, Any] = {"heading": told.heading, "keepsTies": told.keeps_ties}
+    text, module = formatter.format(step), formatter.modules.get(step["name"])
+    fields: dict[str, Any] = {"heading": text.heading, "keepsTies": text.keeps_ties}
     if step.output is None:
-        return said
-    if teller.own(step):
-        said["told"] = told.lines
+        return fields
+    if formatter.custom(step):
+        fields["told"] = text.lines
     elif _rates_actions(step.output):
-        said["rated"] = True
+        fields["rated"] = True
     elif module:
-        said["told"] = told.lines
-    return said | ({"about": _about(module, step.output)} if module else {})
+        fields["told"] = text.lines
+    return fields | ({"about": _about(module, step.output)} if module else {})
 
 
 def _about(module: Module, output: Any) -> Any:
