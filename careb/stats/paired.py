@@ -1,10 +1,11 @@
-"""Inference on paired differences."""
+"""Inference on paired differences: intervals, tests, their corrections, and the number of pairs needed."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil, sqrt
-from typing import Any
+from itertools import pairwise
+from math import ceil, e, log, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ ALPHA = 0.05
 POWER = 0.8
 BOOTSTRAP_FROM, BOOTSTRAP_DRAWS = 30, 20_000
 EXACT_UP_TO, FLIP_DRAWS = 20, 100_000
+AMPLIFICATION_DRAWS = 10_000
 _CELLS_AT_ONCE = 2_000_000
 
 Array = NDArray[Any]
@@ -69,16 +71,16 @@ def share_interval(values: Array) -> tuple[float, float]:
 def sign_flip(values: Array) -> float:
     """How often flipping the signs of non-zero differences gives a sum at least this far from zero."""
     n = len(values)
-    reach = abs(values.sum()) - 1e-9 * np.abs(values).sum()
-    if reach <= 0:
+    observed = abs(values.sum()) - 1e-9 * np.abs(values).sum()
+    if observed <= 0:
         return 1.0
     if n <= EXACT_UP_TO:  # Every sum is one from each half, which takes 2 x 1,024 sums rather than a million.
         left, right = _signed_sums(values[: n // 2]), np.sort(_signed_sums(values[n // 2 :]))
-        return float(2 * (len(right) - np.searchsorted(right, reach - left)).sum() / 2**n)
+        return float(2 * (len(right) - np.searchsorted(right, observed - left)).sum() / 2**n)
     rng, hits = np.random.default_rng(0), 0
     for rows in _chunks(FLIP_DRAWS, n):
         kept = rng.integers(0, 2, (rows, n), dtype=bool)
-        hits += int((np.abs(2 * (kept @ values) - values.sum()) >= reach).sum())
+        hits += int((np.abs(2 * (kept @ values) - values.sum()) >= observed).sum())
     return (hits + 1) / (FLIP_DRAWS + 1)
 
 
@@ -108,6 +110,109 @@ def pairs_needed(sd: float, effect: float, tests: int = 1) -> int:
         if not TTestPower().power(abs(effect) / sd, least, ALPHA / tests) < POWER:
             return least
         return ceil(float(np.squeeze(TTestPower().solve_power(abs(effect) / sd, alpha=ALPHA / tests, power=POWER))))
+
+
+def alpha_spending(looks: Sequence[int]) -> list[float]:
+    """The level of each look, by the Pocock-like spending function of Lan and DeMets (Biometrika 70, 659).
+
+    They sum to 0.05. That is a little cautious, and holds for an exact test without any normal approximation.
+    """
+    spent = [ALPHA * log(1 + (e - 1) * seeds / looks[-1]) for seeds in (0, *looks)]
+    return [after - before for before, after in pairwise(spent)]
+
+
+class Bounds(NamedTuple):
+    low: float
+    high: float
+
+
+def bounds(differences: Any, scale: float = 0.0, alpha: float = ALPHA) -> Bounds | None:
+    """The interval that decides a verdict: the usual one, widened on skewed, nearly constant or missing values.
+
+    It is None below two values. `scale` is how far a value of a kind that was not seen might lie from the rest.
+    """
+    given = np.asarray(differences, dtype=float)
+    known = np.isfinite(given)
+    if known.sum() < 2:
+        return None
+    # A value may be missing because of what it was, so each is also taken for the lowest seen, and for the highest.
+    extremes = () if known.all() else (given[known].min(), given[known].max())
+    samples = [given[known], *(np.where(known, given, extreme) for extreme in extremes)]
+    found = [_bounds(np.sort(values), scale, alpha) for values in samples]
+    return Bounds(min(one.low for one in found), max(one.high for one in found))
+
+
+def safe_sd(differences: Any, scale: float) -> float | None:
+    """The upper 90% confidence limit of a pilot's standard deviation, since a small pilot often understates it."""
+    given = np.asarray(differences, dtype=float)
+    values = given[np.isfinite(given)]
+    if (n := len(values)) < 2:
+        return None
+    limit = float(values.std(ddof=1) * sqrt((n - 1) / stats.chi2.ppf(0.1, n - 1)))
+    rare = min(0.5, _unseen_share(n, 0.1))
+    return max(limit, scale * sqrt(rare * (1 - rare))) if _mostly_equal(values) else limit
+
+
+class Amplification(NamedTuple):
+    n: int
+    s_llm: float | None = None
+    s_fixed: float | None = None
+    a: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def amplification(interactive: Any, fixed: Any) -> Amplification:
+    """How much interaction enlarges a perturbation's effect (Ye et al., arXiv 2610.28981).
+
+    It takes each seed's change when agents play each other, and a column of the same for each fixed partner.
+    The bootstrap resamples seeds once for all columns, since one seed's runs share their draws.
+    """
+    changes = np.column_stack([interactive, fixed]).astype(float)
+    changes = changes[np.isfinite(changes).all(axis=1)]
+    n = len(changes)
+    if not n:
+        return Amplification(0)
+    sizes = np.abs(changes.mean(axis=0))
+    s_llm, s_fixed = float(sizes[0]), float(sizes[1:].mean())
+    if n == 1:
+        return Amplification(n, s_llm, s_fixed, s_llm - s_fixed)
+    drawn = np.abs(np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), AMPLIFICATION_DRAWS) @ changes / n)
+    low, high = np.quantile(drawn[:, 0] - drawn[:, 1:].mean(axis=1), [0.025, 0.975])
+    # Noise alone has a size above zero in every resample, so a size counts only as far as its own interval shows it.
+    least = [_least_size(column) for column in changes.T]
+    low, high = min(low, least[0] - s_fixed), max(high, s_llm - np.mean(least[1:]))
+    return Amplification(n, s_llm, s_fixed, s_llm - s_fixed, float(low), float(high))
+
+
+def _bounds(values: Array, scale: float, alpha: float) -> Bounds:
+    n = len(values)
+    mean, sd, t = values.mean(), values.std(ddof=1), stats.t.ppf(1 - alpha / 2, n - 1)
+    # The first term of the Cornish-Fisher expansion lengthens the side that has the tail (Johnson, JASA 73, 536).
+    skew = (((values - mean) / sd) ** 3).sum() * n / ((n - 1) * (n - 2)) if n > 2 and sd > 1e-12 * abs(mean) else 0.0
+    extra = skew * (2 * t**2 + 1) / (6 * sqrt(n))
+    below, above = ((t + max(0.0, side * extra)) * sd / sqrt(n) for side in (-1, 1))
+    if _mostly_equal(values):
+        unseen = _unseen_share(n, alpha) * scale
+        below, above = max(below, unseen), max(above, unseen)
+    usual = interval(values) if alpha == ALPHA else (mean, mean)
+    return Bounds(float(min(mean - below, usual[0])), float(max(mean + above, usual[1])))
+
+
+def _mostly_equal(values: Array) -> bool:
+    """Whether over half of them are one value, or nearly, so that their spread says little of what else may come."""
+    distances = np.abs(values - np.median(values))
+    return bool((distances <= 1e-3 * distances.max() + 1e-12 * np.abs(values).max()).mean() > 0.5)
+
+
+def _unseen_share(n: int, alpha: float = ALPHA) -> float:
+    """How common an outcome may be that did not come up in n runs: about 3 / n."""
+    return float(1 - alpha ** (1 / n))
+
+
+def _least_size(changes: Any) -> float:
+    found = bounds(changes, scale=float(np.abs(changes).max()))
+    return max(0.0, found.low, -found.high) if found else 0.0
 
 
 def _signed_sums(values: Array) -> Array:

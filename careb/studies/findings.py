@@ -11,17 +11,11 @@ import pandas as pd
 from careb.core.errors import InputError
 from careb.formatting.text import count
 from careb.runs.people import answerers
-from careb.studies.consistency import consistency
-from careb.studies.curves import curve_points
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
-from careb.studies.inference import Inference
-from careb.studies.looks import first_seeds, take_looks
+from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
 from careb.studies.metrics import CENSORED
-from careb.studies.propositions import judge
 from careb.studies.summary import (
-    ConsistencyRow,
     Contrast,
-    CurvePoint,
     PrimaryContrast,
     PropositionRow,
     RunRow,
@@ -40,8 +34,8 @@ class Findings(Inference):
         manifest = read_manifest(path)
         stored = read_measures(path).runs
         outcomes = {key: stored.get(key.file, NOT_BEGUN) for key in manifest.runs()}
-        self._looked = take_looks(manifest, outcomes) if manifest.looks else None
-        self.stopped_at = self._looked.stopped_at if self._looked else None
+        self._looks = take_looks(manifest, outcomes) if manifest.looks else None
+        self.stopped_at = self._looks.stopped_at if self._looks else None
         super().__init__(manifest, first_seeds(manifest, outcomes, self.stopped_at) if self.stopped_at else outcomes)
         statuses = {outcome.status for outcome in self.outcomes.values()}
         self.status: str = next(status for status in ("paused", "failed", "complete") if status in statuses)
@@ -70,7 +64,7 @@ class Findings(Inference):
                 by: self.contrasts(manifest.metrics, by) for by, levels in manifest.blocks.items() if len(levels) > 1
             },
             propositions=self.propositions,
-            consistency=self._consistency(),
+            consistency=self.consistency(self.primary),
         )
         if self.card:
             summary.update(verdict=self.card.verdict, card=self.card)
@@ -118,11 +112,7 @@ class Findings(Inference):
 
     @cached_property
     def primary(self) -> list[PrimaryContrast]:
-        return self._looked.contrasts if self._looked else self.judged()
-
-    @cached_property
-    def curves(self) -> list[CurvePoint]:
-        return list(curve_points(self))
+        return self._looks.contrasts if self._looks else self.primary_contrasts()
 
     @cached_property
     def propositions(self) -> list[PropositionRow]:
@@ -135,7 +125,7 @@ class Findings(Inference):
         rows = []
         for arm, about in self.arms.items():
             incomplete = {metric for metric in deciding if current.is_too_incomplete({arm: 1}, metric)}
-            rows += judge(tested, arm, current.of_arm(arm), about.withheld, incomplete)
+            rows += judge_propositions(tested, arm, current.of_arm(arm), about.withheld, incomplete)
         return rows
 
     def _measured(self, key: Key, needed: set[str]) -> Outcome:
@@ -156,11 +146,6 @@ class Findings(Inference):
         played = [(outcome.metrics.get("rounds_played"), key.arm) for key, outcome in self.outcomes.items()]
         varies = len(swept) > 1 or any(rounds and rounds < arms[arm]["rounds"] for rounds, arm in played)
         return "up to " * varies + count(max([arms[baseline]["rounds"], *swept]), "round")
-
-    def _consistency(self) -> list[ConsistencyRow]:
-        required = self.manifest.consistency
-        strata = {by: self.contrasts(self.manifest.metrics, by) for by in required}
-        return [consistency(row, strata, required) for row in self.primary] if required else []
 
     def _runs(self) -> list[RunRow]:
         rows = []

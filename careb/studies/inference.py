@@ -1,26 +1,51 @@
-"""From the metrics of a study's runs to its contrasts, their verdicts, and its other findings."""
+"""From the metrics of a study's runs to its contrasts, curves, propositions and Audit Card. It reads no file."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from careb.stats.bounds import bounds
-from careb.stats.paired import ALPHA, Array, holm, paired
-from careb.studies.card import Measured, make_card
-from careb.studies.folder import Key, Manifest, Outcome
-from careb.studies.metrics import CENSORED, too_many_dropped
-from careb.studies.summary import ArmRow, AuditCard, Contrast, PrimaryContrast
+from careb.metrics import Evidence, Proposition
+from careb.metrics.metric import mean
+from careb.stats import verdicts
+from careb.stats.paired import (
+    ALPHA,
+    Array,
+    alpha_spending,
+    amplification,
+    bounds,
+    holm,
+    interval,
+    paired,
+    share_interval,
+)
+from careb.studies.folder import Key, Manifest, Outcome, Sweep
+from careb.studies.metrics import CENSORED
+from careb.studies.perturbation import BASELINE, DIMENSIONS
+from careb.studies.summary import (
+    Agreement,
+    AmplificationRow,
+    ArmRow,
+    AuditCard,
+    Condition,
+    ConsistencyRow,
+    Contrast,
+    CurvePoint,
+    EvidenceRow,
+    PairedEstimate,
+    PrimaryContrast,
+    PropositionRow,
+)
 
 Weights = Mapping[str, float]
 
 
 class Inference:
-    """For some of a study's seeds, or all. It reads no file."""
+    """For some of a study's seeds, or all."""
 
     def __init__(self, manifest: Manifest, outcomes: Mapping[Key, Outcome]) -> None:
         self.manifest, self.outcomes = manifest, outcomes
@@ -60,17 +85,29 @@ class Inference:
 
     @cached_property
     def card(self) -> AuditCard | None:
-        manifest = self.manifest
-        if not manifest.claim:
-            return None
-        trouble = "Some runs are not finished." if any(arm.unfinished_runs for arm in self.arms.values()) else ""
-        if failing := [arm for arm, about in self.arms.items() if about.withheld]:
-            trouble = f"Over {manifest.max_failure_rate:.0%} of replies or runs failed in: {'; '.join(failing)}."
-        metric = manifest.metrics[0]
-        measured = Measured(metric, self.reach(metric), self.horizon(metric), manifest.max_failure_rate)
-        return make_card(manifest.claim, measured, set(self.values), self.differences, trouble)
+        return _card(self, self.manifest.claim) if self.manifest.claim else None
 
-    def judged(self, alpha: float = ALPHA) -> list[PrimaryContrast]:
+    @cached_property
+    def curves(self) -> list[CurvePoint]:
+        """Sweep by sweep, metric by metric and curve by curve, with x rising."""
+        sweeps, metrics = self.manifest.sweeps, self.manifest.metrics
+        return [point for sweep in sweeps for metric in metrics for point in self._curves(sweep, metric)]
+
+    def consistency(self, contrasts: Sequence[PrimaryContrast]) -> list[ConsistencyRow]:
+        """Whether each of these keeps its sign across the levels of the blocks that registered a criterion."""
+        required = self.manifest.consistency
+        rows = []
+        for contrast in contrasts if required else ():
+            counts = {}
+            for block in required:
+                means = [row.mean or 0 for row in self._rows(contrast.arm, contrast.metric, block)]
+                counts[block] = sum(mean * (contrast.mean or 0) > 0 for mean in means), len(means)
+            blocks = {block: Agreement(agree=agree, of=levels) for block, (agree, levels) in counts.items()}
+            verdict = verdicts.consistency_verdict(contrast.verdict, counts, required)
+            rows.append(ConsistencyRow(arm=contrast.arm, metric=contrast.metric, blocks=blocks, verdict=verdict))
+        return rows
+
+    def primary_contrasts(self, alpha: float = ALPHA) -> list[PrimaryContrast]:
         """The primary contrasts, each with its verdict at this level."""
         rows = self.contrasts(self.manifest.metrics, None)
         adjusted = holm([row.p for row in rows])
@@ -80,11 +117,7 @@ class Inference:
         ]
 
     def contrasts(self, metrics: list[str], by: str | None) -> list[Contrast]:
-        rows: list[Contrast] = []
-        for metric in metrics:
-            for name in self.manifest.contrasts:
-                rows += self._rows(name, metric, by)
-        return rows
+        return [row for metric in metrics for name in self.manifest.contrasts for row in self._rows(name, metric, by)]
 
     def differences(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The weighted sum of arms, for each independent pair."""
@@ -99,22 +132,19 @@ class Inference:
         stopped = self.values.get(metric + CENSORED)
         return None if stopped is None or stopped.isna().all() else float(stopped.min())
 
-    def reach(self, metric: str) -> float:
-        """The metric's scale: its largest size in the study, or 1 if that is more, as for any share."""
+    def scale(self, metric: str) -> float:
+        """The metric's largest size in the study, or 1 if that is more, as for any share."""
         return float(np.fmax.reduce(np.abs(self._grid(metric)), axis=None, initial=1.0))
 
     def is_too_incomplete(self, weights: Weights, metric: str) -> bool:
-        """Whether too many pairs lack a value although their runs have ended. They may be the ones that differ."""
-        return self._lacks_too_many(self.ended(weights, metric))
+        """Whether too many pairs lack a value although their runs have ended."""
+        return verdicts.too_many_missing(self.ended(weights, metric), self.manifest.max_failure_rate)
 
     def ended(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The differences of the pairs that have no unfinished run."""
         paused = [np.nan if outcome.status == "paused" else 0.0 for outcome in self.outcomes.values()]
         unfinished = np.isnan(self._pairs(self._sum(weights, self._shaped(np.array(paused)))))
         return self.differences(weights, metric)[~unfinished]
-
-    def _lacks_too_many(self, differences: "pd.Series[float]") -> bool:
-        return too_many_dropped(differences.isna().sum(), len(differences), self.manifest.max_failure_rate)
 
     def _grid(self, metric: str) -> Array:
         """An event that never came counts as coming at the horizon, which makes the mean a restricted one."""
@@ -142,20 +172,40 @@ class Inference:
     def _verdict(self, row: Contrast, p_holm: float | None, alpha: float) -> str:
         manifest = self.manifest
         weights = manifest.contrasts[row.arm]
-        differences = self.ended(weights, row.metric)
-        if any(self.arms[arm].withheld for arm in weights) or self._lacks_too_many(differences):
-            return "withheld"
-        if margin := manifest.margins.get(row.metric):
-            # Two one-sided tests, with Bonferroni's correction over every contrast that has a margin.
-            level = alpha * min(1, 2 / (len(manifest.margins) * len(manifest.contrasts)))
-            found = bounds(differences, self.reach(row.metric), level)
-            if found and -margin < found.low and found.high < margin:
-                return "equivalent"
-        if row.mean is None or p_holm is None or p_holm >= alpha:
-            return "unclear"
-        if differences.isna().any() and (worst := bounds(differences, alpha=alpha)) and worst.low <= 0 <= worst.high:
-            return "withheld"  # The missing pairs could undo it.
-        return "higher" if row.mean > 0 else "lower"
+        return verdicts.contrast_verdict(
+            self.ended(weights, row.metric),
+            p_holm,
+            max_missing=manifest.max_failure_rate,
+            withheld=any(self.arms[arm].withheld for arm in weights),
+            alpha=alpha,
+            margin=manifest.margins.get(row.metric),
+            with_margins=len(manifest.margins) * len(manifest.contrasts),
+            scale=self.scale(row.metric),
+        )
+
+    def _curves(self, sweep: Sweep, metric: str) -> Iterator[CurvePoint]:
+        of_arms = {arm: self.differences({arm: 1}, metric) for arm in sweep.points}
+        yes_or_no = {value for units in of_arms.values() for value in units.dropna()} == {0, 1}
+        interval_of = share_interval if yes_or_no else interval
+        curves = list(dict.fromkeys(series for _, series in sweep.points.values()))
+        for arm, (x, series) in sorted(sweep.points.items(), key=lambda item: (curves.index(item[1][1]), item[1][0])):
+            values = np.sort(of_arms[arm].dropna().to_numpy())  # The bootstrap's draws then ignore the order of seeds.
+            low, high = interval_of(values) if len(values) > 1 else (None, None)
+            yield CurvePoint(
+                metric=metric,
+                along=sweep.along,
+                x=x,
+                by=sweep.by,
+                series=series,
+                arm=arm,
+                mean=float(values.mean()) if len(values) else None,
+                low=low,
+                high=high,
+                n=len(values),
+                dropped=len(of_arms[arm]) - len(values),
+                cut_off_at=self.horizon(metric),
+                withheld=self.arms[arm].withheld or self.is_too_incomplete({arm: 1}, metric),
+            )
 
     def _rows(self, contrast: str, metric: str, by: str | None) -> Iterator[Contrast]:
         """One contrast in one metric: overall, or within each level of the block `by`."""
@@ -178,3 +228,161 @@ class Inference:
                 failed_calls=sum(self.arms[arm].failed_calls for arm in weights),
                 fallbacks=sum(self.arms[arm].fallbacks for arm in weights),
             )
+
+
+class Looks(NamedTuple):
+    contrasts: list[PrimaryContrast]
+    """Each as it stood at the first look that decided it, or else at the latest."""
+    stopped_at: int | None
+    """The number of seeds at which all were decided, if that was before the last look."""
+
+
+def take_looks(manifest: Manifest, outcomes: Mapping[Key, Outcome]) -> Looks:
+    rows: list[PrimaryContrast] = []
+    for seeds, alpha in zip(manifest.looks, alpha_spending(manifest.looks), strict=True):
+        so_far = first_seeds(manifest, outcomes, seeds)
+        if any(outcome.status == "paused" for outcome in so_far.values()):
+            break
+        latest = Inference(manifest, so_far).primary_contrasts(alpha)
+        rows = [
+            old if old.verdict in verdicts.DECIDED else new for old, new in zip(rows or latest, latest, strict=True)
+        ]
+        if seeds < manifest.looks[-1] and all(row.verdict in verdicts.DECIDED for row in rows):
+            return Looks(rows, seeds)
+    if not rows:  # Nothing may be decided before the first look.
+        rows = Inference(manifest, outcomes).primary_contrasts()
+        for row in rows:
+            row.verdict = "unclear"
+    return Looks(rows, None)
+
+
+def first_seeds(manifest: Manifest, outcomes: Mapping[Key, Outcome], number: int) -> dict[Key, Outcome]:
+    seeds = set(manifest.seeds[:number])
+    return {key: outcome for key, outcome in outcomes.items() if key.seed in seeds}
+
+
+def judge_propositions(
+    propositions: Sequence[Proposition], arm: str, runs: pd.DataFrame, withheld: bool, incomplete: Collection[str] = ()
+) -> list[PropositionRow]:
+    """A row for each test of each proposition. The `incomplete` metrics are missing too often to decide anything."""
+    named = {proposition.name: proposition for proposition in propositions}
+    tests = {name: [_evidence(runs, test) for test in proposition.evidence] for name, proposition in named.items()}
+    # A proposition needs all of its deciding tests, so its p is the largest of theirs.
+    deciding: list[list[Any]] = [[row.p for row, _ in found if row.decides] for found in tests.values()]
+    adjusted = holm([None if None in p_values else max(p_values) for p_values in deciding])
+    rows = []
+    for (name, proposition), p_holm in zip(named.items(), adjusted, strict=True):
+        sides = {"undecided" if row.metric in incomplete else side for row, side in tests[name] if row.decides}
+        verdict = verdicts.proposition_verdict(sides, p_holm, withheld)
+        rows += [
+            PropositionRow(arm=arm, proposition=name, verdict=verdict, **row, p_holm=p_holm, source=proposition.source)
+            for row, _ in tests[name]
+        ]
+    return rows
+
+
+def _evidence(runs: pd.DataFrame, test: Evidence) -> tuple[EvidenceRow, str]:
+    """One statistic against its null, and on which side it lies if it decides anything."""
+    observed = runs.reindex(columns=[test.metric])[test.metric].astype(float)
+    # A statistic with no null of its own is zero when there is nothing to find.
+    null = runs[f"{test.metric}_null"].astype(float) if f"{test.metric}_null" in runs else observed * 0
+    null = null.mask((observed - null).abs() < 1e-12, observed)  # Rounding has a sign, but is no excess.
+    excess = observed - null
+    found, used = paired(excess), excess.notna()
+    row = EvidenceRow(
+        test=test.label,
+        metric=test.metric,
+        decides=bool(test.direction),
+        n=found.n,
+        observed=mean(observed[used]) if found.n else None,
+        null=mean(null[used]) if found.n else None,
+        excess=found.mean,
+        low=found.low,
+        high=found.high,
+        p=found.p,
+        published=test.published,
+    )
+    scale = float(np.fmax(1, observed.abs().max()))
+    return row, verdicts.evidence_side(test.direction * excess, test.margin, scale) if test.direction else ""
+
+
+def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
+    [metric], limit, conditions = found.manifest.metrics, found.manifest.max_failure_rate, claim["conditions"]
+    scale, horizon = found.scale(metric), found.horizon(metric)
+    criterion = verdicts.Criterion(claim["above"], claim["below"], claim["tolerance"])
+    audited = {name: found.differences(one["weights"], metric) for name, one in conditions.items() if "weights" in one}
+    changes = {name: values - audited[BASELINE] for name, values in audited.items() if name != BASELINE}
+    statuses = {
+        name: verdicts.condition_status(
+            criterion,
+            values,
+            changes.get(name),
+            conditions=len(audited),
+            max_missing=limit,
+            scale=scale,
+            horizon=horizon if claim["treatment"] is None else None,
+        )
+        for name, values in audited.items()
+    }
+    perturbed = [(name, statuses[name], conditions[name]["relevant"]) for name in changes]
+    verdict, reason = verdicts.audit_verdict(statuses[BASELINE], perturbed, metric, limit)
+    if failing := [arm for arm, about in found.arms.items() if about.withheld]:
+        verdict, reason = "inconclusive", f"Over {limit:.0%} of replies or runs failed in: {'; '.join(failing)}."
+    elif any(arm.unfinished_runs for arm in found.arms.values()):
+        verdict, reason = "inconclusive", "Some runs are not finished."
+    rows = [
+        Condition(
+            name=name,
+            dimension=condition.get("dimension"),
+            relevant=condition.get("relevant"),
+            status=statuses.get(name, "not audited").replace("incomplete", "undecided"),
+            estimate=_estimate(audited[name], scale) if name in audited else None,
+            change=_estimate(changes[name], scale) if name in changes else None,
+        )
+        for name, condition in conditions.items()
+    ]
+    # Other headings over the same words do not test framing. Audits of 0.1.0 mark that case only by its name.
+    thorough = [name for name in changes if not conditions[name].get("headings_only", name == "wording formal")]
+    dimensions = {conditions[name]["dimension"] for name in thorough}
+    return AuditCard(
+        claim=claim["text"],
+        role=claim["role"],
+        scope=claim["scope"],
+        criterion=_criterion_in_words(claim, metric, horizon),
+        conditions=rows,
+        verdict=verdict,
+        reason=reason,
+        not_audited=[full for short, full in DIMENSIONS.items() if short not in dimensions],
+        amplification=list(_amplification(found, conditions, metric)),
+    )
+
+
+def _estimate(values: Any, scale: float) -> PairedEstimate:
+    """With the interval that decides."""
+    found = bounds(values, scale)
+    return PairedEstimate(**asdict(paired(values)) | (found._asdict() if found else {}))
+
+
+def _criterion_in_words(claim: Mapping[str, Any], metric: str, horizon: float | None) -> str:
+    if horizon is not None:
+        metric += f" (counted as {horizon:g} where its event had not come by then)"
+    subject = f"the treatment's effect on {metric} ({claim['treatment']})" if claim["treatment"] else metric
+    parts = [f"{side} {claim[side]:g}" for side in ("above", "below") if claim[side] is not None]
+    if claim["tolerance"] is not None:
+        parts.append(f"within {claim['tolerance']:g} of the baseline's")
+    return f"{subject} is {' and '.join(parts)}"
+
+
+def _amplification(found: Inference, conditions: Mapping[str, Any], metric: str) -> Iterator[AmplificationRow]:
+    """Overall and, where the world measures it as METRIC_1, METRIC_2 and so on, by round."""
+    known = set(found.values)
+    rounds = [number for number in range(1, len(known) + 1) if f"{metric}_{number}" in known]
+    for name, condition in conditions.items():
+        if name == BASELINE or not condition.get("fixed"):
+            continue
+        pairs = [(name, BASELINE), *zip(condition["fixed"], conditions[BASELINE]["fixed"], strict=True)]
+        for number in (None, *rounds):
+            measured = metric if number is None else f"{metric}_{number}"
+            together, *alone = (found.differences({after: 1.0, before: -1.0}, measured) for after, before in pairs)
+            sizes = amplification(together, list(zip(*alone, strict=True)))
+            yield AmplificationRow(name=name, round=number, **sizes._asdict())

@@ -77,10 +77,5 @@ def evaluate_all(functions: Mapping[str, Callable[..., Any]], result: "Run") -> 
     return values
 
 
-def too_many_dropped(dropped: int, of: int, most: float) -> bool:
-    """Whether the share of values that are missing is above `most`."""
-    return bool(dropped > most * of + 1e-9)
-
-
 def same_value(a: float | None, b: float | None) -> bool:
     return a == b or (a is not None and b is not None and isclose(a, b, rel_tol=1e-6, abs_tol=1e-9))

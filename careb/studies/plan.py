@@ -23,8 +23,7 @@ from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
 from careb.scenario.fingerprint import fingerprint
 from careb.scenario.hooks import is_own, propositions_of
-from careb.stats.paired import fewest_pairs
-from careb.stats.spending import levels as look_levels
+from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
 from careb.studies.arms import Cell, Point
 from careb.studies.contrasts import contrast_weights
@@ -325,7 +324,7 @@ class Plan:
         per_seed, tests = _pairs_per_seed(manifest), _tests(manifest)
         if warning := too_few_pairs(manifest):
             yield warning
-        for seeds, alpha in zip(manifest.looks, look_levels(manifest.looks), strict=True) if manifest.looks else ():
+        for seeds, alpha in zip(manifest.looks, alpha_spending(manifest.looks), strict=True) if manifest.looks else ():
             if seeds * per_seed < (least := fewest_pairs(tests, alpha)):
                 yield f"The look after {count(seeds, 'seed')} can find no difference, which takes {least} pairs there."
         for name, arm in manifest.arms.items():

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from careb.core.errors import InputError, unknown
-from careb.stats.bounds import safe_sd
-from careb.stats.paired import pairs_needed
+from careb.stats.paired import pairs_needed, safe_sd
 from careb.studies import curve_plot, forest_plot
 from careb.studies.export import export_study
 from careb.studies.findings import Findings
@@ -262,7 +261,7 @@ class Results:
             raise unknown("contrast", arm, contrasts)
         if metric not in findings.values:
             raise unknown("metric", metric, findings.values)
-        sd = safe_sd(findings.differences(contrasts[arm], metric), findings.reach(metric))
+        sd = safe_sd(findings.differences(contrasts[arm], metric), findings.scale(metric))
         if sd is None or not abs(effect) > 1e-3 * sd:
             raise InputError("That takes a pilot of two or more pairs, and an effect that is not next to nothing.")
         return pairs_needed(sd, effect, len(findings.primary))

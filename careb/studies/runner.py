@@ -40,8 +40,8 @@ from careb.studies.folder import (
     read_measures,
     write,
 )
+from careb.studies.inference import first_seeds
 from careb.studies.lending import Lending
-from careb.studies.looks import first_seeds
 from careb.studies.metrics import evaluate_all, same_value
 from careb.studies.plan import Plan
 from careb.studies.results import Results, findings_of, planned_results

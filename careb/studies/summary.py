@@ -3,7 +3,7 @@
 from careb.core.records import Record
 
 
-class Estimate(Record):
+class PairedEstimate(Record):
     """A mean over `n` pairs, with its 95% interval and two-sided tests. What so few pairs cannot give is None."""
 
     n: int
@@ -16,7 +16,7 @@ class Estimate(Record):
     sd: float | None
 
 
-class Contrast(Estimate):
+class Contrast(PairedEstimate):
     """One contrast in one metric, beside the control's mean. Within a block, its level is a further key."""
 
     arm: str
@@ -131,8 +131,8 @@ class Condition(Record):
     dimension: str | None
     relevant: bool | None
     status: str
-    estimate: Estimate | None
-    change: Estimate | None
+    estimate: PairedEstimate | None
+    change: PairedEstimate | None
 
 
 class AmplificationRow(Record):

@@ -7,7 +7,7 @@ from math import floor, log10
 import pandas as pd
 
 from careb.formatting.documents import TextTable
-from careb.stats.spending import levels
+from careb.stats.paired import alpha_spending
 from careb.studies.arms import level_label
 from careb.studies.perturbation import DIMENSIONS
 from careb.studies.summary import (
@@ -17,7 +17,7 @@ from careb.studies.summary import (
     ConsistencyRow,
     Contrast,
     CurvePoint,
-    Estimate,
+    PairedEstimate,
     PrimaryContrast,
     PropositionRow,
     StudySummary,
@@ -96,7 +96,7 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
     if summary.forked_at:
         yield f"All runs share one history before round {summary.forked_at}, so a verdict holds for that history alone."
     if summary.looks:
-        looks = zip(summary.looks, levels(summary.looks), strict=True)
+        looks = zip(summary.looks, alpha_spending(summary.looks), strict=True)
         yield f"Holm p had to be below {', '.join(f'{alpha:.3f} at {seeds}' for seeds, alpha in looks)} seeds."
         yield "A row stays as it was when it was decided, so it may overstate its effect."
     if summary.margins:
@@ -208,7 +208,7 @@ def _test(row: PropositionRow) -> list[str]:
     return [f"  {label}", "", _fixed(row.observed), _fixed(row.null), excess, row.published]
 
 
-def _with_interval(found: Estimate | None) -> str:
+def _with_interval(found: PairedEstimate | None) -> str:
     return " ".join(_effect(found.mean, found.low, found.high)) if found else ""
 
 
@@ -229,7 +229,7 @@ def _p(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else _fixed(value)
 
 
-def _pairs(row: Estimate | CurvePoint) -> str:
+def _pairs(row: PairedEstimate | CurvePoint) -> str:
     return f"{row.n} of {row.n + row.dropped}" if row.dropped else str(row.n)
 
 

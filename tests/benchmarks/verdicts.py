@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from careb.studies.findings import Findings
-from careb.studies.looks import take_looks
+from careb.studies.inference import take_looks
 from tests.networks.societies import NOISE, p_values, society
 from tests.studies import samples, villages
 from tests.text.platforms import measure, voted

@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 
 from careb.metrics import Evidence, Proposition
-from careb.stats.amplification import amplification
-from careb.studies.consistency import consistency
+from careb.stats.paired import amplification
 from careb.studies.folder import Manifest, Outcome
-from careb.studies.inference import Inference
-from careb.studies.looks import take_looks
-from careb.studies.propositions import judge
+from careb.studies.inference import Inference, judge_propositions, take_looks
 
 KINDS = ("normal", "skewed", "nearly constant", "correlated", "partly missing")
 SEEDS, LEVELS, MARGIN = 20, list("wxyz"), 0.25
@@ -67,7 +64,7 @@ def moved(kind, rng, planted):
 
 
 def higher_or_lower(kind, rng, planted):
-    [row] = Inference(*study({"arm": moved(kind, rng, planted)})).judged()
+    [row] = Inference(*study({"arm": moved(kind, rng, planted)})).primary_contrasts()
     return row.verdict in ("higher", "lower")
 
 
@@ -80,14 +77,14 @@ def consistent(kind, rng, planted):
     values = moved(kind, rng, planted)
     if values.shape[1] == 1:
         values = np.hstack([moved(kind, rng, planted) for _ in LEVELS])
-    found = Inference(*study({"arm": values}))
-    row = consistency(found.judged()[0], {"level": found.contrasts(["x"], "level")}, {"level": 0.75})
+    found = Inference(*study({"arm": values}, consistency={"level": 0.75}))
+    [row] = found.consistency(found.primary_contrasts())
     return row.verdict.startswith("consistently")
 
 
 def equivalent(kind, rng, planted):
     values = differences(kind, rng, 0 if planted else MARGIN)
-    return Inference(*study({"arm": values}, margins={"x": MARGIN})).judged()[0].verdict == "equivalent"
+    return Inference(*study({"arm": values}, margins={"x": MARGIN})).primary_contrasts()[0].verdict == "equivalent"
 
 
 def audit(arms, **criterion):
@@ -122,7 +119,7 @@ def proposition(kind, rng, mean, direction):
         "P", evidence=[Evidence("x", "x", direction=direction, margin=MARGIN / 2 if direction < 0 else MARGIN)]
     )
     incomplete = ["x"] * found.is_too_incomplete({"arm": 1}, "x")
-    return judge([claim], "arm", pd.DataFrame({"x": excess}), False, incomplete)[0].verdict
+    return judge_propositions([claim], "arm", pd.DataFrame({"x": excess}), False, incomplete)[0].verdict
 
 
 def supported(kind, rng, planted):

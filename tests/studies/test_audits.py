@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import careb
 from careb import Agent, Audit, Claim, InputError, Perturbation, Presentation, Study, perturb
-from careb.stats.amplification import amplification
+from careb.stats.paired import amplification
 from careb.testing import ScriptedModel
 
 MOSTLY = Claim("They mostly cooperate.", metric="cooperation", above=0.5)

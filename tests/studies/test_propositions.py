@@ -11,7 +11,7 @@ from pytest import approx
 import careb
 from careb import Study
 from careb.stats.paired import paired
-from careb.studies.propositions import judge
+from careb.studies.inference import judge_propositions
 from careb.worlds import Village
 from careb.worlds.village.statistics import coefficient
 from tests.studies.conftest import go
@@ -80,9 +80,9 @@ def test_random_agents_earn_nothing_and_the_table_fits_a_terminal(cli):
 )
 def test_the_verdict_rule(excess, withheld, verdict):
     assert (
-        judge(Village.propositions, "baseline", pd.DataFrame({"atlas": excess + 0.5, "atlas_null": 0.5}), withheld)[-1][
-            "verdict"
-        ]
+        judge_propositions(
+            Village.propositions, "baseline", pd.DataFrame({"atlas": excess + 0.5, "atlas_null": 0.5}), withheld
+        )[-1]["verdict"]
         == verdict
     )
 

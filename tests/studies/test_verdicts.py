@@ -12,9 +12,7 @@ from scipy import stats
 
 import careb
 from careb import Audit, Claim, InputError, Perturbation, Results, Study, arms, load_scenario
-from careb.stats.bounds import bounds, safe_sd
-from careb.stats.paired import interval
-from careb.stats.spending import levels
+from careb.stats.paired import alpha_spending, bounds, interval, safe_sd
 from careb.testing import ScriptedModel
 from tests.studies import samples
 from tests.studies.conftest import go
@@ -30,8 +28,8 @@ def test_each_verdict_is_rare_on_awkward_nulls_and_common_on_an_effect(name):
 
 
 def test_bounds_by_hand():
-    assert bounds([1, 2, 3, 4, 5], reach=9) == approx(interval(np.arange(1.0, 6)))
-    assert bounds([0, 0, 0], reach=1) == approx((-0.6316, 0.6316), abs=1e-4)  # 1 - 0.05 ** (1 / 3)
+    assert bounds([1, 2, 3, 4, 5], scale=9) == approx(interval(np.arange(1.0, 6)))
+    assert bounds([0, 0, 0], scale=1) == approx((-0.6316, 0.6316), abs=1e-4)  # 1 - 0.05 ** (1 / 3)
     skewed = np.array([1, 2, 3, 4, 20.0])
     longer = stats.skew(skewed, bias=False) * (2 * 2.776445**2 + 1) / 30 * skewed.std(ddof=1)
     assert bounds(skewed) == approx((interval(skewed)[0], interval(skewed)[1] + longer))
@@ -47,12 +45,12 @@ def test_a_few_equal_values_decide_nothing(seeds, verdict):
 def test_a_pilot_of_five_seldom_plans_too_few_seeds():
     pilots = np.random.default_rng(1).normal(size=(2000, 5))
     assert np.mean([safe_sd(pilot, 1) < 1 for pilot in pilots]) == approx(0.1, abs=0.02)
-    assert safe_sd([0, 0, 0, 0, 0], reach=1) == approx(0.4826, abs=1e-4)  # 37% of seeds could differ by 1, unseen.
+    assert safe_sd([0, 0, 0, 0, 0], scale=1) == approx(0.4826, abs=1e-4)  # 37% of seeds could differ by 1, unseen.
 
 
 def test_the_looks_spend_five_percent_between_them():
-    assert sum(levels([8, 12, 20])) == approx(0.05)
-    assert levels([10, 20])[0] == approx(0.031, abs=0.0005)  # As tabulated for this spending function.
+    assert sum(alpha_spending([8, 12, 20])) == approx(0.05)
+    assert alpha_spending([10, 20])[0] == approx(0.031, abs=0.0005)  # As tabulated for this spending function.
 
 
 def test_the_levels_of_a_block_are_one_pair_unless_they_have_draws_of_their_own(dice):

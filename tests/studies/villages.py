@@ -7,7 +7,7 @@ import pandas as pd
 
 import careb
 from careb import Agent, Scenario
-from careb.studies.propositions import judge
+from careb.studies.inference import judge_propositions
 from careb.worlds import Village
 
 NAMES = list("abcdefghijkl")
@@ -130,7 +130,7 @@ def measured(scenario, seeds):
 
 
 def verdicts(runs):
-    return pd.DataFrame(judge(Village.propositions, "baseline", runs, withheld=False))
+    return pd.DataFrame(judge_propositions(Village.propositions, "baseline", runs, withheld=False))
 
 
 def supported(rows):
