@@ -20,11 +20,10 @@ import careb
 from careb import Agent, Ask, InputError, Paused, Scenario
 from careb.core.sampling import sample
 from careb.core.schema import schema_of
-from careb.llm.conforming import Conformer, Unreadable
-from careb.llm.forms import form_of
-from careb.llm.parsing import read
-from careb.llm.portable import portable
-from careb.llm.wording import DEFAULT
+from careb.llm.parsing import Unreadable, parse_reply
+from careb.llm.prompt import form_of
+from careb.llm.schemas import portable
+from careb.llm.wordings import DEFAULT
 from careb.testing import ScriptedModel
 from tests.providers.conftest import provider, server  # noqa: F401
 from tests.providers.server import Say
@@ -99,8 +98,7 @@ def saying(reply):
 
 
 def understood(answer, reply, **options):
-    conformer = Conformer()
-    return conformer.validated(answer, read(json.dumps(reply), "stop", schema_of(answer, options), conformer)[0])
+    return parse_reply(json.dumps(reply), "stop", answer, schema_of(answer, options)).answer
 
 
 @pytest.mark.parametrize(
@@ -434,9 +432,9 @@ def test_a_strict_type_takes_json():
 def test_sets_and_patterns_are_the_same_in_every_process():
     program = (
         "import random, pydantic\n"
-        "from careb.core import sampling, sets\n"
+        "from careb.core import answer_types, sampling\n"
         "answer = pydantic.create_model('A', v=list[set[str]])(v=['edcba'.replace('', ' ').split()])\n"
-        "sets.order_sets(answer)\n"
+        "answer_types.order_sets(answer)\n"
         "print(answer.model_dump_json(), sampling.sample({'type': 'string', 'pattern': '[^a]{9}'}, random.Random(1)))"
     )
     started = [

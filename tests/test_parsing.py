@@ -12,8 +12,7 @@ from pydantic import BaseModel, Field
 
 import careb
 from careb.core.schema import schema_of
-from careb.llm.conforming import Unreadable
-from careb.llm.parsing import MAX_CHARACTERS, read
+from careb.llm.parsing import MAX_CHARACTERS, Unreadable, parse_reply
 
 
 class Choice(BaseModel):
@@ -30,9 +29,14 @@ class Rich(Choice):
     earlier: Annotated[list[Choice], Field(max_length=2)]
 
 
-CHOICE, RICH = schema_of(Choice, {}), schema_of(Rich, {})
+SCHEMAS = {answer: schema_of(answer, {}) for answer in (Choice, Rich)}
 GOOD, OTHER = '{"action": "cooperate", "trust": 4}', '{"action": "defect", "trust": 1}'
 CASES = [json.loads(line) for line in (Path(__file__).parent / "data/model-replies.jsonl").read_bytes().splitlines()]
+
+
+def read(text, finish, answer):
+    parsed = parse_reply(text, finish, answer, SCHEMAS[answer])
+    return parsed.answer.model_dump(), parsed.repaired
 
 
 class OneQuestion(careb.World):
@@ -76,7 +80,7 @@ def test_recorded_replies_through_a_run(case):
     ],
 )
 def test_other_forms_are_repaired(text):
-    assert read(text, "stop", CHOICE) == (json.loads(GOOD), True)
+    assert read(text, "stop", Choice) == (json.loads(GOOD), True)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,7 @@ def test_other_forms_are_repaired(text):
 )
 def test_doubtful_replies_are_refused_with_the_reason(text, finish, reason):
     with pytest.raises(Unreadable, match=reason):
-        read(text, finish, CHOICE)
+        read(text, finish, Choice)
 
 
 TRAPS = ['"', "'", "\\", "/", "{", "}", "[", "]", ",}", "\n", "```", "<think>", "</think>", "True", "a:", "😀", "4"]
@@ -142,10 +146,10 @@ WRAPPINGS = [
 
 @given(answers)
 def test_any_valid_answer_survives_any_wrapping(answer):
-    assert read(json.dumps(answer), "stop", RICH) == (answer, False)
+    assert read(json.dumps(answer), "stop", Rich) == (answer, False)
     for spell in SPELLINGS:
         for before, after in WRAPPINGS:
-            assert read(before + spell(answer) + after, "stop", RICH)[0] == answer
+            assert read(before + spell(answer) + after, "stop", Rich)[0] == answer
 
 
 @given(texts, st.sampled_from([json.dumps, repr]))
@@ -155,7 +159,7 @@ def test_every_proper_prefix_is_refused(note, spell):
         text = spell({"note": planted, "inner": json.loads(OTHER), **json.loads(GOOD)})
         for end in range(len(text)):
             with pytest.raises(Unreadable):
-                read(text[:end], "stop", CHOICE)
+                read(text[:end], "stop", Choice)
 
 
 def test_any_text_gives_a_fitting_answer_or_unreadable():
@@ -168,7 +172,7 @@ def test_any_text_gives_a_fitting_answer_or_unreadable():
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(pieces) + text[at + rng.randrange(3) :]
         try:
-            answer, _ = read(text, "stop", RICH)
+            answer, _ = read(text, "stop", Rich)
         except Unreadable:
             outcomes.append(False)
         else:
@@ -201,11 +205,11 @@ def test_any_text_gives_a_fitting_answer_or_unreadable():
 def test_floods_at_the_size_limit_are_refused(unit, head, tail):
     # Work that grew with the square of the length would never finish here.
     with pytest.raises(Unreadable) as refused:
-        read(head + unit * ((MAX_CHARACTERS - 4) // len(unit)) + tail, "stop", CHOICE)
+        read(head + unit * ((MAX_CHARACTERS - 4) // len(unit)) + tail, "stop", Choice)
     assert "longer than" not in str(refused.value)
 
 
 def test_the_size_limit():
-    assert read(GOOD.ljust(MAX_CHARACTERS), "stop", CHOICE) == (json.loads(GOOD), False)
+    assert read(GOOD.ljust(MAX_CHARACTERS), "stop", Choice) == (json.loads(GOOD), False)
     with pytest.raises(Unreadable, match="longer than 500,000"):
-        read(GOOD.ljust(MAX_CHARACTERS + 1), "stop", CHOICE)
+        read(GOOD.ljust(MAX_CHARACTERS + 1), "stop", Choice)

@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 import careb
 from careb import InputError
-from careb.core.schema import sample, schema_of
+from careb.core.sampling import sample
+from careb.core.schema import schema_of
+from careb.llm.schemas import portable
 from careb.testing import ScriptedModel
 
 
@@ -33,7 +35,7 @@ def test_whatever_fits_the_schema_is_a_valid_answer(rng, names):
     answer = Answer.model_validate(drawn)
     assert list(answer.votes) == names
     assert {part.to for part in answer.parts} <= {*names, None}
-    assert schema["required"] == list(Answer.model_fields)
+    assert portable(schema)["required"] == list(Answer.model_fields)
 
 
 def test_a_free_form_map_is_refused_with_the_fix():

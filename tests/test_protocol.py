@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 import careb
 from careb import Ask, InputError, Module
-from careb.core.schema import sample, schema_of
-from careb.core.totals import apportion
+from careb.core.sampling import apportion, sample
+from careb.core.schema import schema_of
 from careb.testing import ScriptedModel
 from tests.benchmarks.prompts import measure
 

@@ -8,7 +8,7 @@ import pytest
 
 import careb
 from careb import InputError
-from careb.core.schema import sample
+from careb.core.sampling import sample
 from careb.testing import ScriptedModel
 
 SMALL = {

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from careb.cognition.scales import mean, to_scale
 from careb.cognition.wordings import OUTLOOK
 from careb.core.agent import Level
+from careb.core.answer_types import Prose
 from careb.core.ask import Options
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.prose import Prose
 from careb.formatting.text import inline, quoted
 
 _LEANING = {"support": 1.0, "persuade": 0.5, "avoid": -1.0, "wait": 0.0}

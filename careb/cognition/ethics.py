@@ -9,11 +9,11 @@ from careb.cognition.empathy import conduct
 from careb.cognition.scales import from_scale
 from careb.cognition.wordings import ETHICS
 from careb.core.agent import Agent
+from careb.core.answer_types import Prose
 from careb.core.ask import Options
 from careb.core.errors import InputError
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.prose import Prose
 from careb.formatting.text import quoted
 
 VERDICTS = {"approbatory": 1.0, "restorative": -0.25, "repressive": -1.0}

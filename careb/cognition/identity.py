@@ -9,10 +9,10 @@ from careb.cognition.empathy import conduct
 from careb.cognition.ethics import VERDICTS, Ethics, Judgments
 from careb.cognition.wordings import IDENTITY
 from careb.core.agent import Level
+from careb.core.answer_types import Prose
 from careb.core.ask import Options
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.prose import Prose
 from careb.core.ties import NEUTRAL
 from careb.formatting.text import inline, quoted
 

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel
 
 from careb.cognition.wordings import PLACEBO
+from careb.core.answer_types import Prose
 from careb.core.ask import Options
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.prose import Prose
 
 
 class Descriptions(BaseModel):

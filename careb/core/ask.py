@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from careb.core.declared import field_names
+from careb.core.answer_types import field_names
 from careb.core.errors import InputError, unknown
 from careb.core.mind import Mind
 

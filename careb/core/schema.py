@@ -1,43 +1,43 @@
-"""The JSON schema of an answer: every field required, no references, and no free-form maps.
+"""The JSON schema of one question's answer: its type, narrowed by its options, with no references or free-form maps.
 
-Beyond JSON Schema's keywords, a node may have these, which are never sent to a server:
+A node is a union (`anyOf`), a choice (`enum`) or a value of one `type`. Whatever walks a schema asks in that order.
+A field whose key is an alias has its own name as `title`. These keywords are not JSON Schema's, and are never sent:
 
-    name              the field's own name, where its key is an alias
-    optional          a reply may omit this key, and the field then takes its default
-    positional        this object is a tuple, whose keys count from 1
-    room              this text is prose, which may arrive this long and is then clipped to `maxLength`
-    prose             this text's limit lies far above what is asked for, and telling it would invite length
-    earliest, latest  the bounds of a date, time or duration
-    total             this object's whole numbers should sum to it
-    may_be_empty      or they may all be zero
-    largest_in        this choice names the key that should be largest in that other field
+    formatMinimum, formatMaximum     the bounds of a date, time or duration
+    positional                       this object is a tuple, whose keys count from 1
+    prose                            this text's limit is not told, since that would invite length
+    total, may_be_empty, largest_in  numbers that add up, which docs/answers.md describes
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from math import ceil, floor
+from collections.abc import Callable, Collection, Mapping, Sequence
+from fractions import Fraction
+from math import ceil, floor, inf, isfinite
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
-from careb.core.ask import Options
-from careb.core.choices import Choices
-from careb.core.declared import Schema, declared
+from careb.core.answer_types import FORMATS, declared, has_format, is_in_range, matches
+from careb.core.answer_types import Schema as Schema
 from careb.core.errors import InputError
-from careb.core.sampling import sample
-from careb.core.text_formats import FORMATS
-
-__all__ = ["MAX_DEPTH", "AnswerError", "Order", "Schema", "check_type", "sample", "schema_of"]
 
 Order = Callable[[Sequence[Any]], list[Any]]
-MAX_DEPTH = 10
-SHORTEST_PROSE = 20
-"""Text with a lower limit is a name or a code, which clipping would turn into another."""
+_ByField = Mapping[str, Sequence[Any]]
+_MAX_DEPTH = 10
+_SHORTEST_PROSE = 20
 _KEPT = (
-    "type", "description", "minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern", "earliest",
-    "latest", "minItems", "maxItems", "uniqueItems", "prose", "largest_in",
+    "type", "description", "minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern", "formatMinimum",
+    "formatMaximum", "minItems", "maxItems", "uniqueItems", "prose", "largest_in",
 )  # fmt: skip
 _PLAIN_TEXT = ("binary", "password", "path")
 _SAME_FORMAT = {"uuid4": "uuid", "ipvanyaddress": "ipv4", "name-email": "email"}
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+}
 
 
 class AnswerError(InputError):
@@ -49,7 +49,7 @@ class _NoChoice(AnswerError):
 
 
 def schema_of(
-    answer: type[BaseModel], options: Options, order: Order = list, described: Mapping[str, str] | None = None
+    answer: type[BaseModel], options: _ByField, order: Order = list, described: Mapping[str, str] | None = None
 ) -> Schema:
     """`order` arranges each list of choices, and `described` replaces descriptions by "Type.field"."""
     return _Builder(answer, options, order, described or {}).whole()
@@ -60,9 +60,75 @@ def check_type(answer: type[BaseModel]) -> None:
     _Builder(answer, None, list, {}).whole()
 
 
+def may_be_clipped(schema: Schema) -> bool:
+    """Whether text over its `maxLength` is prose. A name or a code would turn into another if it were clipped."""
+    return schema.get("maxLength", 0) >= _SHORTEST_PROSE and "pattern" not in schema and "enum" not in schema
+
+
+def is_multiple(value: float, step: float) -> bool:
+    return Fraction(str(value)) % Fraction(str(step)) == 0
+
+
+class _Choices:
+    """The options of one field. Raises ValueError, with the fix, unless they are single values in some order."""
+
+    def __init__(self, given: Any) -> None:
+        if isinstance(given, set | frozenset):
+            raise ValueError("A set has no fixed order, so give sorted(...) of it.")
+        if isinstance(given, str | bytes) or not isinstance(given, Collection):
+            raise ValueError("Give a list.")
+        values = [value if type(value) is str else _plain(value) for value in given]
+        self._values = list(dict.fromkeys(values))
+        self._used: set[Any] = set()
+
+    def fitting(self, schema: Schema) -> list[Any]:
+        """Those that a single value of this schema can be."""
+        found = [value for value in self._values if _fits(value, schema)]
+        self._used.update(found)
+        return found
+
+    def keys_fitting(self, schema: Schema) -> list[str]:
+        """Those that can be keys of this schema, as JSON writes them."""
+        schema = {key: value for key, value in schema.items() if key != "format"} | {"type": "string"}
+        if "enum" in schema:
+            schema["enum"] = [str(key) for key in schema["enum"]]
+        found = [value for value in self._values if value is not None and _fits(str(value), schema)]
+        self._used.update(found)
+        return [str(value) for value in found]
+
+    def unused(self) -> list[Any]:
+        """Those that have fitted nothing so far."""
+        return [value for value in self._values if value not in self._used]
+
+
+def _plain(value: Any) -> Any:
+    """An enum's member, a date or one of numpy's numbers, as JSON holds it."""
+    plain = to_jsonable_python(value, fallback=lambda other: other.item() if hasattr(other, "item") else [])
+    if isinstance(plain, list | dict) or (isinstance(plain, float) and not isfinite(plain)):
+        raise ValueError("Give single values, such as text or numbers.")
+    return plain
+
+
+def _fits(value: Any, schema: Schema) -> bool:
+    if "enum" in schema:
+        return any(value == choice and isinstance(value, bool) == isinstance(choice, bool) for choice in schema["enum"])
+    if type(value) not in _TYPES[schema["type"]]:
+        return False
+    if isinstance(value, str):
+        return (
+            schema.get("minLength", 0) <= len(value) <= schema.get("maxLength", inf)
+            and ("pattern" not in schema or matches(value, schema["pattern"]))
+            and ("format" not in schema or (has_format(value, schema["format"]) and is_in_range(value, schema)))
+        )
+    if value is None:
+        return True
+    in_steps = "multipleOf" not in schema or is_multiple(value, schema["multipleOf"])
+    return in_steps and bool(schema.get("minimum", -inf) <= value <= schema.get("maximum", inf))
+
+
 class _Builder:
     def __init__(
-        self, answer: type[BaseModel], options: Options | None, order: Order, described: Mapping[str, str]
+        self, answer: type[BaseModel], options: _ByField | None, order: Order, described: Mapping[str, str]
     ) -> None:
         self.name, self.declared = answer.__name__, declared(answer)
         self.options, self.order, self.described = options, order, described
@@ -83,18 +149,17 @@ class _Builder:
             node = {**self.declared["$defs"][node["$ref"].rpartition("/")[2]], "description": "", **own}
         return node
 
-    def _node(self, node: Schema, field: str, choices: Choices | None, depth: int) -> Schema:
+    def _node(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         if "$ref" in node:
             return self._referred(node, field, choices, depth)
-        if depth > MAX_DEPTH:
-            raise AnswerError(f"{self.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
+        if depth > _MAX_DEPTH:
+            raise AnswerError(f"{self.name} nests more than {_MAX_DEPTH} levels deep. Flatten it.")
         out = {key: node[key] for key in _KEPT if node.get(key, "") != ""}
         kind = node.get("type")
         if "anyOf" in node or "oneOf" in node:
             out["anyOf"] = self._branches(node.get("anyOf") or node["oneOf"], field, choices, depth + 1)
         elif "properties" in node:
-            out |= _object({key: self._field(node, key, depth + 1) for key in node["properties"]})
-            self._check_largest(out["properties"])
+            out |= self._model(node, depth + 1)
         elif kind == "object":
             out |= self._map(node, field, choices, depth + 1)
         elif "prefixItems" in node:
@@ -107,7 +172,7 @@ class _Builder:
             raise self._formless(field)
         return out
 
-    def _referred(self, node: Schema, field: str, choices: Choices | None, depth: int) -> Schema:
+    def _referred(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         name = node["$ref"].rpartition("/")[2]
         if name in self.entered:
             raise AnswerError(
@@ -119,7 +184,17 @@ class _Builder:
         finally:
             self.entered.pop()
 
-    def _field(self, model: Schema, key: str, depth: int) -> Schema:
+    def _model(self, model: Schema, depth: int) -> Schema:
+        fields, required = {}, []
+        for key in model["properties"]:
+            fields[key], is_required = self._field(model, key, depth)
+            if is_required:
+                required.append(key)
+        self._check_largest(fields, required)
+        return _object(fields) | {"required": required}
+
+    def _field(self, model: Schema, key: str, depth: int) -> tuple[Schema, bool]:
+        """Its schema, and whether a reply must have it."""
         node: Schema = model["properties"][key]
         name, options, choices = node.get("name", key), self.options or {}, None
         if self.described and (text := self.described.get(f"{model.get('title')}.{key}")) is not None:
@@ -133,20 +208,15 @@ class _Builder:
             raise
         self._refuse_unfit(choices, name)
         if name != key:
-            out["name"] = name
+            out["title"] = name
         # A default may lie outside the options, and a union is told apart by its tags.
         may_default = choices is None or node.get("default", "") is None
-        if (
-            key not in model.get("required", ())
-            and may_default
-            and (len(out.get("enum", ())) != 1 or "largest_in" in out)
-        ):
-            out["optional"] = True
-        return out
+        is_tag = len(out.get("enum", ())) == 1 and "largest_in" not in out
+        return out, key in model.get("required", ()) or not may_default or is_tag
 
-    def _check_largest(self, fields: Schema) -> None:
+    def _check_largest(self, fields: Schema, required: list[str]) -> None:
         for key, field in fields.items():
-            if "largest_in" in field and "optional" not in field:
+            if "largest_in" in field and key in required:
                 raise AnswerError(
                     f"{self.name}.{key} has largest_in, so a reply may omit it. Give it the default None."
                 )
@@ -155,20 +225,20 @@ class _Builder:
                     f"The largest_in of {self.name}.{key} should name a field beside it that has a total."
                 )
 
-    def _choices(self, given: Any, field: str) -> Choices:
+    def _choices(self, given: Any, field: str) -> _Choices:
         try:
-            return Choices(given)
+            return _Choices(given)
         except ValueError as error:
             raise AnswerError(f"The options of {self.name}.{field} are {given!r:.60}. {error}") from None
 
-    def _refuse_unfit(self, choices: Choices | None, field: str) -> None:
+    def _refuse_unfit(self, choices: _Choices | None, field: str) -> None:
         if choices is not None and (unfit := choices.unused()):
             raise AnswerError(
                 f"{self.name}.{field} cannot hold the option {unfit[0]!r:.60}. Give values of its type, and within "
                 "its bounds; for a nested model, give options to the fields inside it."
             )
 
-    def _single(self, node: Schema, out: Schema, field: str, choices: Choices | None) -> Schema:
+    def _single(self, node: Schema, out: Schema, field: str, choices: _Choices | None) -> Schema:
         if "enum" in node or "const" in node:
             out["enum"] = node.get("enum") or [node["const"]]
             if any(isinstance(value, list | dict) for value in out["enum"]):
@@ -193,11 +263,9 @@ class _Builder:
             out["enum"] = self.order(out["enum"])
             if "type" not in out:
                 out["anyOf"] = _by_type(out.pop("enum"))
-        elif out.get("maxLength", 0) >= SHORTEST_PROSE and "pattern" not in out:
-            out["room"] = 2 * out["maxLength"]
         return out
 
-    def _branches(self, nodes: list[Schema], field: str, choices: Choices | None, depth: int) -> list[Schema]:
+    def _branches(self, nodes: list[Schema], field: str, choices: _Choices | None, depth: int) -> list[Schema]:
         branches: list[Schema] = []
         for node in nodes:
             try:
@@ -214,7 +282,7 @@ class _Builder:
             raise _NoChoice(f"The options leave {self.name}.{field} nothing to be. Give some, or let it be None.")
         return branches
 
-    def _list(self, node: Schema, field: str, choices: Choices | None, depth: int) -> Schema:
+    def _list(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         least = node.get("minItems", 0)
         try:
             item = self._node(node.get("items", {}), field, choices, depth) if node.get("maxItems") != 0 else None
@@ -228,7 +296,7 @@ class _Builder:
             raise _NoChoice(f"{self.name}.{field} needs {least} different items, and has fewer choices. Add some.")
         return {"items": item}
 
-    def _tuple(self, node: Schema, out: Schema, field: str, choices: Choices | None, depth: int) -> Schema:
+    def _tuple(self, node: Schema, out: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         """Hosted servers cannot hold each place of a list to a type of its own, but they can each key of an object."""
         items = [self._node(item, field, choices, depth) for item in node["prefixItems"]]
         if all(item == items[0] for item in items):
@@ -236,7 +304,7 @@ class _Builder:
         places = _object({str(place): item for place, item in enumerate(items, 1)})
         return {key: out[key] for key in out.keys() & {"description"}} | places | {"positional": True}
 
-    def _map(self, node: Schema, field: str, choices: Choices | None, depth: int) -> Schema:
+    def _map(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         names = self._resolved(node.get("propertyNames", {}))
         value = node.get("additionalProperties")
         for pattern, matching in node.get("patternProperties", {}).items():
@@ -303,6 +371,5 @@ def _hides(earlier: Schema, later: Schema) -> bool:
     first, second = earlier["properties"], later["properties"]
     if not second.keys() <= first.keys():
         return False
-    told = ("description", "optional")
-    alike = all(first[key] | dict.fromkeys(told) == second[key] | dict.fromkeys(told) for key in second)
-    return alike and all(first[key].get("optional") for key in first.keys() - second.keys())
+    alike = all(first[key] | {"description": ""} == second[key] | {"description": ""} for key in second)
+    return alike and second.keys() >= set(earlier["required"])

@@ -36,9 +36,9 @@ class Templates:
         except (ValueError, TypeError, IndexError, AttributeError) as error:
             raise TemplateError(f"The template {key} cannot be filled in ({error}). Correct its braces.") from None
 
-    def tell(self, phrase: Phrase) -> str:
+    def fill_phrase(self, phrase: Phrase) -> str:
         """The phrase in words."""
-        values = {name: self.tell(it) if isinstance(it, Phrase) else it for name, it in phrase.values.items()}
+        values = {name: self.fill_phrase(it) if isinstance(it, Phrase) else it for name, it in phrase.values.items()}
         return self.fill(phrase.key, **values)
 
     def section(self, prefix: str) -> dict[str, str]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from careb.core.answer_types import from_json
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.mind import Mind
 from careb.core.sampling import sample
 from careb.core.schema import Schema, schema_of
-from careb.llm.conforming import Conformer, Unreadable
+from careb.llm.parsing import Unreadable, conform
 
 
 class InvalidAnswer(InputError):
@@ -34,7 +35,7 @@ def at_random(ask: Ask, mind: Mind) -> BaseModel:
 def drawn(answer: type[BaseModel], schema: Schema, rng: random.Random) -> BaseModel:
     fields = sample(schema, rng)
     try:
-        return Conformer().validated(answer, fields)
+        return from_json(answer, fields)
     except ValidationError as error:
         raise InputError(
             f"{answer.__name__} refuses the random answer {fields!r:.100}: {_problem(error)}. "
@@ -56,12 +57,12 @@ def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseMo
 
 def within_options(answer: Any, ask: Ask, who: str) -> BaseModel:
     """What the user's code gave, as the answer's type and among its options."""
-    valid, conformer = _typed(answer, ask, who), Conformer()
+    valid = _typed(answer, ask, who)
     if not ask.options:
         return valid
     schema = _schema(ask)
     try:
-        return conformer.validated(ask.answer, conformer.conform(valid.model_dump(mode="json"), schema))
+        return from_json(ask.answer, conform(valid.model_dump(mode="json"), schema))
     except (ValidationError, Unreadable) as error:
         raise _invalid(answer, ask, who, error) from None
 

@@ -20,12 +20,10 @@ from careb.engine.calling import Caller
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.llm.budget import Spent
-from careb.llm.conforming import Conformer, Unreadable
 from careb.llm.dialect import recorded_dialects
-from careb.llm.parsing import CUT_OFF, read
-from careb.llm.prompt import asking_again
+from careb.llm.parsing import CUT_OFF, Unreadable, parse_reply
+from careb.llm.prompt import retry_messages
 from careb.llm.request import Request
-from careb.llm.totals import check_totals
 from careb.store.format import Address, CallRow
 from careb.store.reader import RunFile
 from careb.store.writer import RunWriter
@@ -146,7 +144,7 @@ class Journal:
                     return answer, "model"
                 unusable += 1
                 cut_off = call.finish.lower() in CUT_OFF
-                messages = asking_again(question.request.messages, call.reply, problem, question.templates)
+                messages = retry_messages(question.request.messages, call.reply, problem, question.templates)
                 # A small model copies the numbers that it is shown, so every other attempt starts afresh.
                 afresh = question.exact_totals and unusable % 2 == 0
                 request = question.request if afresh else replace(question.request, messages=messages)
@@ -157,17 +155,15 @@ class Journal:
             return None, call.problem
         answer, problem = None, call.problem
         try:
-            conformer = Conformer()
-            fields, repaired = read(call.reply, call.finish, question.request.schema, conformer)
-            doubts = check_totals(fields, question.request.schema, question.exact_totals)
-            repaired = repaired or any(doubt.altered for doubt in doubts)
-            answer, status = conformer.validated(question.answer, fields), "repaired" if repaired else "ok"
-            if doubts and not question.exact_totals and call.status == "received" and not self.session.told_of_sums:
+            schema, exact = question.request.schema, question.exact_totals
+            answer, repaired, clipped, totals = parse_reply(call.reply, call.finish, question.answer, schema, exact)
+            status = "repaired" if repaired else "ok"
+            if totals and not exact and call.status == "received" and not self.session.told_of_sums:
                 self.session.told_of_sums = True
-                self.session.note(f"In a reply, {doubts[0].note}. To use no such numbers, set exact_totals.")
-            problem = "; ".join(filter(None, [problem, *conformer.notes, *(doubt.note for doubt in doubts)]))
+                self.session.note(f"In a reply, {totals[0]}. To use no such numbers, set exact_totals.")
+            problem = "; ".join(filter(None, [problem, *clipped, *totals]))
         except Unreadable as error:
-            status, problem = "invalid", question.templates.tell(error.phrase)
+            status, problem = "invalid", question.templates.fill_phrase(error.phrase)
         except ValidationError as error:
             status, problem = "invalid", _rejection(error, question.templates)
         if call.status == "received" and self.writer:

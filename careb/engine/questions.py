@@ -17,8 +17,7 @@ from careb.core.templates import Templates
 from careb.engine.answering import by_rule
 from careb.engine.journal import ModelQuestion
 from careb.formatting.text import outline
-from careb.llm.forms import Form, form_of
-from careb.llm.prompt import Brief, note, render, words_of
+from careb.llm.prompt import Form, PromptContent, form_of, note, render, words_of
 from careb.llm.request import Request
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe_model
@@ -64,18 +63,20 @@ class Questions:
     def prompt_of(self, module: str) -> str:
         return self.templates.fill(f"{self._prefixes[module]}.prompt")
 
-    def brief(self, member: Member, mind: Mind, ask: Ask, inputs: Mapping[str, BaseModel], without: str = "") -> Brief:
+    def brief(
+        self, member: Member, mind: Mind, ask: Ask, inputs: Mapping[str, BaseModel], without: str = ""
+    ) -> PromptContent:
         """All that the prompt says. `inputs` are the modules' outputs that it shows; `without` gives no profile."""
         scenario, agent = self.scenario, member.agent
         step = ask.phase if ask.phase in self._prefixes else ""
         form = self._form(member, ask, step)
         if ask.judged:
-            return Brief(ask.question, form, ask.sees, labels=self._labels[step])
+            return PromptContent(ask.question, form, ask.sees, labels=self._labels[step])
         events, recalled = member.attention.held(), list(mind.past)
         shown = recalled
         if not scenario.recall.lifelong:
             shown = member.attention.fitted(recalled, scenario.max_events - len(events))
-        return Brief(
+        return PromptContent(
             ask.question,
             form,
             ask.sees,
@@ -96,7 +97,7 @@ class Questions:
         )
 
     def question(
-        self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, brief: Brief
+        self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, brief: PromptContent
     ) -> ModelQuestion:
         scenario = self.scenario
         request = Request(

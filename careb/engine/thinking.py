@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from careb.cognition import LastRounds
 from careb.core.agent import Agent
+from careb.core.answer_types import order_sets
 from careb.core.ask import Ask
 from careb.core.errors import CarebError, GraphError, InputError
 from careb.core.event import sentence
@@ -16,13 +17,12 @@ from careb.core.member import Member, Moment
 from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import Module
-from careb.core.sets import order_sets
 from careb.core.state import AgentState
 from careb.engine.answering import within_options, without_a_model
 from careb.engine.journal import Answers
 from careb.engine.questions import Questions
 from careb.formatting.text import outline
-from careb.llm.prompt import deed
+from careb.llm.prompt import event_text
 from careb.scenario.answerers import acts_with, thinkers, thinks_with
 from careb.scenario.definition import Scenario, modules_off
 from careb.store.format import Address, CallRow, StepRow, dump, step_name
@@ -338,5 +338,5 @@ def _recalled(member: Member) -> dict[str, Any]:
         return {}
     if recalled is member.attention.memories and not member.shared.recall.lifelong:
         return {"remembered": {"events": len(recalled), "since round": recalled[0].round}}
-    told = [(one.round, sentence(one.event.actor, deed(one.event.text, one.event.quote))) for one in recalled]
+    told = [(one.round, sentence(one.event.actor, event_text(one.event.text, one.event.quote))) for one in recalled]
     return {"recalled": told}

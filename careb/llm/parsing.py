@@ -1,17 +1,85 @@
-"""Reads a model's reply: generous about its form, and never guessing at its meaning."""
+"""Reads a model's reply: generous about its form, and never guessing at its meaning.
+
+It finds the JSON object, makes its values fit the schema, checks any numbers that should add up, and validates it.
+"""
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import inf, isfinite
+from typing import Any, NamedTuple
 
-from careb.core.schema import Schema
-from careb.llm.conforming import Conformer, Unreadable, folded
+from pydantic import BaseModel
+
+from careb.core.answer_types import from_json, has_format, is_in_range, matches
+from careb.core.schema import Schema, is_multiple, may_be_clipped
+from careb.core.templates import Phrase
+from careb.llm.wordings import DEFAULT
 
 MAX_CHARACTERS = 500_000
-MAX_NESTING = 50
+_MAX_NESTING = 50
 CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
 _REFUSED = ("refusal", "content_filter", "safety")
+
+_Part = Phrase | str
+"""Which part of the answer a problem is about."""
+_WHOLE = Phrase("frame.part.answer")
+_CONTRADICTED = object()
+"""Stands for a key that was given different values. That matters only if the answer has the key."""
+
+
+class Unreadable(Exception):
+    """A reply cannot be used. Its `phrase` tells the model what to put right."""
+
+    def __init__(self, problem: str, /, **values: Any) -> None:
+        self.phrase = Phrase(f"frame.problem.{problem}", values)
+
+    def __str__(self) -> str:
+        return DEFAULT.fill_phrase(self.phrase)
+
+
+class Parsed(NamedTuple):
+    answer: BaseModel
+    repaired: bool
+    clipped: list[str]
+    """A note on each text that was shortened."""
+    wrong_totals: list[str]
+    """A note on each set of numbers that misses its total, or contradicts the reply's words."""
+
+
+@dataclass(slots=True)
+class _Repairs:
+    count: int = 0
+    clipped: list[str] = field(default_factory=list)
+
+
+def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema, exact_totals: bool = False) -> Parsed:
+    """The answer in a reply. Raises `Unreadable`, or the `ValidationError` of the answer's own validators."""
+    if finish.lower() in CUT_OFF:
+        raise Unreadable("cut_off")
+    if finish.lower() in _REFUSED:
+        raise Unreadable("refusal")
+    if not text.strip():
+        raise Unreadable("empty")
+    if len(text) > MAX_CHARACTERS:
+        raise Unreadable("too_long", most=f"{MAX_CHARACTERS:,}")
+    repairs = _Repairs()
+    fields, *others = [_conform(found, schema, _WHOLE, repairs) for found in _candidates(text, schema, repairs)]
+    if any(other != fields for other in others):
+        raise Unreadable("several")
+    wrong_totals = _check_totals(fields, schema, exact_totals, repairs)
+    return Parsed(from_json(answer, fields), repairs.count > 0, repairs.clipped, wrong_totals)
+
+
+def conform(value: Any, schema: Schema) -> Any:
+    """Plain data as the schema wants it, or `Unreadable`."""
+    return _conform(value, schema, _WHOLE, _Repairs())
+
+
+# Finding the object. json_repair would guess: it reads `4 or 5` as 4, and takes the last of two values for a key.
+
 _THOUGHT = "(?:think|thinking|reasoning)"
 _CLOSES_THOUGHT = re.compile(f"</{_THOUGHT}>", re.IGNORECASE)
 _LINE_CLOSES_THOUGHT = re.compile(rf"^[ \t]*+</{_THOUGHT}>", re.IGNORECASE | re.MULTILINE)
@@ -24,32 +92,20 @@ _ESCAPE = re.compile(r'\\(?:x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|U0010[0-9a-fA-F]{
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 
 
-def read(text: str, finish: str, schema: Schema, conformer: Conformer | None = None) -> tuple[Any, bool]:
-    """The answer in a reply, made to fit the schema, and whether that took any repair."""
-    if finish.lower() in CUT_OFF:
-        raise Unreadable("cut_off")
-    if finish.lower() in _REFUSED:
-        raise Unreadable("refusal")
-    if not text.strip():
-        raise Unreadable("empty")
-    if len(text) > MAX_CHARACTERS:
-        raise Unreadable("too_long", most=f"{MAX_CHARACTERS:,}")
-    conformer = conformer or Conformer()
+def _candidates(text: str, schema: Schema, repairs: _Repairs) -> list[dict[str, Any]]:
+    """The objects in a reply that may be its answer. There is at least one."""
     try:
-        whole = json.loads(text, object_pairs_hook=conformer.merged)
+        if isinstance(whole := _DECODER.decode(text), dict):
+            return [whole]
     except (ValueError, RecursionError):
-        whole = None
-    objects = [whole] if isinstance(whole, dict) else list(_objects(_after_thoughts(text), conformer))
-    candidates = objects
-    if len(objects) > 1:  # Objects that share no key with the answer are asides, such as an echo of the schema.
-        wanted = {folded(key) for key in schema["properties"]}
-        candidates = [found for found in objects if wanted & set(map(folded, found))] or objects
-    if not candidates:
+        pass
+    repairs.count += 1
+    objects = list(_objects(_after_thoughts(text)))
+    if not objects:
         raise Unreadable("no_object")
-    first, *rest = [conformer.conform(candidate, schema) for candidate in candidates]
-    if any(answer != first for answer in rest):
-        raise Unreadable("several")
-    return first, conformer.repairs > 0 or not isinstance(whole, dict)
+    # Objects that share no key with the answer are asides, such as an echo of the schema.
+    wanted = set(map(_folded, schema["properties"]))
+    return [found for found in objects if wanted & set(map(_folded, found))] or objects
 
 
 def _after_thoughts(text: str) -> str:
@@ -72,13 +128,13 @@ def _after_thoughts(text: str) -> str:
     return text[start:]
 
 
-def _objects(text: str, conformer: Conformer) -> Iterator[dict[str, Any]]:
+def _objects(text: str) -> Iterator[dict[str, Any]]:
     position = 0
     while opening := _OPENS_OBJECT.search(text, position):
         end = _end_of_object(text, opening.start())
         if end is None:
             raise Unreadable("not_closed")
-        yield _parsed(text[opening.start() : end], conformer)
+        yield _parsed(text[opening.start() : end])
         position = end
 
 
@@ -88,16 +144,16 @@ def _end_of_object(text: str, start: int) -> int | None:
         if token[0] in "\"'":
             return None
         depth += (token[0] in "{[") - (token[0] in "}]")
-        if depth > MAX_NESTING:
-            raise Unreadable("too_deep", most=MAX_NESTING)
+        if depth > _MAX_NESTING:
+            raise Unreadable("too_deep", most=_MAX_NESTING)
         if depth == 0:
             return token.end()
     return None
 
 
-def _parsed(text: str, conformer: Conformer) -> Any:
+def _parsed(text: str) -> Any:
     try:
-        return json.loads(_LOOSE.sub(_as_json, text), object_pairs_hook=conformer.merged, strict=False)
+        return json.loads(_LOOSE.sub(_as_json, text), object_pairs_hook=_merged, strict=False)
     except ValueError:
         raise Unreadable("not_json") from None
 
@@ -115,3 +171,298 @@ def _as_json_escape(escape: re.Match[str]) -> str:
     if len(escape[0]) > 2:
         return json.dumps(chr(int(escape[0][2:], 16)))[1:-1]
     return {'"': r"\"", r"\'": "'"}.get(escape[0], escape[0])
+
+
+def _merged(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """An object from its keys and values, among which a key may come twice."""
+    kept: dict[str, Any] = {}
+    for key, value in pairs:
+        first = kept.setdefault(key, value)
+        if first is not value and (first != value or isinstance(first, bool) != isinstance(value, bool)):
+            kept[key] = _CONTRADICTED
+    return kept
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_merged)
+
+
+# Fitting values to the schema
+
+_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
+_MAX_LAYERS = 8
+_PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "«»", "「」", "()", "[]")
+# A dash needs a space after it, or it would be a minus sign. "1. 5" may be a number, and "B. Li" a name.
+_MARKER = re.compile(
+    r"\(([a-z]|\d\d?)\)\s*|\[([a-z]|\d\d?)\]\s*|([a-z](?=[):])|\d\d?(?![.:]\s+\d))[.):]\s+|[*•]\s+|-\s+(?!\d)", re.ASCII
+)
+_SENTENCE_END = re.compile(r"""[.!?…]["'”’)]*(?=\s)|[。！？][」”]?""")
+_WORD_END = re.compile(r"[^\s,;:](?=[,;:]*\s)|.(?=[，、；])")
+
+
+def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
+    if value is _CONTRADICTED:
+        raise Unreadable("several")
+    if "anyOf" in schema:
+        return _union(value, schema["anyOf"], path, repairs)
+    if "enum" in schema:
+        return _choice(value, schema["enum"], path, repairs)
+    match schema["type"]:
+        case "integer" | "number":
+            return _number(value, schema, path, repairs)
+        case "string" if isinstance(value, str):
+            return _text(value, schema, path, repairs)
+        case "object" if "positional" in schema and isinstance(value, dict | list):
+            return _tuple(value, schema, path, repairs)
+        case "object" if isinstance(value, dict):
+            return _object(value, schema, path, repairs)
+        case "array" if isinstance(value, list | tuple):
+            return _list(value, schema, path, repairs)
+        case "boolean" if isinstance(value, bool):
+            return value
+        case "boolean" if isinstance(value, str) and _folded(value) in ("true", "false"):
+            repairs.count += 1
+            return _folded(value) == "true"
+        case "null" if value is None:
+            return None
+    raise Unreadable("type", part=path, type=schema["type"])
+
+
+def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -> Any:
+    """By the branch that loses no text and needs the fewest repairs."""
+    fits, problems = [], []
+    for branch in _meant(value, branches) if isinstance(value, dict) else branches:
+        trial = _Repairs()
+        try:
+            fits.append((_conform(value, branch, path, trial), trial))
+        except Unreadable as problem:
+            problems.append(problem)
+    if not fits:
+        if {"type": "null"} in branches and isinstance(value, str) and _folded(value) in ("", "null", "none"):
+            repairs.count += 1
+            return None
+        raise problems[0]
+    best, trial = min(fits, key=lambda fit: (len(fit[1].clipped), fit[1].count))
+    if isinstance(best, dict) and any(isinstance(fit, dict) and fit.keys() - best.keys() for fit, _ in fits):
+        raise Unreadable("mixed", part=path)
+    repairs.count += trial.count
+    repairs.clipped += trial.clipped
+    return best
+
+
+def _meant(value: dict[str, Any], branches: list[Schema]) -> list[Schema]:
+    """The objects that its tags allow and that know most of its keys. A faulty reply must not pass for another."""
+    objects = [branch for branch in branches if "properties" in branch]
+    if len(objects) < 2:
+        return objects or branches
+    given = _merged((_folded(key), item) for key, item in value.items())
+    for key in objects[0]["properties"]:
+        tags = [branch["properties"].get(key, {}).get("enum") for branch in objects]
+        if all(tags) and _folded(key) in given:
+            every = list(dict.fromkeys(tag for some in tags for tag in some))
+            tag = _choice(given[_folded(key)], every, f'"{key}"', _Repairs())
+            objects = [branch for branch, some in zip(objects, tags, strict=True) if tag in some]
+    known = [len(given.keys() & _spellings(branch["properties"])) for branch in objects]
+    return [branch for branch, number in zip(objects, known, strict=True) if number == max(known)]
+
+
+def _object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
+    fields = schema["properties"]
+    if value.keys() != fields.keys() and value.keys() != {key for key in fields if "largest_in" not in fields[key]}:
+        return _loose_object(value, schema, path, repairs)
+    return {key: _conform(value[key], node, f'"{key}"', repairs) for key, node in fields.items() if key in value}
+
+
+def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
+    """One whose keys are spelt otherwise, missing or too many."""
+    repairs.count += 1
+    fields, answer = schema["properties"], {}
+    loose = _merged((_folded(key), item) for key, item in value.items() if key not in fields)
+    # A key of its own making may be the missing one, misspelt; and an empty object is no answer.
+    may_omit = bool(value) and loose.keys() <= _spellings(fields)
+    for key, node in fields.items():
+        spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
+        if key in value:
+            given = [value[key]] if spelt is None else [value[key], loose[spelt]]
+            answer[key] = _conform(_merged((key, item) for item in given)[key], node, f'"{key}"', repairs)
+        elif spelt is not None and sum(_folded(other) == _folded(key) for other in fields) == 1:
+            answer[key] = _conform(loose[spelt], node, f'"{key}"', repairs)
+        elif spelt is not None or not ("largest_in" in node or (may_omit and key not in schema["required"])):
+            raise Unreadable("key", part=path, key=key)
+    return answer
+
+
+def _tuple(value: dict[str, Any] | list[Any], schema: Schema, path: _Part, repairs: _Repairs) -> list[Any]:
+    if isinstance(value, list):
+        places = schema["properties"]
+        _check_range(len(value), len(places), len(places), _part("count", path))
+        value = dict(zip(places, value, strict=True))
+    return list(_object(value, schema, path, repairs).values())
+
+
+def _list(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> list[Any]:
+    bounds, each = (schema.get("minItems", 0), schema.get("maxItems", inf), _part("count", path)), _part("item", path)
+    if "uniqueItems" not in schema:
+        _check_range(len(value), *bounds)
+    items = [_conform(item, schema["items"], each, repairs) for item in value]
+    if "uniqueItems" in schema:
+        items = list({json.dumps(item): item for item in items}.values())
+        repairs.count += len(items) != len(value)
+        _check_range(len(items), *bounds)
+    return items
+
+
+def _number(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
+    number = value
+    if type(value) is not int or abs(value) > 1e300:  # Most are plain whole numbers, which need none of this.
+        if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+            number = float(value) if "." in value else int(value)
+        if type(number) not in (int, float) or abs(number) > 1e300 or not isfinite(number):
+            raise Unreadable("number", part=path)
+        if schema["type"] == "integer":
+            if number != int(number):
+                raise Unreadable("integer", part=path)
+            number = int(number)
+        repairs.count += type(number) is not type(value)
+    _check_range(number, schema.get("minimum", -inf), schema.get("maximum", inf), path)
+    if "multipleOf" in schema and not is_multiple(number, schema["multipleOf"]):
+        raise Unreadable("multiple", part=path, step=schema["multipleOf"])
+    return number
+
+
+def _text(value: str, schema: Schema, path: _Part, repairs: _Repairs) -> str:
+    text = value.encode(errors="replace").decode()  # Half a surrogate pair cannot be stored.
+    shortest, longest = schema.get("minLength", 0), schema.get("maxLength", inf)
+    if len(text) > longest and may_be_clipped(schema):
+        text = _clipped(text, shortest, longest)
+        part = path if isinstance(path, str) else DEFAULT.fill_phrase(path)
+        repairs.clipped.append(f"{part} was clipped from {len(value)} to {len(text)} characters")
+    repairs.count += text != value
+    if not shortest <= len(text) <= longest:
+        _check_range(len(text), shortest, longest, _part("length", path))
+    if "pattern" in schema and not matches(text, schema["pattern"]):
+        raise Unreadable("pattern", part=path, pattern=schema["pattern"])
+    if "format" in schema:
+        if not has_format(text, schema["format"]):
+            raise Unreadable("form", part=path, form=Phrase(f"frame.form.{schema['format']}"))
+        if schema.keys() & {"formatMinimum", "formatMaximum"} and not is_in_range(text, schema):
+            raise Unreadable("untimely", part=path)
+    return text
+
+
+def _clipped(text: str, shortest: int, longest: int) -> str:
+    """Up to the last sentence or else word that fits, unless that would leave less than half of what is allowed."""
+    start = text[: longest + 3]  # What follows the last character tells whether that ends a word.
+    for boundary in (_SENTENCE_END, _WORD_END):
+        end = max((found.end() for found in boundary.finditer(start) if found.end() <= longest), default=0)
+        if end >= max(shortest, longest // 2):
+            return text[:end]
+    return text[:longest]
+
+
+def _choice(value: Any, choices: list[Any], path: _Part, repairs: _Repairs) -> Any:
+    found = [one for one in choices if one == value and isinstance(one, bool) == isinstance(value, bool)]
+    if not found and isinstance(value, str | int) and not isinstance(value, bool):
+        found = [choice for choice in choices if _folded(str(choice)) == _folded(str(value))]
+    if not found and isinstance(value, str):
+        found = _decorated_choices(value, choices)
+    if len(found) != 1:
+        raise Unreadable("choice", part=path, choices=json.dumps(choices, ensure_ascii=False)[:300])
+    repairs.count += type(found[0]) is not type(value) or found[0] != value
+    return found[0]
+
+
+def _decorated_choices(text: str, choices: list[Any]) -> list[Any]:
+    """The choices that the text could mean, once its emphasis, full stop and list marker are taken off, one by one.
+
+    A question mark and a strike-through are no decoration, since they change the meaning.
+    """
+    names, text, marker = [(_folded(str(choice)), choice) for choice in choices], _folded(text), None
+    for _ in range(_MAX_LAYERS):
+        if len(text) > 2 and text[0] + text[-1] in _PAIRS:
+            text = text[1:-1].strip()
+        elif text.endswith((".", "!", "。")):
+            text = text[:-1].strip()
+        elif marker is None and (listed := _MARKER.match(text)):
+            text, marker = text[listed.end() :], listed[1] or listed[2] or listed[3]
+        else:
+            break
+        if text and (found := [choice for name, choice in names if name == text]):
+            if marker is None:
+                return found
+            place = int(marker) if marker.isdigit() else ord(marker) - ord("a") + 1
+            if [choices.index(choice) + 1 for choice in found] != [place]:
+                break  # The marker and the words may mean different choices.
+            return found + [choice for name, choice in names if name == marker != text]
+    return []
+
+
+def _check_range(value: float, low: float, high: float, what: _Part) -> None:
+    if value < low:
+        raise Unreadable("low", part=what, value=value, low=low)
+    if value > high:
+        raise Unreadable("high", part=what, value=value, high=high)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def _spellings(fields: Schema) -> set[str]:
+    return {_folded(name) for key, node in fields.items() for name in (key, node.get("title", key))}
+
+
+def _part(kind: str, of: _Part) -> Phrase:
+    return Phrase(f"frame.part.{kind}", {"part": of})
+
+
+# Numbers that add up. No server can hold a model to a sum, or to its own words about the largest part.
+
+
+def _check_totals(answer: Any, schema: Schema, exact: bool, repairs: _Repairs) -> list[str]:
+    """A note on each set of numbers that is wrong. With `exact`, such numbers are never used.
+
+    Those that may be empty are then emptied in place, since a small model that is asked again repeats them.
+    """
+    notes = []
+    for key, parts, node, largest in _totals(answer, schema, "", None):
+        found, total = sum(parts.values()), node["total"]
+        if not found and node.get("may_be_empty"):
+            continue
+        # Each part may have been rounded, as in 33, 33 and 33.
+        if missed := not found or abs(found - total) > len(parts) // 2:
+            wrong = f'"{key}" sums to {found}, not {total}'
+            refusal = Unreadable("total", part=f'"{key}"', value=found, total=total)
+        elif largest in parts and parts[largest] < max(parts.values()):
+            wrong = f'"{key}" gives most to {max(parts, key=parts.__getitem__)}, though the reply names {largest}'
+            refusal = Unreadable("largest", part=f'"{key}"', named=largest)
+        else:
+            continue
+        if found and not exact:
+            notes.append(f"{wrong}, and is read as proportions" if missed else wrong)
+            repairs.count += missed
+        elif node.get("may_be_empty"):
+            parts.update(dict.fromkeys(parts, 0))
+            notes.append(f"{wrong}, and counts as none")
+            repairs.count += 1
+        else:
+            raise refusal
+    return notes
+
+
+def _totals(value: Any, schema: Schema, key: str, largest: Any) -> Iterator[tuple[str, dict[str, int], Schema, Any]]:
+    """For each object with a total: its key, its parts, its schema, and the part that the reply calls the largest."""
+    if isinstance(value, dict) and "total" in schema:
+        if value.keys() == schema["properties"].keys():
+            yield key, value, schema, largest
+    elif isinstance(value, dict) and "properties" in schema:
+        if inner := [name for name, item in value.items() if type(item) in (dict, list)]:
+            fields = schema["properties"]
+            named = {node["largest_in"]: value.get(name) for name, node in fields.items() if "largest_in" in node}
+            for name in inner:
+                yield from _totals(value[name], fields.get(name, {}), name, named.get(name))
+    elif isinstance(value, list) and "items" in schema:
+        for item in value:
+            yield from _totals(item, schema["items"], key, None)
+    else:
+        for branch in schema.get("anyOf", ()):
+            yield from _totals(value, branch, key, largest)

@@ -1,22 +1,31 @@
-"""Prompts, rendered from data by a `Presentation` and a set of templates."""
+"""Prompts, rendered from data by a `Presentation` and a set of templates. Each ends with the form of its answer."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from careb.core.memory import Memory
 from careb.core.presentation import Presentation
+from careb.core.schema import Schema
 from careb.core.templates import Templates
 from careb.formatting.text import Words, inline, outline, quoted
-from careb.llm.forms import Form
+from careb.llm.budget import limit_for
 
 Messages = list[tuple[str, str]]
 
 
+class Form(NamedTuple):
+    """What an answer must be like."""
+
+    schema: Schema
+    in_words: str
+    token_limit: int
+
+
 @dataclass
-class Brief:
+class PromptContent:
     """The content of one prompt."""
 
     question: str
@@ -41,41 +50,41 @@ class Brief:
     """Lines for the traits that modules give the agent."""
 
 
-def render(brief: Brief, form: Presentation, templates: Templates) -> Messages:
+def render(content: PromptContent, form: Presentation, templates: Templates) -> Messages:
     """The messages of one prompt."""
     fill, words = templates.fill, words_of(templates, "world")
-    who = [fill("frame.name", name=brief.name)] if brief.name else []
-    if brief.group:
-        who.append(fill("frame.kin", family=brief.group, kin=inline(list(brief.kin), words)))
-    system = [" ".join(who), _persona(brief.persona, form.persona, templates)]
-    if not brief.persona and form.persona != "prose":  # The name and the family are all that a format can act on.
+    who = [fill("frame.name", name=content.name)] if content.name else []
+    if content.group:
+        who.append(fill("frame.kin", family=content.group, kin=inline(list(content.kin), words)))
+    system = [" ".join(who), _persona(content.persona, form.persona, templates)]
+    if not content.persona and form.persona != "prose":  # The name and the family are all that a format can act on.
         system = [_persona("\n".join(who), form.persona, templates)]
 
-    now = fill("frame.round", round=brief.round) if brief.round else ""
+    now = fill("frame.round", round=content.round) if content.round else ""
     seen = ""
-    if brief.history:
-        dropped = [fill("frame.history.dropped", count=brief.dropped)] if brief.dropped else []
-        lines = _history(brief.history, form.history, templates)
+    if content.history:
+        dropped = [fill("frame.history.dropped", count=content.dropped)] if content.dropped else []
+        lines = _history(content.history, form.history, templates)
         seen = "\n".join([fill("frame.history") + ":", *lines, *dropped])
-    if seen and brief.name:  # The history names the agent as it does the others.
-        now = f"{now} {fill('frame.name', name=brief.name)}"
+    if seen and content.name:  # The history names the agent as it does the others.
+        now = f"{now} {fill('frame.name', name=content.name)}"
     user = [seen, now]
-    user.append(_section(fill("frame.facts"), brief.facts, words))
+    user.append(_section(fill("frame.facts"), content.facts, words))
     ties = ""
-    if brief.ties is not None:
-        levels = inline(dict(sorted(brief.ties.items())), words._replace(labels={}))
-        ties = f"{fill('frame.ties', default=brief.default_tie)}:\n{levels}"
+    if content.ties is not None:
+        levels = inline(dict(sorted(content.ties.items())), words._replace(labels={}))
+        ties = f"{fill('frame.ties', default=content.default_tie)}:\n{levels}"
     # In reflection each module adds a note, and one of them changes the ties.
-    user += [*brief.notes, ties]
-    if brief.profile:
-        user.append("\n".join([fill("frame.profile") + ":", *brief.profile]))
-    user += [_section(fill("frame.sees"), brief.sees, words._replace(labels=brief.labels)), brief.question]
+    user += [*content.notes, ties]
+    if content.profile:
+        user.append("\n".join([fill("frame.profile") + ":", *content.profile]))
+    user += [_section(fill("frame.sees"), content.sees, words._replace(labels=content.labels)), content.question]
 
     if form.instructions == "system":
-        system.insert(0, brief.instructions)
+        system.insert(0, content.instructions)
     else:
-        user.insert(0 if form.instructions == "first" else len(user), brief.instructions)
-    user.append(brief.form.in_words)
+        user.insert(0 if form.instructions == "first" else len(user), content.instructions)
+    user.append(content.form.in_words)
     messages = [("system", "\n\n".join(filter(None, system))), ("user", "\n\n".join(filter(None, user)))]
     return [message for message in messages if message[1]]
 
@@ -88,7 +97,7 @@ def note(section: str, output: Mapping[str, Any], round: int, templates: Templat
     return _section(heading, output, words_of(templates, section))
 
 
-def asking_again(messages: Messages, reply: str, problem: str, templates: Templates) -> Messages:
+def retry_messages(messages: Messages, reply: str, problem: str, templates: Templates) -> Messages:
     """The first prompt with only the latest failure, so that it does not grow with each attempt."""
     shown = reply.strip()[:1000].strip() or templates.fill("frame.again.nothing")
     return [*messages, ("assistant", shown), ("user", templates.fill("frame.again", problem=problem))]
@@ -126,7 +135,8 @@ def _history(history: Sequence[Memory], form: str, templates: Templates) -> list
     if form == "table":
         header = [templates.fill(f"frame.history.{column}_column") for column in ("round", "actor", "text")]
         rows = [
-            (memory.round, memory.event.actor or "", deed(memory.event.text, memory.event.quote)) for memory in history
+            (memory.round, memory.event.actor or "", event_text(memory.event.text, memory.event.quote))
+            for memory in history
         ]
         return list(_table(header, rows))
     line, stop = templates.texts["frame.history.event"], templates.fill("frame.history.full_stop")
@@ -139,14 +149,14 @@ def _history(history: Sequence[Memory], form: str, templates: Templates) -> list
     return lines
 
 
-def deed(text: str, quote: str) -> str:
+def event_text(text: str, quote: str) -> str:
     """An event's words, and after them those of its actor."""
     return f"{text}: {quoted(quote)}" if quote else text
 
 
 @lru_cache(maxsize=4096)  # One event appears in every prompt of every witness.
 def _sentence(line: str, stop: str, actor: str | None, text: str, quote: str) -> str:
-    told = deed(text, quote)
+    told = event_text(text, quote)
     if actor is None:  # The world wrote the whole sentence.
         return told
     return line.format(actor=actor, text=told) + ("" if told.endswith((stop, '"')) else stop)
@@ -155,3 +165,92 @@ def _sentence(line: str, stop: str, actor: str | None, text: str, quote: str) ->
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
     for row in (header, ["---"] * len(header), *rows):
         yield "| " + " | ".join(str(cell).replace("|", "\\|").replace("\n", " ") for cell in row) + " |"
+
+
+def form_of(schema: Schema, templates: Templates) -> Form:
+    lines = _FormWriter(templates).keys(schema, "")
+    return Form(schema, "\n".join([templates.fill("frame.answer"), *lines]), limit_for(schema))
+
+
+class _FormWriter:
+    """The form of an answer in words, so that a prompt is complete whether or not a server enforces the schema."""
+
+    def __init__(self, templates: Templates) -> None:
+        self.fill = templates.fill
+
+    def keys(self, schema: Schema, indent: str) -> Iterator[str]:
+        """A line for each key of an object, and indented lines for the keys of objects within it."""
+        for key, value in schema["properties"].items():
+            objects: list[Schema] = []
+            form = self._form(value, objects, numbered=False)
+            if len(objects) > 1:
+                form = self._form(value, [], numbered=True)
+            else:
+                objects = objects[:1]
+            description = f" ({value['description']})" if "description" in value else ""
+            yield f"{indent}- {quoted(key)}{description}: {form}"
+            for number, inner in enumerate(objects, 1):
+                if len(objects) > 1:
+                    yield f"{indent}  {self.fill('frame.form.variant_keys', number=number)}"
+                yield from self.keys(inner, indent + "  ")
+
+    def _form(self, schema: Schema, objects: list[Schema], numbered: bool) -> str:
+        """A value's form. The objects whose keys should be listed under it are added to `objects`."""
+        if "anyOf" in schema:
+            words = ""
+            for branch in schema["anyOf"]:
+                form = self._form(branch, objects, numbered)
+                words = self.fill("frame.form.either", first=words, second=form) if words else form
+            return words
+        if "enum" in schema:
+            choices = (quoted(choice) if isinstance(choice, str) else str(choice) for choice in schema["enum"])
+            return self.fill("frame.form.choice", choices=", ".join(choices))
+        match schema["type"]:
+            case "object":
+                return self._object(schema, objects, numbered)
+            case "array" if schema["items"] == {"type": "null"} and schema.get("maxItems") == 0:
+                return self.fill("frame.form.empty")
+            case "array":
+                item = self._form(schema["items"], objects, numbered)
+                form = self._bounded("list", schema.get("minItems"), schema.get("maxItems"), form=item)
+                return self.fill("frame.form.distinct", form=form) if "uniqueItems" in schema else form
+            case "string" if "format" in schema:
+                form = self.fill(f"frame.form.{schema['format']}")
+                span = self._span(schema.get("formatMinimum"), schema.get("formatMaximum"))
+                return self.fill("frame.form.limited", form=form, span=span) if span else form
+            case "string" if "prose" in schema:
+                return self.fill("frame.form.text")
+            case "string":
+                form = self._bounded("text", schema.get("minLength"), schema.get("maxLength"))
+                pattern = schema.get("pattern")
+                return self.fill("frame.form.pattern", form=form, pattern=pattern) if pattern else form
+            case "integer" | "number":
+                form = self._bounded(schema["type"], schema.get("minimum"), schema.get("maximum"))
+                step = schema.get("multipleOf")
+                return self.fill("frame.form.multiple", form=form, step=step) if step else form
+            case "boolean":
+                return self.fill("frame.form.boolean")
+        return self.fill("frame.form.null")
+
+    def _object(self, schema: Schema, objects: list[Schema], numbered: bool) -> str:
+        values = list(schema["properties"].values())
+        if len(values) > 1 and all(value is values[0] for value in values):
+            keys = ", ".join(map(quoted, schema["properties"]))
+            if "total" in schema:  # A small model keeps to an equation far better than to a sentence.
+                return self.fill(
+                    "frame.form.total", keys=keys, sum=" + ".join(schema["properties"]), total=schema["total"]
+                )
+            return self.fill("frame.form.map", keys=keys, form=self._form(values[0], objects, numbered))
+        objects.append(schema)
+        return self.fill("frame.form.variant", number=len(objects)) if numbered else self.fill("frame.form.object")
+
+    def _bounded(self, kind: str, low: float | None, high: float | None, **values: str) -> str:
+        if span := self._span(low, high):
+            return self.fill(f"frame.form.bounded_{kind}", span=span, **values)
+        return self.fill(f"frame.form.{kind}", **values)
+
+    def _span(self, low: object, high: object) -> str:
+        if low is None and high is None:
+            return ""
+        bounds = "at_most" if low is None else "at_least" if high is None else "between"
+        return self.fill(f"frame.form.{bounds}", low=low, high=high)

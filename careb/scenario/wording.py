@@ -5,12 +5,11 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
-from careb.core.declared import descriptions
+from careb.core.answer_types import descriptions
 from careb.core.errors import unknown
 from careb.core.module import Module
 from careb.core.templates import check_replacement, literal
-from careb.llm.wording import FORMAL, PLAIN
-from careb.llm.wordings import WORDINGS
+from careb.llm.wordings import PLAIN, WORDINGS
 from careb.worlds.base import World
 
 OWN = "graph."
@@ -19,7 +18,7 @@ OWN = "graph."
 
 def built_in_wording(name: str, world: World, modules: Iterable[Module]) -> dict[str, str]:
     """Every template in the wording of that name, before the scenario replaces any."""
-    frame = PLAIN | (FORMAL if name == "formal" else WORDINGS.get(name, {}))
+    frame = PLAIN | WORDINGS.get(name, {})
     sections = [("frame", frame), ("world", _worded(world, name))]
     sections += [(prefix_of(module), _worded(module, name)) for module in modules]
     return {f"{prefix}.{key}": text for prefix, texts in sections for key, text in texts.items()}

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 import careb
 from careb import Agent, Ask, InputError, Module, Paused, Scenario, World
-from careb.core.schema import sample, schema_of
+from careb.core.sampling import sample
+from careb.core.schema import schema_of
 from careb.runs.asking.distance import distance
 from careb.runs.asking.ingredients import Traces
 from careb.runs.asking.shifts import p_of_difference

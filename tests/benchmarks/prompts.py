@@ -6,7 +6,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 import careb
-from careb.llm.portable import portable
+from careb.llm.schemas import portable
 from careb.testing import ScriptedModel
 
 TEXT = "I think that we should all make a little more of what the others here lack the most.."

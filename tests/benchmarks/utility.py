@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 import careb
-from careb.core.totals import apportion
+from careb.core.sampling import apportion
 from careb.worlds import Village
 
 SEEDS = range(1, 11)

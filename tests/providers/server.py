@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from careb.core.schema import sample
+from careb.core.sampling import sample
 
 PATHS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
 PATHS["/openai/v1/chat/completions"] = "openai"  # Azure and Groq

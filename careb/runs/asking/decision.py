@@ -7,17 +7,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from careb.core.answer_types import order_sets
 from careb.core.errors import InputError, explain
 from careb.core.model import Model
 from careb.core.module import Module
 from careb.core.schema import AnswerError, Schema, schema_of
-from careb.core.sets import order_sets
 from careb.engine.answering import without_a_model
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
 from careb.engine.replay import OnRound
 from careb.engine.thinking import Asked, Turn
-from careb.llm.prompt import Brief
+from careb.llm.prompt import PromptContent
 from careb.runs.asking.ingredients import (
     IDENTITY,
     MEMORY,
@@ -163,7 +163,7 @@ class _Trial:
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
         # The history is cut afterwards, so that no other event takes the room of one that is left out.
         keeps, mind.keeps = mind.keeps, lambda memory: True
-        whole: Brief = self.questions.brief(mind.member, mind, self.ask, inputs, module)
+        whole: PromptContent = self.questions.brief(mind.member, mind, self.ask, inputs, module)
         brief = replace(whole, history=list(filter(keeps, whole.history)), sees=self._sees(left_out))
         return self.questions.question(
             mind.member, mind, self.ask, self.asked.address._replace(step="why"), model, brief

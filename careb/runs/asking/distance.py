@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import Any
 
-from careb.core.declared import Schema
+from careb.core.schema import Schema
 
 
 def distance(first: Any, second: Any, schema: Schema) -> float | None:

@@ -142,7 +142,7 @@ def _put(society: Orchestrator, agent: str, who: Model | str, question: Question
         return made(who, answer)
     brief = questions.brief(mind.member, mind, ask, asked.inputs)
     put = questions.question(mind.member, mind, ask, asked.address, who, brief)
-    stand_in = partial(drawn, ask.answer, brief.form.schema, stream(0), put.conformer())  # For a dry run.
+    stand_in = partial(drawn, ask.answer, brief.form.schema, stream(0))  # For a dry run.
     return made(who.name, replace(put, rule=stand_in))
 
 

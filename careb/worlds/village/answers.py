@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from careb.core.prose import Prose
+from careb.core.answer_types import Prose
 
 MAX_PROPOSALS = 3
 Percentages = dict[str, Annotated[int, Field(ge=0, le=100)]]

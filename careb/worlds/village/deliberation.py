@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from careb.core.ask import THINKING, Ask
 from careb.core.event import Event
 from careb.core.mind import Mind
+from careb.core.sampling import apportion
 from careb.core.society import Society
-from careb.core.totals import apportion
 from careb.formatting.text import Share
 
 from . import rules

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import fsum, inf
 
 from careb.core.mind import Mind
-from careb.core.totals import apportion
+from careb.core.sampling import apportion
 
 from .answers import MAX_PROPOSALS, Labour, Proposal, Speech, Suggestion
 from .economy import Amounts, Household, shares
