@@ -110,7 +110,7 @@ def test_a_column_has_one_kind(cells, values):
     ("content", "message"),
     [
         ("who,age\nAn,3\n", "no column headed 'name'.*who, age"),
-        ("", "no column headed 'name'"),
+        ("", "is empty"),
         ("name,age\n", "no agents"),
         ("name\nAn\n\nBo\nAn \n", "row 5: 'An' is also at row 2. Give each"),
         ("name,age\nAn,3\nBo,4\nTotal,7\n", "row 4: 'Total' looks like a row of totals"),
@@ -132,7 +132,8 @@ def test_a_column_has_one_kind(cells, values):
         ("name,ties.Bo\nAn,9\n", "row 2: .*less than or equal to 5"),
         ("name,persona,persona.age\nAn,You farm.,3\n", "row 2: both persona and persona.age"),
         ("name,model\nAn,gpt\n", "row 2: .*gpt"),
-        (b"PK\3\4\0\0", "Save it as CSV"),
+        (b"PK\3\4\0\0", "damaged or cut short"),
+        (b"\xd0\xcf\x11\xe0", "Save each sheet as CSV"),
     ],
 )
 def test_mistakes_are_refused_with_the_row_and_the_fix(content, message):
@@ -140,7 +141,7 @@ def test_mistakes_are_refused_with_the_row_and_the_fix(content, message):
         load(content)
 
 
-@pytest.mark.parametrize(("source", "message"), [("absent.csv", "Cannot read"), (".", "Cannot read"), ([], "a list")])
+@pytest.mark.parametrize(("source", "message"), [("absent.csv", "no file"), (".", "is a folder"), ([], "a list")])
 def test_what_is_no_table(source, message):
     with pytest.raises(InputError, match=message):
         load_agents(source)

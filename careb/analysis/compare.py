@@ -1,23 +1,33 @@
 """Paired inference on a table of the user's own."""
 
-import csv
 import re
-from dataclasses import asdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from decimal import Decimal
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from careb.analysis.totals import Row, summary_lines
 from careb.core.errors import InputError, unknown
 from careb.core.records import Record
-from careb.logs import sheets
-from careb.logs.archives import files_in
-from careb.logs.formats.unknown import check_text
 from careb.stats.paired import paired
+from careb.tables.cells import MISSING, decimal_mark, folded, texts, to_number
+from careb.tables.reading import Table, read_table
 
 MAX_BYTES, MAX_PAIRS = 50_000_000, 10_000
+_STATISTICS: dict[str, Callable[[Any], list[float]]] = {
+    "total|sum|summe|gesamt": lambda values: [values.sum()],
+    "mean|average|avg|mittelwert": lambda values: [values.mean()],
+    "median": lambda values: [np.median(values)],
+    r"sd|std|st(?:d\.? ?)?dev|standard deviation": lambda values: [values.std(ddof=1), values.std()],
+    "se|sem|standard error": lambda values: [values.std(ddof=1) / len(values) ** 0.5],
+    "min|minimum": lambda values: [values.min()],
+    "max|maximum": lambda values: [values.max()],
+    "n|count": lambda values: [len(values)],
+}
 
 
 class Comparison(Record):
@@ -71,7 +81,7 @@ def compare(table: Any, baseline: str, treatment: str, *, decimal: str | None = 
         >>> compare({"before": [1, 2, 3], "after": [2, 4, 6]}, "before", "after").mean
         2.0
     """
-    if sheets.folded(baseline) == sheets.folded(treatment):
+    if folded(baseline) == folded(treatment):
         raise InputError(f"The baseline and the treatment are both {baseline!r}. Name two different columns.")
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is {decimal!r}. Give a point or a comma.")
@@ -98,87 +108,124 @@ def _columns(frame: Any, *names: str) -> Any:
         raise InputError(f"Both columns should hold numbers ({error}).") from None
 
 
-def _read(path: Path, baseline: str, treatment: str, decimal: str | None) -> tuple[list[list[float | None]], int, int]:
+@dataclass(frozen=True)
+class _Row:
+    number: int
+    label: str
+    """Its first cell that is not empty."""
+    cells: list[str]
+    """Those that are compared."""
+
+    @property
+    def statistic(self) -> str | None:
+        """The one that its label names."""
+        label = self.label.casefold()
+        return next((key for key in _STATISTICS if re.fullmatch(f"(?:grand |sub-?)?(?:{key})s?[.:]?", label)), None)
+
+
+def _read(path: Path, baseline: str, treatment: str, decimal: str | None) -> tuple[list[list[float]], int, int]:
     """The pairs; and of the rows labelled as totals or means, how many were left out and how many kept."""
-    name, text, header = _sheet(path, baseline, treatment)
-    rows = _rows(name, text, header, [baseline, treatment])
+    table = read_table(path, [baseline, treatment], strict=False, max_bytes=MAX_BYTES)
+    rows = _rows(table, baseline, treatment)
     plain = [row for row in rows if not row.statistic]
-    summaries: set[int] = set()
-    if len(plain) < len(rows):
-        summaries = summary_lines(rows, decimal or _mark(name, plain, header.separator))
-    rows = [row for row in rows if row.line not in summaries]
-    mark = decimal or _mark(name, rows, header.separator)
-    pairs = [[_number(cell, mark, row.line, name) for cell in row.cells] for row in rows]
-    return pairs, len(summaries), len(rows) - len(plain)
+    summaries = _summaries(rows, decimal or _mark(table, plain)) if len(plain) < len(rows) else set()
+    rows = [row for row in rows if row.number not in summaries]
+    mark = decimal or _mark(table, rows)
+    for row in rows:
+        for cell in row.cells:
+            if not isfinite(_value(cell, mark)) and cell.strip().casefold() not in MISSING:
+                raise table.error(row.number, f"{cell[:40]!r} is not a number like 1{mark}5. Correct or empty it.")
+    return [[_value(cell, mark) for cell in row.cells] for row in rows], len(summaries), len(rows) - len(plain)
 
 
-def _sheet(path: Path, *columns: str) -> tuple[str, str, sheets.Header]:
-    """The name, text and header of the file, or of the one sheet of a workbook that has both columns."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a CSV file or a workbook.")
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise _too_large(str(path))
-    wanted = set(map(sheets.folded, columns))
-    found = []
-    for name, stream in files_in(path):
-        check_text(name, stream)
-        if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise _too_large(name)
-        if (text := data.decode(sheets.encoding_of(data), errors="replace").rstrip("\x1a")).strip():
-            found.append((name, text, sheets.find_header(text, lambda names: len(wanted.intersection(names)))))
-    if not found:
-        raise InputError(f"{path} is empty. Save the table as CSV or xlsx.")
-    if len(fitting := [name for name, _, header in found if wanted <= set(header.names)]) > 1:
-        raise InputError(f"{' and '.join(fitting[:5])} each have both columns. Save the one to compare on its own.")
-    name, text, header = max(found, key=lambda sheet: len(wanted.intersection(sheet[2].names)))
-    for column in columns:
-        if sheets.folded(column) not in header.names:
-            raise unknown("column", column, filter(None, header.names))
-    return name, text, header
-
-
-def _rows(name: str, text: str, header: sheets.Header, names: list[str]) -> list[Row]:
-    columns, wanted = [sheets.position(header.names, name) for name in names], set(map(sheets.folded, names))
-    reader, rows = sheets.rows_of(text, header.separator), []
-    try:
-        for number, row in enumerate(reader):
-            filled = [cell.strip() for cell in row if cell.strip()]
-            if number <= header.row or not filled or wanted <= set(map(sheets.folded, row)):
-                continue
-            if any(cell.strip() for cell in row[len(header.names) :]):
-                raise InputError(
-                    f"Line {reader.line_num} of {name} has more cells than the header. "
-                    "If its numbers hold commas, save the table with semicolons."
-                )
-            if len(filled) > 1 or re.search(r"^[^a-zA-Z]*\d[^a-zA-Z]*$", filled[0]):  # A lone phrase is a footnote.
-                rows.append(Row(reader.line_num, filled[0], [row[at] if at < len(row) else "" for at in columns]))
-            if len(rows) > 2 * MAX_PAIRS:  # The rest may be summaries, but not so many.
-                raise _too_long()
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} of {name} is not CSV ({error}). Look for an open quote.") from None
+def _rows(table: Table, *names: str) -> list[_Row]:
+    """Without repeated headers and footnotes."""
+    wanted, rows = set(map(folded, names)), []
+    compared = zip(*(texts(table.column(name)) for name in names), strict=True)
+    for (number, *cells), pair in zip(table.rows.itertuples(name=None), compared, strict=True):
+        filled = [text for cell in cells if (text := str(cell).strip())]
+        footnote = len(filled) < 2 and not re.fullmatch(r"[^a-zA-Z\d]*\d[^a-zA-Z]*", "".join(filled))
+        if not footnote and not wanted <= set(map(folded, filled)):
+            rows.append(_Row(number, filled[0], list(pair)))
+        if len(rows) > 2 * MAX_PAIRS:  # The rest may be summaries, but not so many.
+            raise _too_long()
     return rows
 
 
-def _mark(name: str, rows: list[Row], separator: str) -> str:
-    if mark := sheets.decimal_mark((cell for row in rows for cell in row.cells), separator):
+def _mark(table: Table, rows: list[_Row]) -> str:
+    if mark := decimal_mark((cell for row in rows for cell in row.cells), table.separator):
         return mark
-    line, cell = next((row.line, cell) for row in rows for cell in row.cells if re.search(r"\d[.,]\d", cell))
-    raise InputError(f"In line {line} of {name}, {cell!r} could be thousands or a decimal. Give --decimal , or .")
-
-
-def _number(cell: str, mark: str, line: int, name: str) -> float | None:
-    try:
-        value = sheets.to_number(cell, mark)
-        if value is None or (isfinite(value) and abs(value) < 1e150):
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"In line {line} of {name}, {cell[:40]!r} is not a number like 1{mark}5. Correct or empty it.")
-
-
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} is over {MAX_BYTES // 10**6} MB. Keep one row for each pair.")
+    number, cell = next((row.number, cell) for row in rows for cell in row.cells if re.search(r"\d[.,]\d", cell))
+    raise table.error(number, f"{cell!r} could be thousands or a decimal. Give --decimal , or .")
 
 
 def _too_long() -> InputError:
     return InputError(f"The table has over {MAX_PAIRS:,} rows. A row should be a whole run: average within runs first.")
+
+
+def _summaries(rows: list[_Row], mark: str) -> set[int]:
+    """The labelled rows whose numbers are that statistic of the rows above: of them all, or of the last block."""
+    values = np.array([[_value(cell, mark) for cell in row.cells] for row in rows]).reshape(len(rows), 2)
+    # A sheet sums its exact values, and shows them rounded.
+    rounding = np.array([[_rounding(cell, mark, whole=False) for cell in row.cells] for row in rows]).reshape(-1, 2)
+    labelled = np.array([row.statistic is not None for row in rows], dtype=bool)
+    last_plain = int(max(np.flatnonzero(~labelled), default=-1))
+    data, block_start = np.ones(len(rows), dtype=bool), 0
+    summaries: list[int] = []
+    levels: set[str] = set()
+    for at in np.flatnonzero(labelled).tolist():
+        row = rows[at]
+        if row.label in levels:
+            continue
+        if summaries and data[at - 1]:
+            block_start = summaries[-1] + 1
+        above = np.flatnonzero(data[:at])
+        blocks = [above, above[above >= block_start]] if len(above) else [np.flatnonzero(~labelled)]
+        if any(_summarises(row, values[block], rounding[block], at > last_plain) for block in blocks):
+            summaries.append(at)
+            data[at] = False
+        else:
+            # The label marks data, as in low, average and high, so any earlier match was chance.
+            levels.add(row.label)
+            data[[other for other in summaries if rows[other].label == row.label]] = True
+            summaries = [other for other in summaries if not data[other]]
+    return {rows[at].number for at in summaries}
+
+
+def _summarises(row: _Row, values: Any, rounding: Any, at_end: bool) -> bool:
+    """A cell with no number, such as a formula or 1.5 ± 0.2, could not be part of a pair anyway."""
+    statistic = row.statistic or ""
+    for cell, column, slack in zip(row.cells, values.T, rounding.T, strict=True):
+        readings = {mark: _value(cell, mark) for mark in ".," if isfinite(_value(cell, mark))}
+        known = column[np.isfinite(column)]
+        if not readings:
+            continue
+        if len(known) < 2:
+            return False
+        # Rounding errors partly cancel.
+        inherited = 2 * np.sqrt((slack**2).sum()) / (1 if statistic.startswith("total") else len(known))
+        if not any(
+            abs(shown - right) <= _rounding(cell, mark, at_end) + inherited + 1e-9 * abs(right)
+            for mark, shown in readings.items()
+            for right in _STATISTICS[statistic](known)
+        ):
+            return False
+    return True
+
+
+def _value(cell: str, mark: str) -> float:
+    with suppress(ValueError):
+        if (value := to_number(cell, mark)) is not None and abs(value) < 1e150:
+            return value
+    return float("nan")
+
+
+def _rounding(cell: str, mark: str, whole: bool) -> float:
+    """Half a unit of the last digit shown. Among the data, a whole number is taken as exact."""
+    if not isfinite(_value(cell, mark)):
+        return 0.0
+    digits = re.sub(rf"[^\deE+{mark}-]", "", cell).replace(mark, ".")
+    with suppress(ArithmeticError):
+        if (exponent := int(Decimal(digits).as_tuple().exponent)) or whole or "%" in cell:
+            return 10.0**exponent / (200 if "%" in cell else 2)
+    return 0.0

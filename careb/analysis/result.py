@@ -20,10 +20,10 @@ from careb.analysis.summary import AnalysisSummary
 from careb.analysis.text import dimensions
 from careb.analysis.text.arms import by_arm, by_run
 from careb.analysis.text.parts import Unsupported
-from careb.analysis.timed import to_networkx
 from careb.core.errors import InputError, unknown
 from careb.engine.estimate import Estimate, estimate
-from careb.logs.dropped import warning
+from careb.logs.graphs import to_networkx
+from careb.logs.log import warning
 from careb.logs.summary import summary as platform_summary
 from careb.metrics.mass import paper
 from careb.metrics.mass.binned import Binned

@@ -10,9 +10,9 @@ import networkx as nx
 import pandas as pd
 
 from careb.analysis.text.speech import pooled, run_platform
-from careb.analysis.timed import from_networkx
 from careb.core.errors import InputError
 from careb.formatting.text import count
+from careb.logs.graphs import from_networkx
 from careb.logs.log import Log, Platform
 from careb.logs.reading import read_log
 from careb.metrics.mass.binned import Stays

@@ -1,13 +1,22 @@
-"""What a table is, and which of its columns is which."""
+"""What a table is in a log, which of its columns is which, and those columns under our names and types."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from careb.core.errors import InputError, unknown
-from careb.logs.sheets import folded
-from careb.logs.table import UNDIRECTED
+from careb.tables.cells import MISSING, Floats, folded, labels, numbers, texts
+from careb.tables.reading import Table
+from careb.tables.times import Times
 
+UNDIRECTED = "_undirected"
+"""A column of an edge list, true where an edge has no direction."""
 _TIME = ("time", "created_at", "timestamp", "created_utc", "created", "datetime", "date")
 _VOTES = {name: (name,) for name in ("score", "upvotes", "downvotes", "votes_history")}
 _CONTENT = {
@@ -49,6 +58,14 @@ NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     },
 }
 """For each role of table, our names and the names that we take for them, best first."""
+EXTRA_ROLES = ("karma", "nodes", "shares", "threads")
+"""Tables that are made for us, and so have our names already:
+
+karma: agent or agent_id, time, value.
+nodes: the agents of a graph; agent, group, state, state_name.
+shares: reposts and quotations; agent_id, post_id, time, kind, text.
+threads: id, title, community.
+"""
 _NEEDED = {
     "comments": ("post_id", "agent", "time"),
     "posts": ("id", "agent", "time"),
@@ -58,6 +75,28 @@ _NEEDED = {
 _OURS = list(dict.fromkeys(name for names in NAMES.values() for name in names))
 _WORDS = {"comment": "comments", "post": "posts", "submission": "posts", "agent": "agents"}
 _VOTES_TABLE = re.compile(r"(?:post|comment)s?[_ -]?(?:dis|up|down)?(?:like|vote|reaction)")
+_LABELS = ("id", "post_id", "parent_id", "agent", "agent_id", "community", "source", "target", "kind", "group")
+_PROSE = ("title", "text", "persona", "state_name")
+_NUMBERS = ("weight", "state")
+_REMOVED = ["[deleted]", "[removed]"]
+"""What platforms write in place of an author or a text that is gone."""
+
+
+@dataclass
+class Part:
+    """A table in its role in a log."""
+
+    table: Table
+    role: str
+    """One of `NAMES` or `EXTRA_ROLES`, or empty for a table that is no part of the log."""
+    meaning: Mapping[str, str] = field(default_factory=dict)
+    """Our column names to the table's, where a layout knows better than the usual names."""
+    note: str = ""
+    """Tells the user how it was read."""
+    partial: bool = False
+    """Whether its comments are a slice of a platform, so that what they answer is often missing."""
+    steps: bool = False
+    """Whether its times count the steps of a simulation."""
 
 
 def role_by_name(name: str) -> str | None:
@@ -168,5 +207,84 @@ def _at_position(theirs: str, names: list[str]) -> str:
 
 
 def _squeezed(name: str) -> str:
-    """So that createdAt is created_at."""
-    return name.replace("_", "")
+    """So that createdAt is created_at, and author.name is author_name."""
+    return name.replace("_", "").replace(".", "")
+
+
+def converted(part: Part, columns: Columns, times: Times) -> dict[str, pd.DataFrame]:
+    """Its rows under our column names. They are given by role, since a table of agents may hold `karma` too."""
+    table, role = part.table, part.role
+    own = {name: name for name in table.names}
+    match = own if role in EXTRA_ROLES else columns.match(role, table.names, part.meaning)
+    given = {ours: table.column(theirs) for ours, theirs in match.items()}
+    where = {ours: f"{table.name}, column {theirs}" for ours, theirs in match.items()}
+    cells: dict[str, Any] = {ours: labels(given[ours]) for ours in _LABELS if ours in given}
+    cells |= {ours: texts(given[ours]) for ours in _PROSE if ours in given}
+    cells |= {ours: numbers(given[ours], where[ours], table.separator) for ours in _NUMBERS if ours in given}
+    for ours in ("agent", "source", "target", "text"):
+        if ours in cells and (gone := cells[ours].isin(_REMOVED)).any():
+            cells[ours] = cells[ours].mask(gone, "")
+    if "time" in given:
+        elapsed = part.steps or (role == "edges" and match["time"] not in ("date", "datetime", "created_at"))
+        cells["time"] = times.read(given["time"], where["time"], table.separator, elapsed=elapsed)
+    if "time" in given or role == "edges":
+        cells["score"] = _scores(given, where, table.separator, times)
+    if role == "edges":
+        cells["undirected"] = table.column(UNDIRECTED).to_numpy(bool) if table.has(UNDIRECTED) else False
+    if role in ("posts", "comments"):
+        taken = {"", "depth", *NAMES[role], *match.values()}
+        others = {name: at for at, name in enumerate(table.names) if name not in taken}
+        cells |= {name: table.rows.iloc[:, at].infer_objects() for name, at in others.items()}
+    frames = {role: pd.DataFrame(cells, copy=False)}
+    if "karma_history" in given:
+        history = _histories(given["karma_history"], where["karma_history"], _karma)
+        karma = frames[role].filter(["agent", "agent_id"]).iloc[history["row"]].reset_index(drop=True)
+        frames["karma"] = karma.assign(time=times.read(history["time"], where["karma_history"]), value=history["value"])
+    return frames
+
+
+def _scores(given: dict[str, pd.Series], where: dict[str, str], separator: str | None, times: Times) -> Floats:
+    """Each row's score, else its upvotes less its downvotes, else the latest of its history."""
+
+    def column(name: str) -> Floats:
+        if name not in given:
+            return np.full(len(next(iter(given.values()))), np.nan)
+        return numbers(given[name], where[name], separator, counts=True)
+
+    scores = column("score")
+    if np.isnan(scores).any():
+        up, down = column("upvotes"), column("downvotes")
+        votes = np.where(np.isnan(up), -down, up - np.nan_to_num(down))
+        scores = np.where(np.isnan(scores), votes, scores)
+    if "votes_history" in given and np.isnan(scores).any():
+        history = _histories(given["votes_history"].where(np.isnan(scores)), where["votes_history"], _votes)
+        history["time"] = times.read(history["time"], where["votes_history"])
+        latest = history.sort_values("time", kind="stable", na_position="first").drop_duplicates("row", keep="last")
+        scores[latest["row"]] = latest["value"]
+    return scores
+
+
+def _histories(column: pd.Series, where: str, value: Callable[[dict[str, Any]], Any]) -> pd.DataFrame:
+    """Lists of timed observations, stored as lists or as JSON text, as one table: row, time (as written), value."""
+    found = []
+    for row, cell in enumerate(column.astype(object).where(column.notna(), "")):
+        if isinstance(cell, str) and cell.strip().casefold() in MISSING:
+            continue
+        try:
+            for entry in json.loads(cell) if isinstance(cell, str) else cell:
+                if (number := value(entry)) is not None:
+                    found.append((row, entry["timestamp" if "timestamp" in entry else "time"], float(number)))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
+            raise InputError(
+                f"{where}, row {row + 1}: {str(cell)[:60]!r} is not a JSON list of objects, "
+                "each with a timestamp and its numbers. Correct or empty it."
+            ) from None
+    return pd.DataFrame(found, columns=["row", "time", "value"]).astype({"row": np.intp, "value": float})
+
+
+def _votes(entry: dict[str, Any]) -> float:
+    return float(entry["upvotes"] or 0) - float(entry.get("downvotes") or 0)
+
+
+def _karma(entry: dict[str, Any]) -> Any:
+    return entry["karma" if "karma" in entry else "value"]

@@ -2,19 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.columns import Columns
-from careb.logs.contents import Contents
-from careb.logs.dropped import reasons
-from careb.logs.edges import edge_log
-from careb.logs.groups import read_groups
-from careb.logs.log import Log
+from careb.logs.columns import EXTRA_ROLES, NAMES, UNDIRECTED, Columns, Part, converted
+from careb.logs.edge_lists import AmbiguousOrder, edge_log, headerless, konect
+from careb.logs.graphs import graph_parts, is_xml
+from careb.logs.json_tables import JsonTables, is_json
+from careb.logs.log import OTHER_TABLES, Log, reasons
+from careb.logs.platforms import convokit_tables, oasis_tables, reddit_tables
 from careb.logs.threads import platform_log
-from careb.logs.times import Times
+from careb.tables.cells import filled, labels, texts
+from careb.tables.delimited import SEPARATORS, SPACES, Shape, lines_of, read_rows, split
+from careb.tables.files import files_in
+from careb.tables.reading import Table, tables_in
+from careb.tables.times import EPOCH, AmbiguousDates, Times
+
+LAYOUTS = (konect, headerless, oasis_tables, convokit_tables, reddit_tables)
+"""Each takes a table and gives the parts of a log that it holds, or None if the table is not of its layout."""
 
 
 def read_log(
@@ -36,7 +44,7 @@ def read_log(
         The log. Its `notes` say how it was read, and `dropped` what was left out.
     """
     dropped: Counter[str] = Counter()
-    contents = Contents(Path(path).expanduser(), Columns(columns), Times(day_first), dropped)
+    contents = _Contents(Path(path).expanduser(), Columns(columns), Times(day_first), dropped)
     frames = contents.frames
     if frames["posts"] or (frames["comments"] and not frames["edges"]):
         dropped["rows of edge lists beside posts"] += sum(map(len, frames["edges"]))
@@ -59,7 +67,7 @@ def read_log(
         named = [log.interactions["source"], log.interactions["target"]]
         if log.platform:
             named = [log.platform.agents["agent"], log.states["agent"]]
-        log.groups = read_groups(Path(groups).expanduser(), {*pd.concat(named).unique(), *log.agents})
+        log.groups = _read_groups(Path(groups).expanduser(), {*pd.concat(named).unique(), *log.agents})
     return log
 
 
@@ -68,3 +76,187 @@ def _count_steps(log: Log) -> None:
     threads = (log.platform.posts, log.platform.comments) if log.platform else ()
     for table in (log.interactions, log.states, *threads):
         table["time"] = (table["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+
+
+class _Contents:
+    """What a log's files hold: each table is given its role, by a layout or by its names, and is converted."""
+
+    def __init__(self, path: Path, columns: Columns, times: Times, dropped: Counter[str]) -> None:
+        self.frames: dict[str, list[pd.DataFrame]] = {role: [] for role in (*NAMES, *EXTRA_ROLES)}
+        self.notes: list[str] = []
+        self.partial = self.steps = False
+        self._columns, self._times, self._dropped = columns, times, dropped
+        self._unused: list[Part] = []
+        self._waiting: list[Part] = []
+        self._untimed: list[Part] = []
+        self._doubts: list[AmbiguousOrder] = []
+        gathered = JsonTables(dropped)
+        for file in files_in(path):
+            if is_xml(file):
+                edges, nodes = graph_parts(file)
+                columns.see(edges.table.names)
+                self._sort(edges)
+                self._sort(nodes)
+            elif is_json(file):
+                gathered.add(file)
+            else:
+                for table in tables_in(file, columns.score, dropped):
+                    self._take(table)
+        for table in gathered.tables():
+            self._take(table)
+        self._finish()
+
+    def _take(self, table: Table) -> None:
+        columns = self._columns
+        columns.see(table.names)
+        try:
+            parts = next(filter(None, (layout(table, columns) for layout in LAYOUTS)), None)
+        except AmbiguousOrder as doubt:
+            self._doubts.append(doubt)
+            return
+        for part in parts or [Part(table, columns.role(table.name, table.names) or "")]:
+            # A layout may rename columns.
+            columns.seen.update(dict.fromkeys(name for name in part.table.names if name != UNDIRECTED))
+            self._sort(part)
+
+    def _sort(self, part: Part) -> None:
+        if not part.role or (part.role in NAMES and self._columns.missing(part.role, part.table.names, part.meaning)):
+            self._unused.append(part)
+        elif part.role == "edges" and (untimed := self._without_times(part)):
+            self._untimed.append(replace(part, table=untimed))
+        else:
+            try:
+                self._add(part)
+            except AmbiguousDates:  # Another table may settle the order of day and month.
+                self._waiting.append(part)
+
+    def _without_times(self, part: Part) -> Table | None:
+        """None if it has times. An empty column of them, as in our own export of such a graph, is none."""
+        edges = part.table
+        time = self._columns.match("edges", edges.names, part.meaning).get("time")
+        if time is None:
+            return edges.with_rows(edges.rows)
+        if "time" in self._columns.given_for("edges") or filled(texts(edges.column(time))).any():
+            return None
+        return edges.with_rows(edges.rows.drop(columns=time))
+
+    def _add(self, part: Part) -> None:
+        table, role, frames = part.table, part.role, converted(part, self._columns, self._times)
+        if role == "edges" and any(_same_edges(frames[role], other) for other in self.frames[role]):
+            self.notes.append(f"{table.name} repeats the edges of another table, so it was not read again.")
+            return
+        for kind, frame in frames.items():
+            if len(frame):
+                self.frames[kind].append(frame)
+        self.partial |= part.partial
+        self.steps |= part.steps
+        self.notes += filter(None, [part.note, *self._remarks(part)])
+
+    def _remarks(self, part: Part) -> list[str]:
+        """What was decided for the user."""
+        table, role = part.table, part.role
+        if role not in NAMES or role == "agents":
+            return []
+        match, remarks = self._columns.match(role, table.names, part.meaning), []
+        unit = self._times.units.get(f"{table.name}, column {match.get('time')}")
+        if part.steps:
+            remarks.append("The times are the simulation's steps.")
+        elif unit and (unit != EPOCH or table.headerless):
+            remarks.append(f"The times of {table.name} were read as {unit}.")
+        if role == "comments" and "parent_id" not in {*match, *part.meaning}:
+            remarks.append(
+                f"{table.name} has no column for parent_id, so each comment answers its post. "
+                "If there is one, name it with --column parent_id=NAME."
+            )
+        if role == "edges" and "time" not in match and not table.headerless:
+            others = [name for name in table.names if name not in match.values() and name[:1] not in ("", "_")]
+            if others:
+                remarks.append(
+                    f"If one of {', '.join(map(repr, others[:10]))} holds times, name it with --column time=NAME."
+                )
+        return remarks
+
+    def _finish(self) -> None:
+        frames, columns = self.frames, self._columns
+        for part in self._waiting:
+            self._add(part)
+        threaded = bool(frames["posts"] or frames["comments"])
+        if self._doubts and not threaded:
+            raise self._doubts[0]
+        # Beside a log with times, a list without them is something else, such as who follows whom.
+        if threaded or frames["edges"]:
+            self._dropped[OTHER_TABLES] += len(self._untimed)
+        else:
+            for part in self._untimed:
+                self._add(part)
+        for table, wanted in ((part.table, part.role) for part in self._unused):
+            # Beside a readable table of posts, one such as post_tags is something else. Alone, it is the one meant.
+            if wanted in ("posts", "comments"):
+                near = len(columns.missing(wanted, table.names)) == 1 and "time" in columns.match(wanted, table.names)
+                if near or "text" in columns.match(wanted, table.names) or not frames[wanted]:
+                    raise columns.lacking(table.name, wanted, table.names)
+        if self._unused and not any(frames.values()):
+            raise self._not_a_log(self._unused[0].table)
+        self._dropped[OTHER_TABLES] += len(self._unused) + len(self._doubts)
+        if columns.seen:
+            columns.check_given(columns.seen)
+
+    def _not_a_log(self, table: Table) -> InputError:
+        columns = self._columns
+        if not table.names:
+            return InputError(
+                f"{table.name} is text in a format that careb does not know: it has no header and no regular rows. "
+                "Give CSV, an edge list, JSON, GraphML or GEXF."
+            )
+        if table.headerless and columns.for_edges_alone:
+            columns.check_given(table.names)
+            return InputError(
+                f"{table.name} has no header, and no two of its columns hold the same agents. If it is an edge list, "
+                "give positions, as in --column source=1 --column target=2."
+            )
+        role = min(("edges", "comments"), key=lambda role: len(columns.missing(role, table.names)))
+        hint = "If it holds posts, comments or agents, put that word in its name."
+        if not columns.missing(role, table.names):
+            return InputError(f"Cannot tell what {table.name} holds. {hint}")
+        return InputError(f"{columns.lacking(table.name, role, table.names)} {hint}")
+
+
+def _same_edges(one: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """A folder often holds one list twice, as CSV and as a workbook or a graph."""
+    if len(one) != len(other):
+        return False
+    shared = [name for name in ("time", "source", "target", "kind", "weight") if name in one and name in other]
+    first, second = (sorted(pd.util.hash_pandas_object(frame[shared], index=False)) for frame in (one, other))
+    return first == second
+
+
+def _read_groups(path: Path, agents: set[str]) -> dict[str, str]:
+    """The groups of those `agents` that it names. A header or a title names no agent, so it needs no rule."""
+    groups: dict[str, str] = {}
+    for file in files_in(path):
+        file.check_text()
+        lines = lines_of(file.head)
+        cells = {separator: [split(line, separator) for line in lines] for separator in (*SEPARATORS, SPACES)}
+        separator = max(cells, key=lambda separator: _fit(cells[separator], separator))
+        width = max([2, *map(len, cells[separator])])
+        rows = read_rows(file, Shape(separator, 0, [""] * width), Counter())
+        columns = [labels(rows.iloc[:, at]) for at in range(width)]
+        while len(columns) > 2 and not filled(columns[0]).any():  # A sheet's table need not start in column A.
+            del columns[0]
+        if columns[1].isin(agents).any() and not columns[0].isin(agents).any():
+            columns = [columns[1], columns[0]]
+        for row in zip(*columns, strict=True):
+            agent, group = row[0], " ".join(row[1:] if separator == SPACES else row[1:2]).strip()
+            if agent in agents and group and groups.setdefault(agent, group) != group:
+                raise InputError(f"{file.name} puts {agent!r} in both {groups[agent]!r} and {group!r}. Keep one.")
+    if not groups:
+        raise InputError(
+            f"{path} gives a group to none of the log's agents, such as {min(agents)!r}. "
+            "It needs two columns: the agent and the group."
+        )
+    return groups
+
+
+def _fit(rows: list[list[str]], separator: str) -> float:
+    """Names may hold spaces, so spaces separate only where nothing else does."""
+    return sum(len(row) >= 2 for row in rows) * (0.4 if separator == SPACES else 1)

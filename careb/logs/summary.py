@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from careb.logs.cells import Codes, among, filled, rows_with, shared_codes
 from careb.logs.log import Platform
+from careb.tables.cells import Codes, among, filled, rows_with, shared_codes
 
 TEMPLATE_REPEATS = 3
 DEEP = 2

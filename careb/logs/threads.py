@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.cells import Codes, Mask, filled, rows_where, rows_with, shared_codes
-from careb.logs.dropped import passing, reasons
-from careb.logs.log import Log, Platform
-from careb.logs.sheets import MISSING
-from careb.logs.states import states_of
+from careb.logs.log import Log, Platform, passing, reasons, states_of
+from careb.tables.cells import MISSING, Codes, Mask, filled, rows_where, rows_with, shared_codes
 
 POSTS = ["id", "agent", "community", "time", "title", "text", "score"]
 COMMENTS = ["id", "post_id", "parent_id", "agent", "time", "text", "score"]

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import pandas as pd
 
 from careb.core.agent import Agent
 from careb.core.errors import InputError
-from careb.logs.sheets import folded
-from careb.scenario.agent_sheets import Sheet, from_file, from_frame
 from careb.scenario.definition import MAX_AGENTS
 from careb.scenario.files import nearby
+from careb.tables.cells import folded
+from careb.tables.reading import Table, read_table
 
 _FIELDS = ("name", "group", "persona", "model", "without", "ties")
 _TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
@@ -28,7 +28,7 @@ class Column:
 
     name: str
     key: str
-    cells: list[Any]
+    cells: Sequence[Any] = ()
 
     @property
     def is_field(self) -> bool:
@@ -36,14 +36,14 @@ class Column:
 
 
 def load_agents(source: str | os.PathLike[str] | pd.DataFrame) -> list[Agent]:
-    """The agents of a CSV file or a DataFrame, one for each row.
+    """The agents of a CSV file, an xlsx workbook or a DataFrame, one for each row.
 
     The column `name` is required. `group`, `persona`, `model`, `without` ("empathy, ethics") and `ties` ("Bo: 4; Chen:
     2") fill the fields of those names, and any other column is a trait. A heading with a dot gives one entry of a dict,
     as in `skills.A`, `persona.age` or `ties.Bo`. An empty cell gives nothing.
 
     Args:
-        source: A DataFrame, or the path of a CSV file. A scenario file may name one that lies beside it.
+        source: A DataFrame, or the path of a file. A scenario file may name one that lies beside it.
 
     Example:
         >>> import pandas as pd
@@ -51,60 +51,53 @@ def load_agents(source: str | os.PathLike[str] | pd.DataFrame) -> list[Agent]:
         >>> an.ties, an.traits, bo.traits
         ({'Bo': 4}, {'bias': 0.4}, {})
     """
-    if isinstance(source, pd.DataFrame):
-        sheet = from_frame(source)
-    elif isinstance(source, str | os.PathLike):
-        sheet = from_file(nearby(Path(source).expanduser()), _FIELDS)
-    else:
+    if isinstance(source, str | os.PathLike):
+        source = nearby(Path(source).expanduser())
+    elif not isinstance(source, pd.DataFrame):
         raise InputError(f"Agents load from the path of a CSV file or a DataFrame, not from a {type(source).__name__}.")
-    if len(sheet.rows) > MAX_AGENTS:
-        raise InputError(f"{sheet.source} has {len(sheet.rows):,} rows. A scenario holds up to {MAX_AGENTS:,} agents.")
-    columns = _columns(sheet)
+    table = read_table(source, ["name"], _FIELDS)
+    if len(table.rows) > MAX_AGENTS:
+        raise InputError(f"{table.name} has {len(table.rows):,} rows. A scenario holds up to {MAX_AGENTS:,} agents.")
+    columns = _columns(table)
     agents: list[Agent] = []
     seen: dict[str, str] = {}
     groups: dict[str, str] = {}
-    for row, place in enumerate(sheet.rows):
-        if all(column.cells[row] is None for column in columns):
+    for at, row in enumerate(table.rows.index.tolist()):
+        if all(column.cells[at] is None for column in columns):
             continue
         try:
-            agent = _agent(columns, row)
+            agent = _agent(columns, at)
         except InputError as error:
-            raise sheet.error(row, str(error)) from None
+            raise table.error(row, str(error)) from None
         if agent.name in seen:
-            raise sheet.error(row, f"{agent.name!r} is also at {seen[agent.name]}. Give each agent a name of its own.")
+            raise table.error(row, f"{agent.name!r} is also at {seen[agent.name]}. Give each agent a name of its own.")
         if agent.group and (spelt := groups.setdefault(folded(agent.group), agent.group)) != agent.group:
-            raise sheet.error(row, f"the group {agent.group!r} is {spelt!r} in an earlier row. Spell it one way.")
-        seen[agent.name] = place
+            raise table.error(row, f"the group {agent.group!r} is {spelt!r} in an earlier row. Spell it one way.")
+        seen[agent.name] = table.place(row)
         agents.append(agent)
     if not agents:
-        raise InputError(f"{sheet.source} has no agents. Add a row for each below the header.")
+        raise InputError(f"{table.name} has no agents. Add a row for each below the header.")
     last = agents[-1]
-    if sheet.separator and folded(last.name).rstrip(":") in _TOTALS and not (last.group or last.persona):
+    if table.separator and folded(last.name).rstrip(":") in _TOTALS and not (last.group or last.persona):
         raise InputError(
-            f"{sheet.source}, {seen[last.name]}: {last.name!r} looks like a row of totals. "
+            f"{table.name}, {seen[last.name]}: {last.name!r} looks like a row of totals. "
             "Remove it, or move it up if it is an agent."
         )
     return agents
 
 
-def _columns(sheet: Sheet) -> list[Column]:
+def _columns(table: Table) -> list[Column]:
     columns: dict[tuple[str, str], Column] = {}
-    for heading, cells in sheet.columns:
+    for at, heading in enumerate(table.headings):
         name, _, key = unicodedata.normalize("NFC", heading).partition(".")
         name, key = folded(name), " ".join(key.split())
         # Other keys name agents or resources, whose case counts.
-        column = Column(name, key.lower() if name == "persona" else key, cells)
+        column = Column(name, key.lower() if name == "persona" else key)
         if (column.name, column.key) in columns:
-            raise InputError(f"{sheet.source} has two columns named {heading!r}. Rename or remove one.")
-        if not column.is_field or (column.name == "ties" and column.key):
-            column.cells = sheet.typed(heading, cells)
+            raise InputError(f"{table.name} has two columns named {heading!r}. Rename or remove one.")
+        typed = not column.is_field or (column.name == "ties" and column.key)
+        column.cells = table.values(at) if typed else table.cells(at)
         columns[column.name, column.key] = column
-    if ("name", "") not in columns:
-        found = ", ".join(heading for heading, _ in sheet.columns)[:200]
-        raise InputError(
-            f"{sheet.source} has no column headed 'name'. Add one, or rename the one that holds the agents' names."
-            + (f" Its headings are: {found}." if found else "")
-        )
     return list(columns.values())
 
 

@@ -129,7 +129,7 @@ def test_questionnaires_read_as_people_save_them():
         ("question,choises\nWell?,a|b", "Did you mean 'choices'"),
         ("question,choices,scale\nWell?,a|b,1 to 2", "both choices and scale"),
         ("question\nWell?\nWell?", "is there twice"),
-        ("text\nWell?", "no column called question"),
+        ("text\nWell?", "no column headed 'question'"),
         ("question\n", "has 0 questions"),
     ],
 )

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 from careb.core.errors import InputError
-from careb.logs import archives
-from careb.logs.archives import zstd
 from careb.logs.reading import read_log
+from careb.tables import files
+from careb.tables.files import zstd
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv, save_threads, threads
 
 TABLES = {"posts": POSTS, "comments": COMMENTS}
@@ -144,7 +144,7 @@ def test_a_table_in_parts(clean):
 
 def test_an_archive_that_states_too_great_a_size_is_refused_unread():
     member = tarfile.TarInfo("posts.csv")
-    member.size = 5 * archives.GB
+    member.size = 5 * files.GB
     Path("big.tar.gz").write_bytes(gzip.compress(member.tobuf() + bytes(20_000)))
     with pytest.raises(InputError, match="more than 4 GB"):
         read_log("big.tar.gz")
@@ -153,7 +153,7 @@ def test_an_archive_that_states_too_great_a_size_is_refused_unread():
 @pytest.mark.parametrize("name", ["posts.csv.gz", "posts.csv.zst", "log.zip"])
 @pytest.mark.parametrize(("limit", "message"), [("MAX_UNPACKED", "0.001 GB"), ("RATIO_FROM", "300 times its size")])
 def test_unpacking_stops_at_the_limits(name, limit, message, monkeypatch):
-    monkeypatch.setattr(archives, limit, 10**6)
+    monkeypatch.setattr(files, limit, 10**6)
     Path("posts.csv.gz").write_bytes(gzip.compress(bytes(5 * 10**6)))
     Path("posts.csv.zst").write_bytes(zstd.compress(bytes(5 * 10**6)))
     with zipfile.ZipFile("log.zip", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -10,11 +10,11 @@ import pytest
 
 import careb
 from careb.core.errors import InputError
-from careb.logs import workbooks
-from careb.logs.archives import zstd
-from careb.logs.formats import xml_graphs
+from careb.logs import graphs
 from careb.logs.reading import read_log
 from careb.logs.summary import summary
+from careb.tables import files
+from careb.tables.files import zstd
 from tests.logs import writers
 from tests.logs.sample import save_threads, threads
 from tests.logs.writers import Message
@@ -183,7 +183,7 @@ def test_graphml_with_names_defaults_mixed_directions_and_a_nested_graph():
     ids=range(7),
 )
 def test_bad_graphs(text, message, monkeypatch):
-    monkeypatch.setattr(xml_graphs, "MAX_BYTES", 1_000)
+    monkeypatch.setattr(graphs, "MAX_BYTES", 1_000)
     Path("net.xml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_log("net.xml")
@@ -207,9 +207,9 @@ def test_edges_and_groups_from_workbooks():
     assert (edges(log), log.groups) == ([["1", "2"], ["2", "007"]], {"1": "R, D", "007": "Sales"})
 
 
-@pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_ROWS", "MAX_UNPACKED"])
+@pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_ROWS", "MAX_WORKBOOK_BYTES"])
 def test_a_workbook_has_limits(limit, monkeypatch):
-    monkeypatch.setattr(workbooks, limit, 2)
+    monkeypatch.setattr(files, limit, 2)
     with pytest.raises(InputError, match="the limit for a workbook"):
         read_log(save_book("big.xlsx", [1, 2], [2, 3], [3, 1]))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import networkx as nx
 import pandas as pd
 
-from careb.logs.archives import zstd
+from careb.tables.files import zstd
 
 
 class Message(NamedTuple):

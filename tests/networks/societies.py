@@ -4,8 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from careb.logs.log import Log
-from careb.logs.states import INTERACTIONS, SCORE
+from careb.logs.log import INTERACTIONS, SCORE, Log
 from careb.metrics.mass import nulls
 from careb.metrics.mass.binned import Binned
 from careb.metrics.mass.network import Network

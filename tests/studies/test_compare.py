@@ -71,9 +71,9 @@ def test_a_doubtful_mark_is_asked_for(cli):
         (b"%PDF-1.7", "a PDF document"),
         (CLEAN.replace("after", "aftr"), "Did you mean 'aftr'"),
         (CLEAN.replace("seed", "after"), "Two columns"),
-        (CLEAN + "4,lots,3\n", "line 5"),
-        (CLEAN + "4,1e999,3\n", "line 5"),
-        (CLEAN + "4,1,5,2,5\n", "more cells than the header"),
+        (CLEAN + "4,lots,3\n", "row 5"),
+        (CLEAN + "4,1e999,3\n", "row 5"),
+        (CLEAN + "4,1,5,2,5\n", "row 5: the header has 3 cells, and this row has 5"),
         ("before,after\n1,2\n", "two or more"),
         pytest.param("before,after\n" + "1,2\n" * 10_001, "over 10,000 rows", id="long"),
     ],
@@ -125,7 +125,7 @@ def test_a_workbook_is_read_from_the_sheet_with_both_columns():
         table[["seed", "before"]].to_excel(book, sheet_name="Notes")
         table.to_excel(book, sheet_name="Results", startrow=3, startcol=1)
     assert careb.compare("t.xlsx", "before", "after")["mean"] == approx(4 / 3)
-    with pytest.raises(careb.InputError, match=r"Notes and t\.xlsx/Results each have both columns"):
+    with pytest.raises(careb.InputError, match=r"Notes and t\.xlsx/Results each have 'seed' and 'before'"):
         careb.compare("t.xlsx", "seed", "before")
 
 

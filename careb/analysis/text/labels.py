@@ -8,7 +8,7 @@ import pandas as pd
 from careb.analysis.text.judge import Emotion, Sentiment
 from careb.core.errors import InputError, unknown
 from careb.logs.log import Platform
-from careb.logs.sheets import MISSING, folded
+from careb.tables.cells import MISSING, folded
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "sentiment": get_args(Sentiment),

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.cells import shared_codes
-from careb.logs.log import Log
-from careb.logs.states import INTERACTIONS, SCORE
+from careb.logs.log import INTERACTIONS, SCORE, Log
 from careb.metrics.mass.graphs import Graph
 from careb.metrics.metric import Array
+from careb.tables.cells import shared_codes
 
 MAX_BINS, MAX_CELLS = 5_000, 50_000_000
 """The most bins in a log, and the most bins times agents."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from careb.logs.states import INTERACTIONS, SCORE
+from careb.logs.log import INTERACTIONS, SCORE
 from careb.metrics.mass.graphs import varies
 from careb.metrics.mass.priors import Priors, wasserstein
 from careb.metrics.metric import Array, mean

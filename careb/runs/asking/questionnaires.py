@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import InputError, unknown
-from careb.logs.sheets import folded
 from careb.runs.asking.question import Question
-from careb.scenario.agent_sheets import from_file, text_of
 from careb.scenario.files import load
+from careb.tables.reading import read_table, read_text
 
 Questions = str | Question | Sequence[str | Question] | Mapping[str, str | Question] | PathLike[str]
 MAX_QUESTIONS = 1_000
@@ -51,32 +50,30 @@ def _read(path: Path) -> Any:
     match path.suffix.lower():
         case ".py":
             return load(path, "questions", object, {})[0]
-        case ".csv" | ".tsv":
+        case ".csv" | ".tsv" | ".xlsx":
             return _table(path)
         case ".txt" | "":
-            return [line.strip() for line in text_of(path).splitlines() if line.strip() and line.strip()[0] != "#"]
+            return [line.strip() for line in read_text(path).splitlines() if line.strip() and line.strip()[0] != "#"]
     raise InputError(
-        f"{path.name} is no questionnaire that careb reads. Give a .txt file with a question on each line, a .csv file "
-        "with the columns question, name, choices and scale, or a .py file that defines `questions`."
+        f"{path.name} is no questionnaire that careb reads. Give a .txt file with a question on each line, a .csv or "
+        ".xlsx file with the columns question, name, choices and scale, or a .py file that defines `questions`."
     )
 
 
 def _table(path: Path) -> list[Question]:
-    sheet = from_file(path, _COLUMNS, "question")
-    columns = {folded(heading): cells for heading, cells in sheet.columns}
-    if "question" not in columns:
-        raise InputError(f"{path.name} has no column called question. Add a first row: question,name,choices,scale")
-    if len(columns) < len(sheet.columns):
+    table = read_table(path, ["question"], _COLUMNS)
+    columns = {name: table.cells(at) for at, name in enumerate(table.names)}
+    if len(columns) < len(table.names):
         raise InputError(f"Two columns of {path.name} have the same heading. Remove one.")
     if stray := [heading for heading in columns if heading not in _COLUMNS]:
         raise unknown(f"column of {path.name}:", stray[0], _COLUMNS)
     found = []
-    for row in range(len(sheet.rows)):
-        text, name, choices, scale = (columns[key][row] if key in columns else None for key in _COLUMNS)
+    for at, row in enumerate(table.rows.index):
+        text, name, choices, scale = (columns[key][at] if key in columns else None for key in _COLUMNS)
         try:
             found.append(Question(text or "", name=name or "", choices=_choices(choices), scale=_scale(scale)))
         except InputError as error:
-            raise sheet.error(row, str(error)) from None
+            raise table.error(row, str(error)) from None
     return found
 
 

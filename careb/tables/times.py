@@ -1,4 +1,8 @@
-"""Columns of times, in any usual spelling, as UTC."""
+"""Columns of times, in any usual spelling, as UTC.
+
+pandas does the parsing. Left to itself it would guess the order of day and month row by row, and take numbers for
+nanoseconds, so those two are settled here for the whole column.
+"""
 
 import re
 import warnings
@@ -8,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.cells import Floats, cast, filled, labels, numbers, texts
-from careb.logs.sheets import MISSING
+from careb.tables.cells import MISSING, Floats, cast, filled, labels, numbers, texts
 
 UTC = "datetime64[us, UTC]"
 _NUMBER = r"[+-]?\d[\d.,' ]*(?:[eE][+-]?\d+)?"
@@ -25,7 +28,7 @@ class AmbiguousDates(InputError):
 
 
 class Times:
-    """Reads the times of one log, so that a table whose dates show their order settles it for the others."""
+    """Reads the times of several tables, so that a table whose dates show their order settles it for the others."""
 
     def __init__(self, day_first: bool | None) -> None:
         self.day_first = day_first
@@ -33,7 +36,7 @@ class Times:
         self.units: dict[str, str] = {}
         """What the numbers were taken for, in each column that has numbers."""
 
-    def read(self, column: pd.Series, where: str, separator: str = ",", *, elapsed: bool = False) -> pd.Series:
+    def read(self, column: pd.Series, where: str, separator: str | None = None, *, elapsed: bool = False) -> pd.Series:
         """NaT where missing or unreadable. `elapsed` allows small numbers to be seconds since a study began."""
         column = column.reset_index(drop=True)
         if pd.api.types.is_datetime64_any_dtype(column):
@@ -65,7 +68,7 @@ class Times:
         self.units[where] = unit = _unit(values[np.isfinite(values)], elapsed)
         return _from_numbers(values, unit)
 
-    def _from_other(self, cells: pd.Series, where: str, separator: str, elapsed: bool) -> pd.Series:
+    def _from_other(self, cells: pd.Series, where: str, separator: str | None, elapsed: bool) -> pd.Series:
         cells = cells[cells.str.len() < 60].reindex(cells.index, fill_value="").str.normalize("NFKC")
         times = pd.Series(pd.NaT, index=cells.index, dtype=UTC)
         dated = cells.str.match(r"\d{1,2}([./-]) ?\d{1,2}[./-] ?\d{2}(?:\d\d)?(?:$|[ ,T])|\d{4}\.\d\d?\.\d\d?(?:$| )")

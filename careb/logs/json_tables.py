@@ -1,6 +1,5 @@
 """JSON and JSON Lines as tables. Lines are read one at a time, so that a dump is never held whole."""
 
-import io
 import json
 import re
 from collections import Counter, defaultdict
@@ -10,41 +9,44 @@ from typing import IO, Any
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.archives import peek
 from careb.logs.columns import role_by_name
-from careb.logs.layouts import RECORD_LAYOUTS
-from careb.logs.records import NOT_OBJECTS, Record, flat, too_deep
-from careb.logs.sheets import encoding_of
-from careb.logs.table import Table
+from careb.logs.platforms import NOT_OBJECTS, JsonObject, convokit_rows, flat, moltbook_rows, reddit_rows, too_deep
+from careb.tables.files import File
+from careb.tables.reading import Table
 
+LAYOUTS = (moltbook_rows, convokit_rows, reddit_rows)
 MAX_FIELDS = 2_000
 _BATCH, _SAMPLE = 20_000, 1 << 22
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_COMMENTS = re.compile(r"(?:\s*+(?://|#)[^\r\n]*+)*+\s*+")
+_JSON = re.compile(r"\{|\[[\s\[]*+(?:[{\]]|$)")
 
 
-class Records:
+def is_json(file: File) -> bool:
+    return bool(_JSON.match(_COMMENTS.sub("", file.head, count=1)))
+
+
+class JsonTables:
     """Gathers records over all files, because a crawl has a file for each thread and a table for each would be slow."""
 
     def __init__(self, dropped: Counter[str]) -> None:
         self.dropped = dropped
-        self.rows: defaultdict[str, list[Record]] = defaultdict(list)
+        self.rows: defaultdict[str, list[JsonObject]] = defaultdict(list)
         self.frames: defaultdict[str, list[pd.DataFrame]] = defaultdict(list)
         self.fields: defaultdict[str, set[str]] = defaultdict(set)
         self.first_file: dict[str, str] = {}
 
-    def add(self, name: str, stream: IO[bytes]) -> None:
-        own_key = role_by_name(name) or name
-        text = io.TextIOWrapper(stream, encoding=encoding_of(peek(stream, _SAMPLE)), errors="replace")
+    def add(self, file: File) -> None:
+        name, own_key = file.name, role_by_name(file.name) or file.name
         try:
-            for document in self._documents(name, text):
-                for record in document if isinstance(document, list) else [document]:
-                    for key, row in self._rows(name, record):
-                        self._keep(name, key or own_key, row)
+            with file.open(_SAMPLE, errors="replace") as text:
+                for document in self._documents(name, text):
+                    for record in document if isinstance(document, list) else [document]:
+                        for key, row in self._rows(name, record):
+                            self._keep(name, key or own_key, row)
         except RecursionError:
             raise too_deep(name) from None
-        finally:
-            text.detach()
 
     def tables(self) -> Iterator[Table]:
         for key, name in reversed(self.first_file.items()):
@@ -70,16 +72,16 @@ class Records:
             except ValueError:
                 self.dropped["lines that are not JSON"] += 1
 
-    def _rows(self, name: str, record: Any) -> list[tuple[str, Record]]:
+    def _rows(self, name: str, record: Any) -> list[tuple[str, JsonObject]]:
         if not isinstance(record, dict):
             self.dropped[NOT_OBJECTS] += 1
             return []
-        for layout in RECORD_LAYOUTS:
+        for layout in LAYOUTS:
             if (rows := layout(name, record, self.dropped)) is not None:
                 return rows
         return [("", flat(record))]
 
-    def _keep(self, name: str, key: str, row: Record) -> None:
+    def _keep(self, name: str, key: str, row: JsonObject) -> None:
         self.first_file.setdefault(key, name)
         self.rows[key].append(row)
         self.fields[key].update(row)

@@ -1,43 +1,40 @@
-"""Text files of rows: CSV, TSV, and the space-separated lists of network science."""
+"""Text files of rows: CSV as spreadsheets save it, TSV, and the space-separated lists of network science.
 
-import codecs
+The header is found by the names that the caller expects. A sniffer that lacks them, such as DuckDB's, takes a title for
+the header, and skips the rows above one that has a cell too many.
+"""
+
 import csv
 import io
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from itertools import islice
-from typing import IO
+from typing import Any
 
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.archives import peek
-from careb.logs.cells import filled, rows_where
-from careb.logs.sheets import (
-    MAX_ROWS_ABOVE_HEADER,
-    MISSING,
-    SEPARATORS,
-    encoding_of,
-    find_header,
-    folded,
-    rows_of,
-)
-from careb.logs.table import Table
+from careb.tables.cells import MISSING, filled, folded, rows_where
+from careb.tables.files import HEAD, File
 
-HEAD = 1 << 16
+MAX_ROWS_ABOVE_HEADER = 100
+SEPARATORS = (",", ";", "\t", "|")
 SPACES = r"\s+"
 _FIGURE = re.compile(r"[+−-]?[.,]?\d(?:[\d.,:/+_\s'-]|[tz]\b|t\d|e[+-]?\d|[ap]m|utc)*", re.IGNORECASE)
 """A number, a date or a time."""
 Score = Callable[[list[str]], int]
+"""How much a row's folded cells look like the header."""
 
 
 @dataclass(frozen=True)
 class Shape:
+    """Where a file's rows are, and how they are split."""
+
     separator: str
     skip: int
     """Lines above the first row of data."""
@@ -49,33 +46,40 @@ class Shape:
     headerless: bool = False
 
 
-def delimited_table(name: str, stream: IO[bytes], score: Score, dropped: Counter[str]) -> Table:
-    head = head_of(stream)
-    shape = _shape_of(head, score)
-    above = "".join(lines_of(head)[: shape.skip])
-    load = partial(read_rows, name, stream, shape, dropped)
-    return Table(name, shape.names, load, shape.separator, headerless=shape.headerless, above=above)
-
-
-def head_of(stream: IO[bytes]) -> str:
-    head = peek(stream, HEAD)
-    return codecs.getincrementaldecoder(encoding_of(head))("replace").decode(head)
+def records(text: str, separator: str, *, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def split(line: str, separator: str) -> list[str]:
-    return line.split() if separator == SPACES else next(rows_of(line, separator), [])
+    return line.split() if separator == SPACES else next(records(line, separator), [])
 
 
 def lines_of(head: str) -> list[str]:
     return list(islice(io.StringIO(head, newline=""), MAX_ROWS_ABOVE_HEADER + 1))
 
 
-def _shape_of(head: str, score: Score) -> Shape:
+def find_header(text: str, score: Score) -> Shape:
+    """The first row that scores highest (the widest, if none scores), under the best separator."""
+
+    def rank(header: Shape) -> tuple[int, int]:
+        return score(header.names), sum(map(bool, header.names))
+
+    def best_under(separator: str) -> Shape:
+        reader, rows = records(text, separator), [Shape(separator, 0, [])]
+        with suppress(csv.Error):
+            for cells in islice(reader, MAX_ROWS_ABOVE_HEADER + 1):
+                one_line = reader.line_num == rows[-1].skip + 1
+                rows.append(Shape(separator, reader.line_num, list(map(folded, cells)), headed=one_line))
+        first = max(rows, key=lambda header: score(header.names))
+        return first if score(first.names) else max(rows, key=rank)
+
+    return max(map(best_under, SEPARATORS), key=rank)
+
+
+def shape_of(head: str, score: Score) -> Shape:
     """A header that we know; else regular rows, with or without a header that we do not know."""
     header = find_header(head, lambda names: score(_uncommented(names)))
-    reader = rows_of(head, header.separator)
-    ends = [0, *(reader.line_num for _ in islice(reader, header.row + 1 if header.names else 0))]
-    headed = Shape(header.separator, ends[-1], _uncommented(header.names), headed=ends[-1] - 1 in ends)
+    headed = replace(header, names=_uncommented(header.names))
     lines = lines_of(head)
     # Not every # starts a comment: there are hashtags, and a spreadsheet's #N/A.
     hashtags = any(re.search(r"[\s,;|]#(?!N/A)\w", line) for line in lines if not re.match(r"#\s|%|//", line))
@@ -151,52 +155,50 @@ def _separator(lines: list[str]) -> tuple[str, int]:
     return next(iter(widths.items()), (",", 0))
 
 
-def read_rows(name: str, stream: IO[bytes], shape: Shape, dropped: Counter[str]) -> pd.DataFrame:
-    """Every cell as text, since 007 and NA are names that an agent may have."""
+def read_rows(file: File, shape: Shape, dropped: Counter[str]) -> pd.DataFrame:
+    """Every cell as text, since 007 and NA are names that an agent may have. Rows that are too long are counted."""
     try:
-        frame = _parse(stream, shape, encoding_of(peek(stream, HEAD)), dropped)
+        frame, skipped = _parse(file, shape, HEAD, "strict")
     except UnicodeDecodeError:
-        frame = _parse(stream, shape, encoding_of(peek(stream, -1)), dropped, errors="replace")
-    if isinstance(frame, str):
-        raise InputError(f"{name} is cut short, or has a quotation mark that is never closed ({frame}).")
-    width = len(shape.names)
-    long = filled(frame.pop(width))
-    dropped["rows with more cells than the header"] += int(long.sum())
+        frame, skipped = _parse(file, shape, -1, "replace")
+    long = filled(frame.pop(len(shape.names)))
+    dropped["rows with more cells than the header"] += skipped + int(long.sum())
     blank = ~filled(frame[0])
     for column in frame:
         blank[blank] = ~filled(frame[column][blank].str.strip())
-    return rows_where(frame, ~(long | blank)).set_axis(shape.names, axis=1)
+    return rows_where(frame, ~(long | blank))
 
 
-def _parse(
-    stream: IO[bytes], shape: Shape, encoding: str, dropped: Counter[str], errors: str = "strict"
-) -> pd.DataFrame | str:
-    head = head_of(stream)
-    text = io.TextIOWrapper(stream, encoding=encoding, errors=errors, newline=None if shape.comment else "")
-    try:
+def _parse(file: File, shape: Shape, sample: int, errors: str) -> tuple[pd.DataFrame, int]:
+    """The rows, and how many pandas skipped."""
+    top = "".join(lines_of(file.head)[max(shape.skip - 1, 0) :][:1])
+    with (
+        file.open(sample, errors, newline=None if shape.comment else "") as text,
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
         # The header is read as a row, because pandas would take a first row that is too long for the true width.
         for _ in range(shape.skip - shape.headed):
             text.readline()
-        rows = io.StringIO(re.sub(rf"(?m)^(?={shape.comment}).*", "", text.read())) if shape.comment else text
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
             frame = pd.read_csv(
-                rows,
+                io.StringIO(re.sub(rf"(?m)^(?={shape.comment}).*", "", text.read())) if shape.comment else text,
                 sep=shape.separator,
                 # The spare column takes a trailing separator, and shows which rows are too long.
                 names=range(len(shape.names) + 1),
                 index_col=False,
                 dtype=_text_type(),
                 na_filter=False,
-                skipinitialspace=f"{shape.separator} " in "".join(lines_of(head)[max(shape.skip - 1, 0) :][:1]),
-                quoting=csv.QUOTE_NONE if _unquoted(head, shape) else csv.QUOTE_MINIMAL,
+                skipinitialspace=f"{shape.separator} " in top,
+                quoting=csv.QUOTE_NONE if _unquoted(file.head, shape) else csv.QUOTE_MINIMAL,
                 on_bad_lines="warn",
             )
-    except pd.errors.ParserError as error:
-        return str(error).rpartition("error: ")[2].strip()
-    finally:
-        text.detach()
-    dropped["rows with more cells than the header"] += sum(str(one.message).count("Skipping") for one in caught or [])
-    return pd.DataFrame({at: frame[at].iloc[int(shape.headed) :].astype(str) for at in frame}, copy=False)
+        except pd.errors.ParserError as error:
+            why = str(error).rpartition("error: ")[2].strip()
+            raise InputError(
+                f"{file.name} is cut short, or has a quotation mark that is never closed ({why})."
+            ) from None
+    rows = pd.DataFrame({at: frame[at].iloc[int(shape.headed) :].astype(str) for at in frame}, copy=False)
+    return rows, sum(str(one.message).count("Skipping") for one in caught or [])
 
 
 def _text_type() -> object:
