@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from careb.core.event import Event as Event
     from careb.core.mind import Mind as Mind
     from careb.core.model import Model as Model
+    from careb.core.module import AgentState as AgentState
     from careb.core.module import Module as Module
     from careb.core.presentation import Presentation as Presentation
     from careb.core.society import Society as Society
-    from careb.core.state import AgentState as AgentState
     from careb.runs.asking.question import Question as Question
     from careb.runs.run import Run as Run
     from careb.runs.run import estimate as estimate

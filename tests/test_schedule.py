@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 import careb
 from careb import Agent, Ask, InputError, Paused, Scenario, World
-from careb.scenario.schedule import common_rounds
+from careb.scenario.comparison import common_rounds
 from careb.testing import ScriptedModel
 
 

@@ -25,7 +25,7 @@ from careb.cli.options import (
 from careb.cli.output import print_json, print_table, say, suggest
 from careb.core.errors import CarebError, InputError
 from careb.formatting.text import count, printable
-from careb.scenario.shipped import recordings, shipped
+from careb.scenario.files import recordings, shipped
 
 if TYPE_CHECKING:
     from careb.engine.job import Job

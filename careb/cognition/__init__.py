@@ -4,8 +4,7 @@ from careb.cognition.bdi import BDI
 from careb.cognition.empathy import Empathy
 from careb.cognition.ethics import Ethics
 from careb.cognition.identity import Identity
-from careb.cognition.memory import LastRounds, Retrieval
+from careb.cognition.memory import LastRounds, Recall, Retrieval
 from careb.cognition.placebo import Placebo
-from careb.core.memory import Recall
 
 __all__ = ["BDI", "Empathy", "Ethics", "Identity", "LastRounds", "Placebo", "Recall", "Retrieval"]

@@ -14,8 +14,7 @@ from langsmith import tracing_context
 
 from careb.cognition.wiring import ACT, Builder, check_paths, check_returns, reachable, targets
 from careb.core.errors import CarebError, GraphError, explain
-from careb.core.module import Module
-from careb.core.state import AgentState
+from careb.core.module import AgentState, Module
 
 MAX_NODES = 100
 """How many nodes one pass may visit, beyond one for each module."""

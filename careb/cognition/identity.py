@@ -11,9 +11,9 @@ from careb.cognition.wordings import IDENTITY
 from careb.core.agent import Level
 from careb.core.answer_types import Prose
 from careb.core.ask import Options
+from careb.core.member import NEUTRAL
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.core.ties import NEUTRAL
 from careb.formatting.text import inline, quoted
 
 

@@ -1,6 +1,7 @@
-"""The two built-in ways to recall."""
+"""Which memories come to mind: the base class, and the two built-in ways."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 from math import sqrt
@@ -8,14 +9,44 @@ from typing import ClassVar
 
 from pydantic import Field, NonNegativeFloat
 
-from careb.core.event import Event
-from careb.core.memory import Memory, Recall
+from careb.core.event import Event, Memory
 from careb.core.mind import Mind
 from careb.core.seeds import stream
+from careb.core.settings import Settings
 
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+
+
+class Recall(Settings):
+    """Decides which memories come to mind for a question. Subclass it, and give it as `Scenario(recall=...)`.
+
+    What it returns is what prompts show of earlier rounds, and what rules find in `mind.past`.
+
+    Attributes:
+        lifelong: Whether agents keep all their memories. If not, they keep only those of the scenario's last `memory`
+            rounds, which share the room of `max_events` with the present round's.
+
+    Example:
+        >>> class Grudges(Recall):
+        ...     def recall(self, mind, question, memories):
+        ...         return [memory for memory in memories if mind.benefit(memory.event) < 0][-5:]
+        >>> careb.run(careb.load_scenario("commons", rounds=3, recall=Grudges())).status
+        'complete'
+    """
+
+    lifelong: ClassVar[bool] = True
+
+    @abstractmethod
+    def recall(self, mind: Mind, question: str, memories: Sequence[Memory]) -> Sequence[Memory]:
+        """Choose among an agent's memories.
+
+        Args:
+            mind: The agent's mind.
+            question: What it is being asked, with whatever it is shown for that question.
+            memories: All that it keeps, oldest first. Each has a `round` and an `event`.
+        """
 
 
 class LastRounds(Recall):

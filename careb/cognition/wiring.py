@@ -10,7 +10,7 @@ from langgraph.types import Command, Send
 
 from careb.core.errors import GraphError, unknown
 from careb.core.mind import Mind
-from careb.core.state import AgentState
+from careb.core.module import AgentState
 
 ACT = "act"
 ANYWHERE = "*"

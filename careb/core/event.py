@@ -52,6 +52,16 @@ class Event:
     unheard: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """An event, and when it happened. All who witnessed it share the one object."""
+
+    round: int
+    event: Event
+    order: int = 0
+    """Its place among all the events of the run."""
+
+
 def sentence(actor: str | None, text: str) -> str:
     """An event's text, after the name of its actor if it has one."""
     return text if actor is None else f"{actor} {text}"

@@ -1,16 +1,195 @@
-"""The engine's side of one agent's mind."""
+"""The engine's side of a mind: one agent's attention, ties and leanings, and what all the minds of a run share."""
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from careb.core.agent import Agent
-from careb.core.attention import Attention
-from careb.core.memory import Memory
-from careb.core.shared import Shared
-from careb.core.ties import Ties
+from careb.core.event import Event, Memory
+from careb.core.seeds import stream
+from careb.core.templates import Templates
+
+NEUTRAL = 3
+
+
+@dataclass
+class Shared:
+    """The engine writes it. `Mind` and `Society` read it, and are all that users' code is given."""
+
+    seed: int
+    names: set[str]
+    """Of all who are there, or were at some time in this round."""
+    templates: Templates
+    max_events: int
+    lifelong: bool = False
+    """Whether agents keep all their memories."""
+    recall: Callable[[Any, str, Sequence[Memory]], Sequence[Memory]] = lambda mind, question, memories: memories
+    round: int = 0
+    batch: int = 0
+    events_so_far: int = 0
+    hidden: set[int] = field(default_factory=set)
+    """The places among this round's events of those that a fork hides."""
+    departed: set[str] = field(default_factory=set)
+    """The names of those who left in earlier rounds."""
+    broadcasts: list[Memory] = field(default_factory=list)
+    """This round's events for everyone. They are held here once, and not in each mind."""
+    events: list[tuple[int, Event]] = field(default_factory=list)
+    """All of this round's events, each with its batch."""
+    measures: dict[str | None, dict[str, Any]] = field(default_factory=dict)
+
+    def dated(self, event: Event) -> Memory:
+        """The event as the latest of the run."""
+        self.events_so_far += 1
+        return Memory(self.round, event, self.events_so_far)
+
+
+@dataclass(slots=True)
+class Seen:
+    """The events of one round that reached one agent, each list in order."""
+
+    broadcasts: Sequence[Memory]
+    private: Sequence[Memory]
+    """Those with a list of witnesses."""
+    own: Sequence[Memory]
+    """Those of either kind that it did, or that were aimed at it."""
+
+
+def in_order(memories: Sequence[Memory]) -> list[Memory]:
+    return sorted(memories, key=attrgetter("order"))
+
+
+def attend(seen: Seen, room: int, rng: random.Random) -> list[Memory]:
+    """The agent's own events, and an even sample of the rest. The cost grows with `room`, not with the crowd."""
+    if len(seen.own) >= room:
+        return in_order(rng.sample(seen.own, room))
+    kept = {memory.order: memory for memory in seen.own}
+    broadcasts = len(seen.broadcasts)
+    # Of `room` draws at most the agent's own are repeats, so they are enough to fill it.
+    for place in rng.sample(range(broadcasts + len(seen.private)), room):
+        memory = seen.broadcasts[place] if place < broadcasts else seen.private[place - broadcasts]
+        kept[memory.order] = memory
+        if len(kept) == room:
+            break
+    return in_order(list(kept.values()))
+
+
+class Attention:
+    def __init__(self, name: str, shared: Shared) -> None:
+        self.name, self.shared = name, shared
+        self.private: list[Memory] = []
+        self.own: list[Memory] = []
+        self.memories: list[Memory] = []
+        """What it keeps of earlier rounds, oldest first."""
+        self._held: list[Memory] = []
+        self._events: list[Event] = []
+        self._held_of = 0
+        self._missed = len(shared.broadcasts)
+        """How many of this round's events for everyone came before it joined."""
+
+    @property
+    def witnessed(self) -> int:
+        return len(self.shared.broadcasts) - self._missed + len(self.private)
+
+    def events(self) -> list[Event]:
+        """What it holds in mind of this round. It is the same list until something more happens."""
+        if self._held_of != self.witnessed:
+            broadcasts, self._held_of = self.shared.broadcasts, self.witnessed
+            if self._missed:
+                broadcasts = broadcasts[self._missed :]
+            if self._held_of > self.shared.max_events:
+                self._held = self._attend(Seen(broadcasts, self.private, self.own), self.shared.max_events, "attention")
+            else:
+                self._held = in_order([*broadcasts, *self.private]) if broadcasts else self.private
+            self._events = [memory.event for memory in self._held]
+        return self._events
+
+    def held(self) -> list[Memory]:
+        """The same events, as memories."""
+        self.events()
+        return self._held
+
+    def end_round(self, rounds_kept: int, room: int) -> None:
+        """Turn the round into memories. `room` is the next round's `max_events`."""
+        older = len(self.memories)
+        self.memories += [memory for memory in self.fitted(self.held(), room) if self._lasts(memory.event)]
+        if not self.shared.lifelong:
+            kept = [memory for memory in self.memories[:older] if not (memory.event.fleeting and memory.event.promise)]
+            kept += self.memories[older:]
+            recent = [memory for memory in kept if memory.round > self.shared.round - rounds_kept]
+            self.memories = self.fitted(recent, room)
+        self.private, self.own, self._held, self._events, self._held_of = [], [], [], [], 0
+        self._missed = 0
+
+    def fitted(self, memories: list[Memory], room: int) -> list[Memory]:
+        """The latest rounds that fit whole, and of the round before them what it attends to."""
+        if len(memories) <= room:
+            return memories
+        divided = memories[-room - 1].round
+        whole = [memory for memory in memories if memory.round > divided]
+        if len(whole) == room:
+            return whole
+        part = [memory for memory in memories if memory.round == divided]
+        own = [memory for memory in part if self.name in (memory.event.actor, memory.event.target)]
+        return self._attend(Seen((), part, own), room - len(whole), "memory") + whole
+
+    def _lasts(self, event: Event) -> bool:
+        return not event.fleeting or (event.promise and self.name in (event.actor, event.target))
+
+    def _attend(self, seen: Seen, room: int, purpose: str) -> list[Memory]:
+        rng = stream(self.shared.seed, self.shared.round, self.name, "mind", purpose)
+        return attend(seen, room, rng)
+
+
+class Ties:
+    """Directed levels from 1 to 5. Only those that differ from `default` are held, and at most `limit` of them."""
+
+    def __init__(self, start: Mapping[str, int], kin: Collection[str], *, default: int, floor: int, limit: int) -> None:
+        self.kin = dict.fromkeys(kin)
+        self.default, self.floor, self.limit = default, floor, limit
+        self.levels: dict[str, int] = {}
+        self._before: dict[str, int] = {}
+        self._start = dict(start)
+        self.restart()
+
+    def level(self, other: str) -> int:
+        return self.levels.get(other, self.default)
+
+    def set(self, other: str, level: int) -> None:
+        self._put(other, min(5, max(level, self.floor if other in self.kin else 1)))
+        if len(self.levels) > self.limit:
+            # Forget the faintest tie, the least recently confirmed among equals, and kin last.
+            faintest = min(self.levels, key=lambda name: (name in self.kin, abs(self.levels[name] - self.default)))
+            self._put(faintest, self.default)
+
+    def add_kin(self, other: str, level: int) -> None:
+        self.kin[other], self._start[other] = None, level
+        self.set(other, level)
+
+    def forget(self, other: str) -> None:
+        """Drop every trace of one who has left. That is no change of heart, so none is noted."""
+        self.kin.pop(other, None)
+        for levels in (self.levels, self._start, self._before):
+            levels.pop(other, None)
+
+    def restart(self) -> None:
+        """Go back to the starting ties."""
+        for other in list(self.levels):
+            self._put(other, self.default)
+        for other, level in self._start.items():
+            self.set(other, level)
+
+    def take_changes(self) -> list[tuple[str, int, int]]:
+        """(other, before, after) for each tie that moved since the last call."""
+        before, self._before = self._before, {}
+        return [(other, old, self.level(other)) for other, old in before.items() if old != self.level(other)]
+
+    def _put(self, other: str, level: int) -> None:
+        self._before.setdefault(other, self.levels.pop(other, self.default))
+        if level != self.default:
+            self.levels[other] = level
 
 
 class Leanings:

@@ -6,11 +6,9 @@ from math import fsum, isfinite
 from typing import TYPE_CHECKING, Any
 
 from careb.core.errors import InputError, unknown
-from careb.core.event import Event, as_number
-from careb.core.member import Member
-from careb.core.memory import Memory
+from careb.core.event import Event, Memory, as_number
+from careb.core.member import NEUTRAL, Member
 from careb.core.seeds import stream
-from careb.core.ties import NEUTRAL
 
 if TYPE_CHECKING:
     from careb.core.ask import Ask
@@ -63,10 +61,10 @@ class Mind:
         member, moment = self._member, self._member.moment
         if moment.recalled is None:
             recall, memories = member.shared.recall, member.attention.memories
-            recalled = recall.recall(self, moment.question(), memories)
+            recalled = recall(self, moment.question(), memories)
             if recalled is not memories:
                 if not isinstance(recalled, Sequence) or not all(isinstance(one, Memory) for one in recalled):
-                    raise InputError(f"{type(recall).__name__}.recall should return a list of the memories given.")
+                    raise InputError(f"{recall.__qualname__} should return a list of the memories given.")
                 recalled = sorted(recalled, key=lambda memory: memory.order)
             moment.recalled = recalled
         return moment.recalled

@@ -1,13 +1,14 @@
-"""One step of cognition."""
+"""One step of cognition, and the state that the steps of an agent's graph hand on."""
 
+import operator
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypedDict
 
 from pydantic import BaseModel
 
 from careb.core.agent import Agent
-from careb.core.ask import Options
+from careb.core.ask import Ask, Options
 from careb.core.mind import Mind
 from careb.core.model import ModelChoice
 from careb.core.settings import Settings
@@ -106,3 +107,24 @@ class Module(Settings):
         A fallback, or a name that is no agent's, gives no row.
         """
         return {}
+
+
+class AgentState(TypedDict):
+    """One agent's work in one pass through its graph. A node takes it, and returns the keys that it changes.
+
+    Attributes:
+        mind: What the agent knows and feels.
+        ask: The world's question, or None when the agent reflects at the end of the round.
+        outputs: What the nodes so far have made, by name. A module's output is under the module's name. What a node
+            returns here is added to the rest.
+        answer: What the world is told, once the node `act` has run.
+
+    Example:
+        >>> def count_gifts(state: AgentState):
+        ...     return {"outputs": {"gifts": sum(event.kind == "gift" for event in state["mind"].events)}}
+    """
+
+    mind: Mind
+    ask: Ask | None
+    outputs: Annotated[dict[str, Any], operator.or_]
+    answer: Any

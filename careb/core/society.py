@@ -4,16 +4,30 @@ import random
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from careb.core.agent import Agent
 from careb.core.errors import InputError
 from careb.core.event import Event, as_number, check_event
-from careb.core.member import Member
+from careb.core.member import Member, Shared
 from careb.core.seeds import stream
 
-if TYPE_CHECKING:
-    from careb.engine.population import Population
+
+class _Roster(Protocol):
+    """The engine's record of who is there."""
+
+    shared: Shared
+    members: dict[str, Member]
+    leavers: dict[str, Member]
+    newcomers: set[str]
+
+    def member(self, name: str) -> Member: ...
+
+    def join(self, agent: Agent) -> None: ...
+
+    def leave(self, name: str) -> None: ...
+
+    def end(self, reason: str) -> None: ...
 
 
 class Society:
@@ -29,7 +43,7 @@ class Society:
         has_judge: Whether the scenario has a model to answer questions marked `judged`.
     """
 
-    def __init__(self, population: "Population", rounds: int) -> None:
+    def __init__(self, population: _Roster, rounds: int) -> None:
         shared = population.shared
         self.agents = {name: member.agent for name, member in population.members.items()}
         self.names = list(population.members)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from careb.core.errors import InputError
-from careb.core.intervention import Force, Hide, Intervention, Reseed
-from careb.core.shared import Shared
+from careb.core.member import Shared
+from careb.scenario.changes import Force, Hide, Intervention, Reseed
 from careb.store.format import Address
 
 

@@ -1,18 +1,22 @@
-"""What is to be run, and whether a file holds that same run."""
+"""What is to be run, whether a file holds that same run, and how it is sent to another process."""
 
 import os
+import sys
+import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from careb.core.errors import InputError
 from careb.core.version import __version__, release_hint
 from careb.llm.secrets import Secrets
 from careb.scenario.answerers import models_of
+from careb.scenario.comparison import differences, fingerprint, scenario_differences
 from careb.scenario.definition import Scenario, Stages
-from careb.scenario.description import Walk, describe, differences, scenario_differences
-from careb.scenario.fingerprint import fingerprint
+from careb.scenario.description import Walk, describe
 from careb.scenario.schedule import shortened
 from careb.store.format import Meta
 from careb.store.reader import RunFile
@@ -27,7 +31,7 @@ class Job:
     parent: RunFile | None = None
     forked_at: int = 0
     origin: Mapping[str, Any] | None = None
-    """The scenario as it was written; see `careb.scenario.edits`."""
+    """The scenario as it was written; see `careb.scenario.comparison.origin`."""
     lender: RunFile | None = None
     """Another run, whose replies answer the same requests in the first `lent_rounds`."""
     lent_rounds: int = 0
@@ -131,3 +135,27 @@ def is_empty(file: RunFile) -> bool:
     own = "SELECT 1 FROM calls WHERE status NOT IN ('error', 'rejected') AND NOT inherited LIMIT 1"
     first_own_round = (file.meta().get("parent") or {}).get("at", 1)
     return not file.query(own) and max(file.digests(), default=0) < first_own_round
+
+
+def pack(work: object) -> bytes:
+    """For one of the user's own processes, with their modules by value. Nothing pickled is ever stored."""
+    installed = (sys.prefix, sys.base_prefix, sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := vars(module).get("__file__") if hasattr(module, "__dict__") else None, str)
+        and module.__name__ == name
+        and (name.startswith("careb_file_") or not (file.startswith(installed) or "site-packages" in file))
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        packed: bytes = cloudpickle.dumps(work)
+    except Exception as error:
+        raise InputError(
+            f"The scenario cannot be sent to a worker ({error}). Name models as PROVIDER:NAME, or use --workers 1."
+        ) from None
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+    return packed

@@ -9,20 +9,18 @@ from typing import Any
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
-from careb.core.module import Module
-from careb.core.shared import Shared
+from careb.core.member import Shared
+from careb.core.module import AgentState, Module
 from careb.core.society import Society
-from careb.core.state import AgentState
 from careb.core.templates import Templates
 from careb.engine.dispatch import Dispatcher
-from careb.engine.disposition import clear_disposition, keep_only
 from careb.engine.interventions import Interventions
 from careb.engine.journal import Answers
-from careb.engine.population import Population
+from careb.engine.population import Population, clear_disposition, keep_only
 from careb.engine.session import Watcher
 from careb.engine.thinking import Observer, Thinker, Turn
-from careb.scenario.definition import Scenario, Stages
-from careb.scenario.schedule import announcements, check_change, in_force, turning_points
+from careb.scenario.definition import Scenario, Stages, check_change, in_force
+from careb.scenario.schedule import announcements, turning_points
 from careb.store.format import EventRow, MeasureRow, RoundRows, StepRow, dump
 
 MAX_BATCHES = 100_000
@@ -43,7 +41,7 @@ class Orchestrator:
         self.phases = _phases(stages)
         self.scenario = first = stages[1]
         self.world = first.world.model_copy(deep=True)
-        self.shared = Shared(seed, set(), Templates({}), first.recall, first.max_events)
+        self.shared = Shared(seed, set(), Templates({}), first.max_events)
         self.population = Population(first, self.shared, self._admit)
         self.members, self.minds = self.population.members, self.population.minds
         self.society = Society(self.population, first.rounds)
@@ -80,7 +78,8 @@ class Orchestrator:
         self.society.kinship, self.society.has_judge = scenario.kinship, scenario.judge is not None
         self.thinker = Thinker(scenario, self.answers, self.interventions.forced, self.observer)
         self.thinker.on_step = self.watcher.step if self.watcher else None
-        self.shared.templates, self.shared.recall = self.thinker.questions.templates, scenario.recall
+        self.shared.templates = self.thinker.questions.templates
+        self.shared.recall, self.shared.lifelong = scenario.recall.recall, scenario.recall.lifelong
         self.graph = AgentGraph(scenario.modules, scenario.wiring)
         for name, agent in self.population.adopt(scenario).items():
             if name in self.society.agents:

@@ -1,17 +1,16 @@
-"""Who is in a society: its first members, and those who join and leave."""
+"""Who is in a society: its first members, those who join and leave, and which modules each has on."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 from careb.core.agent import Agent
-from careb.core.attention import Attention
 from careb.core.errors import InputError, TurnoverError, unknown
-from careb.core.intervention import Alter, altered
-from careb.core.member import Member
+from careb.core.member import Attention, Leanings, Member, Shared, Ties
 from careb.core.mind import Mind
 from careb.core.model import Model
-from careb.core.shared import Shared
-from careb.core.ties import Ties
+from careb.core.module import Module
+from careb.scenario.changes import Alter, altered
 from careb.scenario.definition import MAX_AGENTS, Scenario, modules_off
 from careb.scenario.description import describe_agent
 from careb.store.format import TieRow, TurnoverRow, dump
@@ -204,3 +203,37 @@ def _as_forks_left(newcomer: Agent, scenario: Scenario) -> Agent:
         if isinstance(one, Alter) and one.agent.name == newcomer.name:
             newcomer = altered(newcomer, one.agent)
     return newcomer
+
+
+def clear_disposition(member: Member, mind: Mind) -> None:
+    """Drop the regard and the desires that modules have set."""
+    member.leanings, mind.desires = Leanings(), {}
+
+
+def keep_only(on: Sequence[Module], member: Member, mind: Mind) -> None:
+    """Off means off: what a lost or replaced module left behind goes with it."""
+    kept = {m.name: mind.notes[m.name] for m in on if isinstance(mind.notes.get(m.name), m.output)}
+    switched_off = member.noted_in.keys() - {module.name for module in on}
+    replaced = mind.notes.keys() - kept.keys()
+    for name in switched_off | replaced:
+        member.state.pop(name, None)
+    if kept.keys() != mind.notes.keys():
+        mind.notes = kept
+        _apply_again([m for m in on if m.name in kept and member.noted_in.get(m.name) == mind.round], member, mind)
+    knew_ties, member.knows_ties = member.knows_ties, any(module.keeps_ties for module in on)
+    if knew_ties and not member.knows_ties:
+        member.ties.restart()
+
+
+def _apply_again(modules: Sequence[Module], member: Member, mind: Mind) -> None:
+    """Rebuild regard and desires from these modules alone. What they did to ties and state is done already."""
+    state, ties = deepcopy(member.state), member.ties
+    member.ties = deepcopy(ties)
+    clear_disposition(member, mind)
+    for module in modules:
+        member.leanings.begin(module.name)
+        module.apply(mind, mind.notes[module.name])
+    member.leanings.end()
+    member.ties = ties
+    member.state.clear()
+    member.state.update(state)

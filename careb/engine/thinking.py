@@ -16,8 +16,7 @@ from careb.core.event import sentence
 from careb.core.member import Member, Moment
 from careb.core.mind import Mind
 from careb.core.model import Model
-from careb.core.module import Module
-from careb.core.state import AgentState
+from careb.core.module import AgentState, Module
 from careb.engine.answering import within_options, without_a_model
 from careb.engine.journal import Answers
 from careb.engine.questions import Questions
@@ -336,7 +335,7 @@ def _recalled(member: Member) -> dict[str, Any]:
     recalled = member.moment.recalled
     if not recalled:
         return {}
-    if recalled is member.attention.memories and not member.shared.recall.lifelong:
+    if recalled is member.attention.memories and not member.shared.lifelong:
         return {"remembered": {"events": len(recalled), "since round": recalled[0].round}}
     told = [(one.round, sentence(one.event.actor, event_text(one.event.text, one.event.quote))) for one in recalled]
     return {"recalled": told}

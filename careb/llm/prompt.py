@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from careb.core.memory import Memory
+from careb.core.event import Memory
 from careb.core.presentation import Presentation
 from careb.core.schema import Schema
 from careb.core.templates import Templates

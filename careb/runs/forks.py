@@ -12,10 +12,10 @@ from careb.runs.jobs import ScenarioSource, recorded_job, source_scenario, using
 from careb.runs.lookup import agent_named
 from careb.runs.model_options import SHARED_SETTINGS, refuse_overridden
 from careb.runs.progress import warn
-from careb.scenario.definition import Scenario, Stages
+from careb.scenario.comparison import edits, origin
+from careb.scenario.definition import FIXED_AT_START, Scenario, Stages
 from careb.scenario.description import describe
-from careb.scenario.edits import edits, origin
-from careb.scenario.schedule import FIXED_AT_START, overriding
+from careb.scenario.schedule import overriding
 
 
 def forked_job(

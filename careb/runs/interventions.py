@@ -7,11 +7,11 @@ from pydantic import BaseModel
 
 from careb.core.agent import Agent
 from careb.core.errors import InputError, unknown
-from careb.core.intervention import Alter, Force, Hide, Intervention, Reseed, altered
 from careb.metrics.tables import Tables
 from careb.runs.jobs import checked_seed
 from careb.runs.lookup import steps_named
 from careb.runs.progress import warn
+from careb.scenario.changes import Alter, Force, Hide, Intervention, Reseed, altered
 from careb.scenario.definition import Scenario
 from careb.store.format import EventRow, dump
 

@@ -19,11 +19,10 @@ from careb.metrics.tables import Tables
 from careb.runs.model_options import refuse_overriding_options, with_options
 from careb.runs.progress import Progress, warn
 from careb.scenario.answerers import map_models, models_of
+from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
-from careb.scenario.edits import origin
-from careb.scenario.files import load_scenario, load_written
-from careb.scenario.rebuilding import MissingCode, rebuild
-from careb.scenario.shipped import shipped
+from careb.scenario.description import MissingCode, rebuild
+from careb.scenario.files import load_scenario, load_written, shipped
 from careb.store.format import Meta
 from careb.store.reader import RunFile
 from careb.store.writer import write_whole

@@ -34,7 +34,7 @@ from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace
 from careb.runs.usage import usage
 from careb.scenario.definition import Scenario, Stages
-from careb.scenario.shipped import run_path
+from careb.scenario.files import run_path
 from careb.store.reader import RunFile
 
 if TYPE_CHECKING:

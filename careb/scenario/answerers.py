@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from careb.core.agent import Agent
-from careb.core.intervention import Alter
 from careb.core.model import Model
 from careb.core.module import Module
+from careb.scenario.changes import Alter
 from careb.scenario.definition import S, Scenario, modules_off
 
 

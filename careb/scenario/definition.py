@@ -1,4 +1,4 @@
-"""A scenario: a world, its agents, and how they think."""
+"""A scenario: a world, its agents and how they think, and the copies that `set` and `at` make of it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,14 +9,13 @@ from pydantic import AfterValidator, BaseModel, Field, field_validator, model_va
 
 from careb.cognition import BDI, Empathy, Ethics, Identity, LastRounds, Placebo, Recall, Retrieval
 from careb.core.agent import Agent, Level, Name
-from careb.core.change import Change
 from careb.core.errors import InputError, unknown
-from careb.core.intervention import Intervention
 from careb.core.model import ModelChoice
 from careb.core.module import Module
 from careb.core.presentation import Presentation
-from careb.core.settings import Settings
-from careb.scenario.changes import ALIASES, changed
+from careb.core.settings import Settings, readings
+from careb.core.templates import check_replacement
+from careb.scenario.changes import Change, Intervention
 from careb.scenario.wording import built_in_wording, check_replacements, check_subclass, wordings_of
 from careb.worlds.base import World
 
@@ -28,7 +27,25 @@ MAX_ROUNDS = 1_000_000
 MAX_CHANGES = 1_000
 STANDARD: dict[str, Callable[[], Module]] = {"empathy": Empathy, "ethics": Ethics, "identity": Identity, "bdi": BDI}
 RECALLS: dict[str, Callable[[], Recall]] = {"last-rounds": LastRounds, "retrieval": Retrieval}
+ALIASES = {"ec": "empathy", "er": "ethics", "sim": "identity", "a-bdi": "bdi"}
+_OWN = "the scenario"
+_PARTS = ("world", "presentation", "recall")
+# A world's own setting of one of these names keeps the name, and the scenario's is then scenario.NAME.
+_YIELDING = (
+    "templates",
+    "wiring",
+    "recall",
+    "exact_totals",
+    "resample",
+    "schedule",
+    "interventions",
+    "newcomer_models",
+)
+FIXED_AT_START = ("name", "agents", "rounds", "kinship", "kin_start", "kin_floor", "default_tie", "max_ties")
+# Budgets, dry runs and the readers of a run must know these without playing it.
+_FOR_FORKS = ("model", "judge", "modules", "wiring")
 S = TypeVar("S", bound=Settings)
+C = TypeVar("C", bound="Scenario")
 
 
 class Scenario(Settings):
@@ -240,7 +257,7 @@ class Scenario(Settings):
             >>> kinder.world.sub_rounds
             1
         """
-        return changed(self, {**(changes or {}), **more})
+        return _changed(self, {**(changes or {}), **more})
 
     def at(
         self,
@@ -268,7 +285,6 @@ class Scenario(Settings):
             >>> careb.run(drought).table("rounds")["output_A"].gt(0).tolist()
             [True, True, False, False, True]
         """
-        from careb.scenario.schedule import check_change  # It compares scenarios, and so imports this file.
 
         off = (without,) if isinstance(without, str) else tuple(without)
         change = Change(start=round, until=until, announce=announce, without=off, values={**(changes or {}), **more})
@@ -321,3 +337,145 @@ def _checked_name(module: Module) -> str:
     if not (isinstance(module.output, type) and issubclass(module.output, BaseModel)):
         raise InputError(f"The output of the module {module.name} should be a pydantic model class.")
     return module.name
+
+
+def check_change(scenario: Scenario, change: Change) -> None:
+    """Refuse one of the scenario's changes if it could not take effect."""
+    refusal = f"The change at round {change.start} cannot set"
+    rivals = [other for other in scenario.schedule if other.start == change.start and other is not change]
+    taken = {place_of(scenario, key) for other in rivals for key in other.values}
+    for key in change.values:
+        part, field = place = place_of(scenario, key)
+        frozen = part == "world" and type(scenario.world).model_fields[field].frozen
+        if frozen or (
+            part == "scenario" and field in (*FIXED_AT_START, "world", "arguments", "schedule", "interventions")
+        ):
+            raise InputError(f"{refusal} {key}, which is fixed when a run starts. Set it for the whole run.")
+        if place == ("scenario", "off"):
+            raise InputError(f"{refusal} {key}. Name the modules with without=[...].")
+        if (part == "scenario" and field in _FOR_FORKS) or (field == "model" and part != "world"):
+            raise InputError(f"{refusal} {key}. Fork the run at that round instead.")
+        if place in taken:
+            raise InputError(f"Two changes set {key} from round {change.start}. Keep one of them.")
+        taken.add(place)
+    in_force(scenario, change.start)
+
+
+def in_force(scenario: Scenario, number: int) -> Scenario:
+    """The scenario as it stands in one round. Where changes overlap, the one that began last holds."""
+    if not scenario.schedule:
+        return scenario
+    changes = _holding(scenario, number)
+    values = {place_of(scenario, key): (key, value) for change in changes for key, value in change.values.items()}
+    plain = scenario.replace(schedule=()).set(dict(values.values()))
+    return plain.without(*(module for change in changes for module in change.without))
+
+
+def _holding(scenario: Scenario, number: int) -> list[Change]:
+    return sorted((change for change in scenario.schedule if change.holds_in(number)), key=lambda change: change.start)
+
+
+def _changed(scenario: C, changes: Mapping[str, Any]) -> C:
+    """A copy of the scenario with these settings and templates."""
+    modules, parts = [module.name for module in scenario.modules], _parts(scenario)
+    places = _places(scenario, parts)
+    own: dict[str, Any] = {}
+    of_parts: dict[str, dict[str, Any]] = {}
+    not_own: dict[str, Any] = {}
+    unplaced: dict[str, Any] = {}
+    for key, value in changes.items():
+        place = _place(places, key)
+        if place and place[0] == _OWN:
+            own[place[1]] = value
+            continue
+        not_own[key] = value
+        if place:
+            of_parts.setdefault(place[0], {})[place[1]] = value
+        else:
+            unplaced[key] = value
+
+    if not_own and own.keys() & {*_PARTS, "modules"}:  # The other keys mean the new world, or the new modules.
+        return _changed(_with(scenario, own), not_own)
+    for part, fields in of_parts.items():
+        parts[part] = _with(parts[part], fields)
+        own |= {"modules": [parts[name] for name in modules]} if part in modules else {part: parts[part]}
+    copy = _with(scenario, own)
+    if not unplaced:
+        return copy
+    short = [key for key in places if not key.startswith(("scenario.", "world.", "presentation."))]
+    return _reworded(copy, unplaced, short)
+
+
+def value_of(scenario: Scenario, key: str) -> Any:
+    """What a key of `Scenario.set` stands at. Raises `KeyError` if this scenario has no such setting or template."""
+    parts = _parts(scenario)
+    if place := _place(_places(scenario, parts), key):
+        return getattr(scenario if place[0] == _OWN else parts[place[0]], place[1])
+    return scenario.wording()[key]
+
+
+def place_of(scenario: Scenario, key: str) -> tuple[str, str]:
+    """The part and the field that a key means, however it is spelt. Any other key is taken for a template's."""
+    part, field = _place(_places(scenario, _parts(scenario)), key) or ("templates", key)
+    return "scenario" if part == _OWN else part, field
+
+
+def _parts(scenario: Scenario) -> dict[str, Settings]:
+    return {part: getattr(scenario, part) for part in _PARTS} | {module.name: module for module in scenario.modules}
+
+
+def _place(places: Mapping[str, tuple[str, str]], key: str) -> tuple[str, str] | None:
+    head, dot, tail = key.partition(".")
+    return places.get(key) or (places.get(f"{ALIASES.get(head.lower(), head.lower())}.{tail}") if dot else None)
+
+
+def _places(scenario: Scenario, parts: Mapping[str, Settings]) -> dict[str, tuple[str, str]]:
+    """For each key that names a setting, the part and the field that it means."""
+    places: dict[str, tuple[str, str]] = {}
+    for part in ("world", "presentation"):
+        for field in type(parts[part]).model_fields:
+            places.setdefault(field, (part, field))
+    for field in type(scenario).model_fields:
+        places[f"scenario.{field}"] = (_OWN, field)
+        if field not in places or field not in _YIELDING:
+            places[field] = (_OWN, field)
+    for part, settings in parts.items():
+        places |= {f"{part}.{field}": (part, field) for field in type(settings).model_fields}
+    return places
+
+
+def _reworded(scenario: C, texts: Mapping[str, Any], settings: list[str]) -> C:
+    """A copy with these templates. A key that is no template's was most likely meant as one of `settings`."""
+    known = scenario.wording()
+    for key, text in texts.items():
+        if key == "seed":
+            raise InputError(
+                "The seed belongs to a run, not to its scenario. Use --seed N or run(..., seed=N) for one run, "
+                "and --seeds COUNT or seeds=[...] for a study or an audit."
+            )
+        if key not in known:
+            section = key.partition(".")[0] + "."
+            raise unknown("setting", key, [*(name for name in known if name.startswith(section)), *settings])
+        if not isinstance(text, str):
+            raise InputError(f"The template {key} is {text!r:.60}. Give text.")
+        check_replacement(key, text, known[key])
+    return scenario.replace(templates={**scenario.templates, **texts})
+
+
+def _with(target: S, changes: Mapping[str, Any]) -> S:
+    """Apply the changes together, reading each piece of text as its field can take it."""
+    return target.replace(**{key: _read(target, key, value) for key, value in changes.items()})
+
+
+def _read(target: Settings, key: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    errors = []
+    for reading in readings(value):
+        try:
+            target.replace(**{key: reading})
+        except InputError as error:
+            errors.append((reading, error))
+        else:
+            return reading
+    raise next((error for reading, error in errors if isinstance(reading, int | float)), errors[0][1])

@@ -1,4 +1,4 @@
-"""A scenario as JSON. Users' code is only ever named, so a description executes nothing."""
+"""A scenario as JSON, and back. Users' code is only ever named, so a description executes nothing."""
 
 import dataclasses
 import functools
@@ -16,14 +16,14 @@ from pydantic_core import PydanticUndefined
 
 from careb import cognition, worlds
 from careb.core.agent import Agent
-from careb.core.change import Change
 from careb.core.errors import InputError
-from careb.core.intervention import Alter, Force, Hide, Reseed
-from careb.core.model import Model
+from careb.core.model import Model, Unreachable
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
+from careb.llm.providers import PROVIDERS
 from careb.llm.secrets import HIDDEN, Secrets, public
 from careb.scenario.answerers import agents_named
+from careb.scenario.changes import Alter, Change, Force, Hide, Reseed
 from careb.scenario.definition import Scenario
 
 Description = dict[str, Any]
@@ -53,27 +53,11 @@ def retired(description: Description) -> Description:
     return {name: description[name] for name in names if name in description}
 
 
-def scenario_differences(stored: Description, scenario: Scenario) -> list[str]:
-    """How a stored scenario differs from this one, for error messages."""
-    return differences(stored, describe(scenario, like=stored))
-
-
 def identity(description: Any) -> Any:
     """A description without what may differ between two sittings of one run: addresses, prices, output modes."""
     if isinstance(description, dict):
         return {key: identity(value) for key, value in description.items() if key != "$connection"}
     return [identity(item) for item in description] if isinstance(description, list) else description
-
-
-def differences(before: Any, after: Any, path: str = "") -> list[str]:
-    """Where two descriptions disagree, for error messages."""
-    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        before, after = dict(enumerate(before)), dict(enumerate(after))
-    if isinstance(before, dict) and isinstance(after, dict):
-        ignored = {"$connection"} | (retired(before).keys() ^ retired(after).keys())
-        keys = [key for key in {**before, **after} if key not in ignored]
-        return [line for key in keys for line in differences(before.get(key), after.get(key), f"{path}.{key}")]
-    return [] if identity(before) == identity(after) else [f"{path[1:]} is {_short(before)}, not {_short(after)}"]
 
 
 class Walk:
@@ -205,8 +189,68 @@ def _shown(value: str | float) -> str:
     return repr(value)
 
 
-def _short(value: Any) -> str:
-    if isinstance(value, dict) and "$model" in value:
-        return str(value["$model"])
-    text = json.dumps(value, ensure_ascii=False)
-    return f"a list of {len(value)}" if isinstance(value, list) and len(text) > 60 else text[:60]
+class MissingCode(InputError):
+    """A stored run used code of the user's that was not given."""
+
+
+def rebuild(description: Description, source: Scenario | None) -> Scenario:
+    """The scenario described. `source` supplies what a description cannot hold: the user's own code and models."""
+    seen = {} if source is None else Walk(source).seen
+    code: dict[str, list[Any]] = {}
+    for described, original in seen.values():
+        if isinstance(described, dict) and "$code" in described:
+            code.setdefault(described["$code"], []).append(original)
+
+    def restore(value: Any, path: str) -> Any:
+        described, original = seen.get(path, (None, None))
+        if path in seen and identity(described) == identity(value):
+            return original
+        if isinstance(value, str) and HIDDEN in value and isinstance(original, str):
+            return original
+        if isinstance(value, list):
+            return [restore(item, f"{path}/{i}") for i, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if "$model" in value:
+            return _recorded_model(value)
+        unused = ("$type", "$code", "$base", *retired(value))
+        fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if key not in unused}
+        if "$type" in value and value["$type"] in BUILT_IN:
+            return BUILT_IN[value["$type"]](**fields)
+        if name := value.get("$type") or value.get("$code"):
+            if isinstance(original, Settings) and type(original).__name__ == name:
+                return type(original)(**fields)
+            # The same code may stand elsewhere in the source, as when --set gave the run more agents.
+            elsewhere = code.get(name, [])
+            if elsewhere and isinstance(elsewhere[0], Settings):
+                return type(elsewhere[0])(**fields)
+            if len(set(map(id, elsewhere))) == 1:
+                return elsewhere[0]
+            if source is None:
+                raise MissingCode(f"This run used code of yours ({name}). Name its file with --scenario FILE.")
+            raise MissingCode(
+                f"The scenario given lacks {name} where the run had it ({path[1:]}). "
+                "Give the original; a fork can then change it with --set or --without."
+            )
+        return fields
+
+    scenario: Scenario = restore(description, "")
+    return scenario
+
+
+def _recorded_model(value: Description) -> Model:
+    """A run file may come from anyone, so it never decides where the user's key is sent."""
+    connection = value["$connection"]
+    url = connection.get("base_url")
+    local = url is None or urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    # Other providers take the name as a place to go to, or as something to download.
+    known = value["$model"].partition(":")[0] in PROVIDERS
+    usable = known and local and not connection["object"] and not value["options"]
+    return Model(
+        value["$model"],
+        options=value["options"],
+        base_url=url if usable else None,
+        price=connection["price"],
+        output=connection["output"],
+        chat=None if usable else Unreachable(),
+    )

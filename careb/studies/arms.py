@@ -7,8 +7,9 @@ from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.formatting.text import inline
 from careb.runs.summary import change_in_words, intervention_in_words
+from careb.scenario.comparison import differences
 from careb.scenario.definition import Scenario
-from careb.scenario.description import Description, differences
+from careb.scenario.description import Description
 
 
 class Cell(NamedTuple):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from careb.core.errors import InputError
 from careb.formatting.text import count
-from careb.scenario.description import differences, identity
+from careb.scenario.comparison import differences
+from careb.scenario.description import identity
 from careb.studies.arms import told_apart
 from careb.studies.folder import Manifest, Sweep
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
-from careb.core.intervention import Force, Hide, Reseed
 from careb.engine.answering import InvalidAnswer
 from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
@@ -13,6 +12,7 @@ from careb.runs.forks import forked_job
 from careb.runs.interventions import intervened, warn_of_leaks
 from careb.runs.jobs import ScenarioSource, recorded_job
 from careb.runs.run import Run, catalogue_of, code_of
+from careb.scenario.changes import Force, Hide, Reseed
 from careb.scenario.definition import Scenario
 from careb.store.writer import write_whole
 from careb.studies.folder import HISTORY, Start

@@ -12,8 +12,8 @@ from typing import Any
 from careb.core.errors import InputError
 from careb.engine.job import Job
 from careb.scenario.answerers import agents_named, models_of
+from careb.scenario.comparison import common_rounds
 from careb.scenario.definition import Scenario
-from careb.scenario.schedule import common_rounds
 from careb.store.reader import RunFile
 from careb.studies.folder import Key
 

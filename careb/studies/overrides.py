@@ -5,8 +5,7 @@ from typing import Any
 
 from careb.core.errors import InputError
 from careb.runs.model_options import SHARED_SETTINGS, main_models, refuse_overridden
-from careb.scenario.changes import value_of
-from careb.scenario.definition import Scenario
+from careb.scenario.definition import Scenario, value_of
 from careb.studies.arms import Point
 
 

@@ -19,9 +19,9 @@ from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed, using, warn_of_unused
 from careb.runs.model_options import refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
+from careb.scenario.comparison import fingerprint
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
-from careb.scenario.fingerprint import fingerprint
 from careb.scenario.hooks import is_own, propositions_of
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile

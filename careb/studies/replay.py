@@ -10,7 +10,7 @@ from careb.runs.asking.polls import Polls, described, rebuilt, take_polls
 from careb.runs.jobs import recorded_job
 from careb.runs.progress import Progress
 from careb.runs.run import Run, catalogue_of, code_of, with_code
-from careb.scenario.description import differences
+from careb.scenario.comparison import differences
 from careb.studies.executors.task import outcome_of
 from careb.studies.findings import Findings
 from careb.studies.folder import Outcome

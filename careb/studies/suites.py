@@ -8,8 +8,7 @@ from typing import Any
 
 from careb.core.errors import InputError
 from careb.llm.secrets import Secrets
-from careb.scenario.files import load, locate
-from careb.scenario.shipped import shipped
+from careb.scenario.files import load, locate, shipped
 from careb.studies.folder import Manifest
 from careb.studies.plan import Plan
 

@@ -17,10 +17,9 @@ from careb.core.ask import Ask
 from careb.core.errors import CarebError, explain
 from careb.core.mind import Mind
 from careb.core.module import Module
-from careb.engine.job import Job
+from careb.engine.job import Job, pack
 from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
-from careb.engine.transport import pack
 from careb.llm.scripted import ScriptedModel
 from careb.runs.run import Run, catalogue_of, run
 from careb.scenario.answerers import on_rules

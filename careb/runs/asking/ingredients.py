@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from careb.core.agent import Agent
-from careb.core.event import Event
+from careb.core.event import Event, Memory
 from careb.core.member import Leanings, Member, Moment
-from careb.core.memory import Memory
 from careb.core.mind import Mind
 from careb.core.module import Module
 

@@ -14,7 +14,7 @@ from careb.core.errors import InputError, Paused
 from careb.engine.estimate import Counter, Estimate
 from careb.engine.journal import Journal, ModelQuestion, request_hash
 from careb.engine.session import Session, Stopped
-from careb.scenario.shipped import is_recording
+from careb.scenario.files import is_recording
 from careb.store.format import Address, CallRow, InquiryRow
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive

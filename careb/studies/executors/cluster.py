@@ -13,9 +13,8 @@ from uuid import uuid4
 import cloudpickle
 
 from careb.core.errors import CarebError, InputError, Paused, explain, missing_extra
-from careb.engine.job import Job, continued
+from careb.engine.job import Job, continued, pack
 from careb.engine.session import Session
-from careb.engine.transport import pack
 from careb.llm.budget import Budget, Limits
 from careb.llm.dialect import Dialect
 from careb.runs.asking.inquiry import TABLE

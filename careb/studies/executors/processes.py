@@ -14,8 +14,8 @@ from typing import Any
 import cloudpickle
 
 from careb.core.errors import CarebError, Paused, explain
+from careb.engine.job import pack
 from careb.engine.session import Session
-from careb.engine.transport import pack
 from careb.llm.budget import Limits
 from careb.studies.executors.task import Report, Submit, Task, WorkerDied, perform
 
