@@ -7,26 +7,18 @@ from typing import Annotated
 
 import typer
 
-from careb.cli import analysis, asking, models, runs, scenarios, studies, viewing
+from careb.cli import analysis, models, reading, runs, scenarios, studies
 from careb.core.errors import CarebError
 from careb.core.version import __version__
 from careb.formatting.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("list")(runs.list_)
+app.command("list")(scenarios.list_)
 for command in (
-    *(runs.new, runs.run, runs.show, runs.trace, runs.export, runs.methods, runs.replay, runs.fork),
-    *(asking.interview, asking.why, scenarios.graph, scenarios.templates),
-    *(
-        models.check_model,
-        studies.ablate,
-        studies.audit,
-        studies.compare,
-        analysis.analyze,
-        viewing.view,
-        viewing.report,
-    ),
-):
+    scenarios.new, runs.run, reading.show, reading.trace, reading.export, reading.methods, runs.replay, runs.fork,
+    runs.interview, runs.why, scenarios.graph, scenarios.templates, models.check_model, studies.ablate, studies.audit,
+    studies.compare, analysis.analyze, reading.view, reading.report,
+):  # fmt: skip
     app.command()(command)
 
 
@@ -57,8 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
         label = {2: "Error", 3: "Paused"}.get(error.exit_code, "Failed")
         more = " Run the same command to continue." if error.exit_code == 3 else ""
         print(printable(f"{label}: {error}{more}"), file=sys.stderr, flush=True)
-        if isinstance(error.__cause__, KeyboardInterrupt) and isinstance(
-            error.__cause__.__context__, KeyboardInterrupt
-        ):
+        cause = error.__cause__
+        if isinstance(cause, KeyboardInterrupt) and isinstance(cause.__context__, KeyboardInterrupt):
             os._exit(error.exit_code)  # A second Ctrl-C: Python would otherwise wait for the abandoned calls.
         sys.exit(error.exit_code)

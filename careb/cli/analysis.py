@@ -40,12 +40,7 @@ def analyze(
     """Measure a run or a real log: its network and, with --text, what its agents wrote. --model is the judge."""
     from careb.analysis import analysis
     from careb.analysis.rendering import document
-    from careb.core.model import Model
 
-    connection = {key: value for key, value in options.connection().items() if value is not None}
-    name = connection.pop("model", None)
-    if connection and not name:
-        raise InputError("A base URL, price, output mode or model option needs a model. Add --model PROVIDER:NAME.")
     result = analysis.analyze(
         path,
         bin=bin,
@@ -62,7 +57,7 @@ def analyze(
         min_posts=min_posts,
         embedder=embedder,
         labels=_pairs(label, "--label", "conflict=is_toxic"),
-        model=name if name in (None, "rules", "random") else Model(name, **connection),
+        model=options.override().standalone(),
         journal=journal,
         **options.limits().model_dump(),
     )

@@ -15,7 +15,7 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
 
     if options.model in (None, "rules", "random"):
         raise InputError(f"Name the model to check, as in --model {EXAMPLE}.")
-    jobs = model_check.probes(settings(set_), **options.connection())
+    jobs = model_check.probes(settings(set_), options.override())
     if options.dry_run:
         reports.dry_run(estimate((job, 1, 1) for job in jobs), json)
         return

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Arguments and options that several commands share, and their parsing."""
 
 import contextlib
 import dataclasses
@@ -9,24 +9,31 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from careb.core.errors import InputError
 
 if TYPE_CHECKING:
     from careb.llm.budget import Limits
+    from careb.runs.jobs import ModelOverride
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
 Without = Annotated[list[str] | None, Option(metavar="MODULE", help="Switch off empathy, ethics, identity or bdi.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A built-in name or a Python file.")]
+AnyPath = Annotated[Path, Argument(metavar="RUN|STUDY", help="A run file or a study's folder.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run file.")]
 Source = Annotated[str | None, Option("--scenario", metavar="FILE", help="Your file, if the run used code of yours.")]
 
 
 @dataclasses.dataclass
 class ModelOptions:
+    """The flags of every command that may call a model."""
+
     model: Annotated[
         str | None, Option(metavar="PROVIDER:NAME", help="Any provider that LangChain knows, and a model.")
     ] = None
@@ -50,7 +57,9 @@ class ModelOptions:
     )
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")] = False
 
-    def connection(self) -> dict[str, Any]:
+    def override(self) -> "ModelOverride":
+        from careb.runs.jobs import ModelOverride
+
         price = None
         if self.price is not None:
             try:
@@ -58,9 +67,8 @@ class ModelOptions:
             except ValueError:
                 raise InputError(f"--price is {self.price!r}. Give two numbers, as in --price 0.15,0.60.") from None
             price = (sent, answered)
-        options = _model_options(self.model_option)
-        reach = {"base_url": self.base_url, "price": price, "output": self.output_mode}
-        return {"model": self.model, "options": options or None, **reach}
+        options = _model_options(self.model_option) or None
+        return ModelOverride(self.model, self.base_url, price, self.output_mode, options)
 
     def limits(self) -> "Limits":
         from careb.llm.budget import Limits

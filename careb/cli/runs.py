@@ -1,18 +1,19 @@
-"""Commands that make and read single runs."""
+"""Commands that execute runs: run, fork, replay, interview and why."""
 
-import ast
-import sys
-import warnings
+import json as json_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from careb.cli import reports
 from careb.cli.options import (
+    AnyPath,
     Json,
     ModelOptions,
     Rounds,
+    RunPath,
+    ScenarioName,
     Set,
     Source,
     Without,
@@ -22,70 +23,21 @@ from careb.cli.options import (
     takes_model_options,
     typed,
 )
-from careb.cli.output import print_json, print_table, say, suggest
+from careb.cli.output import print_json, say
+from careb.cli.reading import open_path
 from careb.core.errors import CarebError, InputError
-from careb.formatting.text import count, printable
-from careb.scenario.files import recordings, shipped
+from careb.formatting.text import count, inline
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from careb.engine.job import Job
-    from careb.runs.run import Run
-    from careb.studies.results import Results
-
-AnyPath = Annotated[Path, Argument(metavar="RUN|STUDY", help="A run file or a study's folder.")]
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A run file.")]
-
-
-def list_(json: Json = False) -> None:
-    """List the built-in scenarios, suites, audits and recordings."""
-    kinds = {"scenarios": "scenario", "suites": "study", "audits": "audit"}
-    found = {
-        kind: {name: _summary(path) for name, path in shipped(variable).items()} for kind, variable in kinds.items()
-    }
-    found["recordings"] = {name: _recorded(path) for name, path in recordings().items()}
-    if json:
-        print_json(found)
-        return
-    for kind, entries in found.items():
-        if entries:
-            say(kind.capitalize(), "bold")
-            print_table(entries.items())
-    suggest("run", "village")
-
-
-def _summary(path: Path) -> str:
-    return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
-
-
-def _recorded(path: Path) -> str:
-    from careb.store.reader import RunFile
-
-    scenario = RunFile(path).meta().stages[0]["scenario"]
-    model = scenario["model"]["$model"].partition(":")[2]
-    return f"{count(scenario['rounds'], 'round')} of {scenario['name']} played by {model}, to trace, view and replay."
-
-
-def new(file: Annotated[Path, Argument(metavar="FILE", help="The Python file to create.")]) -> None:
-    """Write a commented scenario file to start from."""
-    file = file if file.suffix == ".py" else file.with_name(file.name + ".py")
-    if file.stem == "careb":
-        raise InputError("A file named careb.py would hide careb itself from your scripts. Choose another name.")
-    template = Path(__file__).with_name("starter.py.txt").read_text(encoding="utf-8")
-    name = "".join(c for c in typed(file.stem) if c.isalnum() or c in "-_")[:80] or "society"
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("x", encoding="utf-8") as handle:
-            handle.write(template.replace("NAME", name).replace("FILE", f"{name}.py"))
-    except OSError as error:
-        raise InputError(f"Cannot create {file}: {error.strerror}. Choose another name.") from None
-    say(f"Wrote {file}.")
-    suggest("run", file)
 
 
 @takes_model_options
 def run(
     options: ModelOptions,
-    scenario: Annotated[str, Argument(metavar="SCENARIO", help="A built-in name or a Python file.")],
+    scenario: ScenarioName,
     out: Annotated[str | None, Option(metavar="RUN", help="The run file; under runs/ if unset.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Fixes the population and every draw.")] = 1,
     rounds: Rounds = None,
@@ -97,8 +49,8 @@ def run(
     from careb.runs.jobs import free_path, new_job
 
     with quietly():
-        job = new_job(scenario, seed, settings(set_, rounds=rounds), without or [], **options.connection())
-    _carry_out(job, out or free_path(job, continuing=True), options, json)
+        job = new_job(scenario, seed, options.override(), settings(set_, rounds=rounds), without or [])
+    _execute(job, out or free_path(job, continuing=True), options, json)
 
 
 @takes_model_options
@@ -121,25 +73,33 @@ def fork(
     json: Json = False,
 ) -> None:
     """Keep a run's history before a round, and go on with another setting, model, answer or seed."""
-    from careb.runs.forks import forked_job
-    from careb.runs.interventions import warn_of_leaks
+    from careb.runs.forks import forked_job, warn_of_leaks
     from careb.runs.run import Run, catalogue_of
 
     tables = catalogue_of(Run(path)).tables
     with quietly():
-        changes = {"without": without or [], "changes": settings(set_), **options.connection()}
-        changes |= {"agent": agent and typed(agent), "force": forced_answers(force), "hide": hide, "seed": seed}
-        job = forked_job(tables, at, given=scenario, **changes)
-    _carry_out(job, out, options, json)
+        job = forked_job(
+            tables,
+            at,
+            options.override(),
+            given=scenario,
+            without=without or [],
+            changes=settings(set_),
+            agent=agent and typed(agent),
+            force=forced_answers(force),
+            hide=hide,
+            seed=seed,
+        )
+    _execute(job, out, options, json)
     if hide is not None and not options.dry_run:
         warn_of_leaks(tables, catalogue_of(Run(out)).tables, at, hide)
 
 
-def _carry_out(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
+def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
     from careb.engine.estimate import estimate
     from careb.engine.job import remaining
     from careb.engine.session import Session
-    from careb.runs.run import finish
+    from careb.runs.run import run_job
 
     limits, first = options.limits(), job.stages[1]
     if options.dry_run:
@@ -150,90 +110,12 @@ def _carry_out(job: "Job", out: str | Path, options: ModelOptions, json: bool) -
     try:
         with quietly():
             say(f"Running {first.name}: {count(len(first.agents), 'agent')}, {count(first.rounds, 'round')}.", "dim")
-            result = finish(job, out, Session(limits), progress=True)
+            result = run_job(job, out, Session(limits), progress=True)
     except CarebError as error:
         if error.partial is not None and (json or error.exit_code != 2):
             reports.run(error.partial, json, detail="none")
         raise
     reports.run(result, json, detail="headline")
-
-
-def show(path: AnyPath, json: Json = False) -> None:
-    """Show a run's origin, calls and metrics, or a study's tables."""
-    from careb.runs.run import Run
-
-    opened = open_path(path)
-    if isinstance(opened, Run):
-        reports.run(opened, json, detail="all")
-    else:
-        reports.study(opened, json)
-
-
-def open_path(path: Path) -> "Run | Results":
-    from careb.runs.run import Run
-
-    if not path.is_dir():
-        return Run(path)
-    from careb.studies.results import Results
-
-    return Results(path)
-
-
-def trace(
-    path: RunPath,
-    agent: Annotated[str, Option(metavar="NAME", help="Whose story to tell.")],
-    round: Annotated[int | None, Option(metavar="N", help="One round; all if unset.")] = None,
-    prompts: Annotated[bool, Option("--prompts", help="Also print each prompt and raw reply.")] = False,
-    json: Json = False,
-) -> None:
-    """Tell what an agent saw, felt, judged, intended and did."""
-    from careb.runs.run import Run
-
-    story = Run(path).trace(typed(agent), round)
-    if json:
-        print_json(list(story))
-    else:
-        reports.story(story.text(prompts))
-
-
-def export(
-    path: AnyPath,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")],
-    table: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Also pool a study's events, steps or calls.")
-    ] = None,
-    json: Json = False,
-) -> None:
-    """Write a run's tables and networks, or a study's tables and figures."""
-    from careb.runs.run import Run
-
-    opened = open_path(path)
-    if table and isinstance(opened, Run):
-        raise InputError("A run's export holds every table, so --table is for studies. Leave it out.")
-    with warnings.catch_warnings(record=True) as raised:
-        written = opened.export(out) if isinstance(opened, Run) else opened.export(out, tables=table or ())
-    for warning in raised:
-        print(printable(f"Warning: {warning.message}"), file=sys.stderr)
-    reports.files(written, json)
-
-
-def methods(
-    path: AnyPath,
-    out: Annotated[Path | None, Option(metavar="FILE.md", help="The file to write; printed if unset.")] = None,
-    json: Json = False,
-) -> None:
-    """Write what a paper must report of a run or a study: the model, prompts, calls, design and checks."""
-    from careb.runs.export import write_new
-
-    text = open_path(path).methods()
-    if out is not None:
-        write_new(out, text.encode())
-    if json:
-        print_json({"path": out and str(out), "markdown": text})
-    elif out is None:
-        print(text, end="")
-    else:
-        say(f"Wrote {out}.")
 
 
 def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
@@ -252,3 +134,116 @@ def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
         confirmed = f"{count(int(replayed), 'run')}: every digest and {metric} is confirmed"
     if not json:
         say(f"Replayed {confirmed}.", "green")
+
+
+@takes_model_options
+def interview(
+    options: ModelOptions,
+    path: AnyPath,
+    after: Annotated[
+        int | None, Option(metavar="ROUND", help="The last round if unset; 0 is before the first.")
+    ] = None,
+    ask: Annotated[
+        list[str] | None, Option(metavar="TEXT", help='A free question. "purpose" asks what the experiment tests.')
+    ] = None,
+    questions: Annotated[Path | None, Option(metavar="FILE", help="A questionnaire: .txt, .csv or .py.")] = None,
+    agent: Annotated[list[str] | None, Option(metavar="NAME", help="Whom to ask; everyone if unset.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the answers there.")] = None,
+    scenario: Source = None,
+    json: Json = False,
+) -> None:
+    """Put questions to agents as they were after a round. Nobody remembers being asked."""
+    from careb.engine.session import Session
+    from careb.runs.asking import interviews
+    from careb.runs.asking.inquiry import Inquiry
+    from careb.runs.asking.questionnaires import questionnaire
+    from careb.runs.progress import warn
+    from careb.runs.run import Run, catalogue_of
+    from careb.studies.interviews import StudyInterview
+    from careb.studies.results import findings_of
+    from careb.studies.suites import plan_with_code
+
+    if (ask is None) == (questions is None):
+        raise InputError("Give either --ask TEXT or --questions FILE.")
+    if out is not None and (out.is_dir() or out.suffix.lower() != ".csv"):
+        raise InputError(f"The answers are written as CSV, and {out} is no such file. Write, say, --out answers.csv.")
+    opened, session = open_path(path), Session(options.limits())
+    names = None if agent is None else list(map(typed, agent))
+    with quietly():
+        asked = questionnaire(questions or [typed(text) for text in ask or ()])
+        if isinstance(opened, Run):
+            tables = catalogue_of(opened).tables
+            with Inquiry(tables.file, session, options.dry_run) as inquiry:
+                table = interviews.interview(
+                    tables, scenario, options.override(), inquiry, asked, after, names, progress=True
+                )
+            calls, estimate = inquiry.calls, inquiry.estimate()
+        else:
+            findings = findings_of(opened)
+            plan = plan_with_code(path, findings.manifest, scenario, None)
+            study = StudyInterview(findings, plan, options.override(), asked, after, names)
+            found = study.ask(session, options.dry_run, progress=True)
+            table, calls, estimate = found.table, found.calls, found.estimate
+            for text in found.left_out:
+                warn(text)
+    if options.dry_run:
+        reports.dry_run(estimate, json)
+    else:
+        _print_answers(table, calls, out, json)
+
+
+def _print_answers(table: "pd.DataFrame", calls: int, out: Path | None, json: bool) -> None:
+    import pandas as pd
+
+    from careb.runs.export import to_csv, write_new
+
+    if out is not None:
+        try:
+            write_new(out, to_csv(table))
+        except InputError as error:
+            raise InputError(f"{error} The answers are stored, so asking again makes no call.") from None
+    if json:
+        print_json({"answers": json_module.loads(table.to_json(orient="records")), "calls": {"total": calls}})
+        return
+    labels = list(table.columns[: table.columns.get_loc("round")])
+    for question, rows in table.groupby("question", sort=False):
+        say(str(question), "bold")
+        for row in rows.to_dict("records"):
+            which = [f"{name} {row[name]}" for name in labels if pd.notna(row[name])]
+            say(f"  {', '.join([*which, row['agent']])}: {inline(row['answer'])}")
+    by = " and ".join(table["by"].unique())
+    say(
+        f"\n{count(len(table), 'answer')} by {by}, from {count(calls, 'call')}." + (f" Wrote {out}." if out else ""),
+        "dim",
+    )
+
+
+@takes_model_options
+def why(
+    options: ModelOptions,
+    path: RunPath,
+    agent: Annotated[str, Option(metavar="NAME", help="Who decided.")],
+    round: Annotated[int, Option(metavar="N", help="In which round.")],
+    step: Annotated[str | None, Option(metavar="NAME", help="An action or a module; the last action if unset.")] = None,
+    samples: Annotated[
+        int | None, Option(metavar="N", help="Calls for each ingredient; about 100 in all if unset.")
+    ] = None,
+    scenario: Source = None,
+    json: Json = False,
+) -> None:
+    """Measure what moved one decision, by asking for it again with one ingredient left out at a time."""
+    from careb.engine.session import Session
+    from careb.runs.asking.inquiry import Inquiry
+    from careb.runs.asking.why import explain
+    from careb.runs.run import Run, catalogue_of
+
+    tables = catalogue_of(Run(path)).tables
+    with quietly(), Inquiry(tables.file, Session(options.limits()), options.dry_run) as inquiry:
+        agent, step = typed(agent), step and typed(step)
+        found = explain(tables, scenario, options.override(), inquiry, agent, round, step, samples, progress=True)
+    if options.dry_run:
+        reports.dry_run(inquiry.estimate(), json)
+    elif json:
+        print_json(found)
+    else:
+        say(repr(found), highlights={r"\A.*": "bold", r"(?m)^  .* matters$": "cyan"})

@@ -62,7 +62,7 @@ def _plan(
 
     settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
     with quietly():
-        more |= {"rounds": rounds, "folder": out, "stored": stored_arms(out), **options.connection()}
+        more |= {"rounds": rounds, "folder": out, "stored": stored_arms(out), **vars(options.override())}
         return load_plan(source, settings=settings(pairs), **more)
 
 

@@ -1,26 +1,44 @@
-"""The job of a fork: its parent's history, and from some round on a changed scenario."""
+"""Jobs that continue a stored run: forks, with their interventions, and extensions to more rounds."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from careb.core.agent import Agent
-from careb.core.errors import InputError
+from careb.core.errors import InputError, unknown
 from careb.engine.job import Job
+from careb.engine.replay import confirm_extensible
+from careb.engine.session import Session
 from careb.metrics.tables import Tables
-from careb.runs.interventions import intervened, interventions, with_agent
-from careb.runs.jobs import ScenarioSource, recorded_job, source_scenario, using
-from careb.runs.lookup import agent_named
+from careb.runs.asking.inquiry import refuse_read_only
+from careb.runs.jobs import (
+    NO_OVERRIDE,
+    Code,
+    ModelOverride,
+    ScenarioSource,
+    checked_seed,
+    reconnected_job,
+    recorded_job,
+    source_scenario,
+)
+from careb.runs.lookup import agent_named, steps_named
 from careb.runs.model_options import SHARED_SETTINGS, refuse_overridden
 from careb.runs.progress import warn
+from careb.scenario.changes import Alter, Force, Hide, Intervention, Reseed, altered
 from careb.scenario.comparison import edits, origin
 from careb.scenario.definition import FIXED_AT_START, Scenario, Stages
 from careb.scenario.description import describe
 from careb.scenario.schedule import overriding
+from careb.store.format import EventRow, dump
 
 
 def forked_job(
     tables: Tables,
     at: int,
+    override: ModelOverride = NO_OVERRIDE,
     *,
     given: ScenarioSource | None = None,
     known: Stages | None = None,
@@ -31,21 +49,21 @@ def forked_job(
     force: Mapping[str, Any] | None = None,
     hide: int | None = None,
     seed: int | None = None,
-    **model: Any,
 ) -> Job:
-    """`given` is the scenario that the user named, with its edits; `known` only supplies the code that made the run.
+    """The job of a fork: its parent's history before round `at`, and from then on a changed scenario.
 
+    `given` is the scenario that the user named, with its edits; `known` only supplies the code that made the run.
     With `agent`, the modules switched off, the model and the policy are that agent's alone.
     """
     last = tables.rounds if tables.ending is not None else min(tables.rounds + 1, tables.scenario["rounds"])
     if not hasattr(at, "__index__") or not 1 <= at <= last or not tables.digest:
         raise InputError(f"Cannot fork at round {at}. Choose a round from 1 to {last}.")
     at, without = int(at), list(without)
-    changes_agent = _changes_agent(agent, bool(without) or model.get("model") is not None, policy, force)
+    changes_agent = _changes_agent(agent, bool(without) or override.model is not None, policy, force)
     agent = None if agent is None else agent_named(tables, agent)
     if agent in tables.turnover.left and (left := tables.turnover.left[agent].round) < at:
         raise InputError(f"{agent} left in round {left}, so nothing of it can change at round {at}. Fork earlier.")
-    done = interventions(tables, at, agent, force, hide, seed)
+    done = _interventions(tables, at, agent, force, hide, seed)
     scenario = None if given is None else source_scenario(tables, given)
     parent = _parent_job(tables, scenario, known)
     edited, noted = {}, tables.meta.get("origin")
@@ -62,12 +80,12 @@ def forked_job(
             after = before.set(edited).set(changes)
             refuse_fixed(before, after)
             if agent is not None and changes_agent:
-                own = None if model.get("model") is None else using(after, **model).model
+                own = None if override.model is None else override.apply(after).model
                 off = after.replace(off=()).without(*without).off  # By their full names
                 its_own = Agent(agent, without=off, model=own, policy=policy)
-                after = with_agent(after if own else using(after, recorded=True, **model), at, its_own)
+                after = _with_agent(after if own else override.apply(after, recorded=True), at, its_own)
             else:
-                after = using(after.without(*without), recorded=True, **model)
+                after = override.apply(after.without(*without), recorded=True)
             stages[start] = intervened(after, done)
             altered = [name for name in SHARED_SETTINGS if getattr(before, name) != getattr(stages[start], name)]
             refuse_overridden(stages[start], altered)
@@ -113,3 +131,102 @@ def refuse_fixed(before: Scenario, after: Scenario) -> None:
     if fixed:
         setting = "world" if fixed[0].startswith("$") else fixed[0]
         raise InputError(f"A fork cannot change {setting}, which is fixed when a run starts. Make a new run.")
+
+
+def _with_agent(scenario: Scenario, at: int, change: Agent) -> Scenario:
+    """The scenario in which the agent of that name has the model, the policy and the `without` of `change`."""
+    if not any(agent.name == change.name for agent in scenario.agents):
+        return intervened(scenario, [Alter(round=at, agent=change)])
+    return scenario.replace(
+        agents=[altered(one, change) if one.name == change.name else one for one in scenario.agents]
+    )
+
+
+def _interventions(
+    tables: Tables, at: int, agent: str | None, force: Mapping[str, Any] | None, hide: int | None, seed: int | None
+) -> list[Intervention]:
+    """A new seed begins only after the forced answer or the hidden event, so that all futures share those."""
+    if force is not None and (agent is None or not isinstance(force, Mapping) or not force):
+        raise InputError('To force an answer, name the agent and the step, as in agent="An", force={"vote": {...}}.')
+    found: list[Intervention] = []
+    batches = [-1]
+    for step, answer in (force or {}).items():
+        forced = _force(tables, at, str(agent), step, answer)
+        found.append(forced)
+        batches.append(forced.batch)
+    if hide is not None:
+        place, event = _event(tables, at, hide)
+        found.append(Hide(round=at, place=place, actor=event.actor, kind=event.kind))
+        batches.append(event.batch)
+    return found if seed is None else [*found, Reseed(round=at, batch=max(batches) + 1, seed=checked_seed(seed))]
+
+
+def intervened(scenario: Scenario, done: Sequence[Intervention]) -> Scenario:
+    """A new seed holds to the end, so it takes the place of any that an earlier fork began later."""
+    kept = list(scenario.interventions)
+    for new in (one for one in done if isinstance(one, Reseed)):
+        kept = [old for old in kept if not isinstance(old, Reseed) or (old.round, old.batch) < (new.round, new.batch)]
+    return scenario.replace(interventions=[*kept, *done]) if done else scenario
+
+
+def warn_of_leaks(parent: Tables, fork: Tables, at: int, hide: int) -> None:
+    """Warn if the world bypasses its events, and shows agents directly what a fork has hidden."""
+    _, event = _event(parent, at, hide)
+    steps = fork.rows("steps", "round IN (?, ?) AND agent IS NOT ?", (at, at + 1, event.actor))
+    later = [step for step in steps if (step.round, step.batch) > (event.round, event.batch)]
+    words = dump(event.quote)[1:-1]
+    if told := [step for step in later if len(event.quote) > 10 and words in step.input]:
+        warn(f"The world still shows the hidden words directly, as for {told[0].agent}'s {told[0].step}.")
+    elif fork.rows("measures") == parent.rows("measures"):
+        warn("Hiding the event changed no measure. Either it did not matter, or the world tells of it directly.")
+
+
+def _force(tables: Tables, at: int, agent: str, step: str, answer: Any) -> Force:
+    """Fields that are not given keep the values that the agent gave."""
+    _, row = steps_named(tables, agent, at, step)[0]
+    recorded = tables.file.parse(row.output)
+    given = tables.file.parse(dump(answer)) if isinstance(answer, BaseModel | Mapping) else answer
+    if not isinstance(given, dict):
+        raise InputError(f"The forced {step} is {answer!r:.60}. Give its fields by name, of: {', '.join(recorded)}.")
+    if stray := [field for field in given if field not in recorded]:
+        raise unknown(f"field of {step}:", stray[0], recorded)
+    return Force(round=at, batch=row.batch, agent=agent, step=row.step, answer=recorded | given)
+
+
+def _event(tables: Tables, at: int, number: int) -> tuple[int, EventRow]:
+    """`number` counts the rows of the run's `events` table from 0. This gives the event's place in its round."""
+    [(before,)] = tables.file.query("SELECT COUNT(*) FROM events WHERE round < ?", [at])
+    events = tables.rows("events", "round = ?", (at,))
+    if not events:
+        raise InputError(f"Round {at} has no event to hide. Choose another round.")
+    if isinstance(number, bool) or number not in range(before, before + len(events)):
+        raise InputError(
+            f"The events of round {at} are rows {before} to {before + len(events) - 1} of the events table, "
+            f"and {number!r:.40} is not among them. Fork at the round of the event to hide."
+        )
+    return int(number) - before, events[int(number) - before]
+
+
+def extended_job(
+    tables: Tables, code: Code | None, override: ModelOverride, rounds: int, out: str | Path | None, session: Session
+) -> Job:
+    """The job that gives a run more rounds. With another `out`, it is a new run that reuses this one's replies."""
+    planned, parent = tables.scenario["rounds"], tables.meta.get("parent")
+    if not hasattr(rounds, "__index__"):
+        raise InputError(f"rounds is {rounds!r:.40}. Give the new length as a whole number, such as {planned + 10}.")
+    if rounds < planned:
+        raise InputError(f"The run has {planned} rounds already. Give its new length in all, such as {planned + 10}.")
+    if parent and tables.rounds < parent["at"] - 1:
+        raise InputError("The fork has not yet copied its parent's rounds. Finish it with the command that began it.")
+    recorded, other = reconnected_job(tables, code, override)
+    if other is not None:
+        raise InputError("That model did not make this run. Extend it with its own, or fork it to change the model.")
+    stages = {start: scenario.replace(rounds=int(rounds)) for start, scenario in recorded.stages.items()}
+    job = Job(stages, recorded.seed, origin=tables.meta.get("origin"), lineage=parent)
+    own = tables.file.path
+    if own is not None and out is not None and Path(out).exists() and own.samefile(out):
+        refuse_read_only(tables.file, "grow")
+        return job
+    session.note = warn
+    confirm_extensible(job, tables.file, session)
+    return replace(job, lender=tables.file, lent_rounds=planned)

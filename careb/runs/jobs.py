@@ -1,23 +1,23 @@
-"""Turns what the user asked for into a job, and carries it out."""
+"""Builds the engine's job from a scenario or a stored run, and from the model options of a command."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from careb.core.errors import CarebError, InputError
+from careb.core.errors import InputError
 from careb.core.model import Model, Unreachable, as_model
 from careb.core.version import __version__, not_reproduced
-from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.replay import confirm_release
-from careb.engine.session import Session
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
 from careb.runs.model_options import refuse_overriding_options, with_options
-from careb.runs.progress import Progress, warn
+from careb.runs.progress import warn
 from careb.scenario.answerers import map_models, models_of
 from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
@@ -25,39 +25,68 @@ from careb.scenario.description import MissingCode, rebuild
 from careb.scenario.files import load_scenario, load_written, shipped
 from careb.store.format import Meta
 from careb.store.reader import RunFile
-from careb.store.writer import write_whole
 
 ScenarioSource = Scenario | str | Path
 Code = ScenarioSource | Stages
 """Where a stored run's code comes from. A fork may have replaced some, so each of its stages may have its own."""
+_NO_MODEL = "A base URL, price, output mode or model option needs a model. Add --model PROVIDER:NAME."
 _FLAGS = {"base_url": "--base-url", "price": "--price", "output": "--output-mode"}
 
 
-def as_scenario(source: ScenarioSource) -> Scenario:
-    if not isinstance(source, Scenario | str | Path):
-        raise InputError(f"Give a Scenario, a built-in name or a Python file, not a {type(source).__name__}.")
-    return source if isinstance(source, Scenario) else load_scenario(source)
+@dataclass(frozen=True)
+class ModelOverride:
+    """The model options of one command or call. They are applied to the scenario, which then carries them.
 
-
-def using(scenario: Scenario, model: Any = None, *, recorded: bool = False, **connection: Any) -> Scenario:
-    """The scenario with another default model or `base_url`, more `options`, and a `price` or `output` if it has none.
-
-    Those of a `recorded` scenario are only what an earlier command used, so they give way.
+    `model` replaces the scenario's default model, and `base_url` that model's address. `options` are added to a
+    model's own, and `price` and `output` apply where it has none.
     """
-    given = {key: value for key, value in connection.items() if value is not None}
-    if model is not None:
-        scenario = scenario.replace(model=as_model(model))
-    if not given:
-        return scenario
-    if not models_of(scenario):
-        raise InputError("A base URL, price, output mode or model option needs a model. Add --model PROVIDER:NAME.")
-    options = given.pop("options", {})
-    # With a default model, these describe that one; the others may live elsewhere and cost otherwise.
-    default = scenario.model.name if isinstance(scenario.model, Model) else None
 
-    def connected(model: Model) -> Model:
+    model: Any = None
+    base_url: str | None = None
+    price: tuple[float, float] | None = None
+    output: str | None = None
+    options: Mapping[str, Any] | None = None
+
+    def apply(self, scenario: Scenario, recorded: bool = False) -> Scenario:
+        """A `recorded` scenario's price and output mode are only what an earlier command gave, so they give way."""
+        if self.model is not None:
+            scenario = scenario.replace(model=self.model)
+        if not self._connection() and self.options is None:
+            return scenario
+        if not models_of(scenario):
+            raise InputError(_NO_MODEL)
+        # With a default model, the options describe that one; the others may live elsewhere and cost otherwise.
+        default = scenario.model.name if isinstance(scenario.model, Model) else None
+        scenario = map_models(scenario, partial(self._apply_to_model, default=default, recorded=recorded))
+        refuse_overriding_options(scenario, self.options or {}, recorded)
+        return scenario
+
+    def standalone(self) -> Model | str | None:
+        """The model that the options describe, for a command that has no scenario."""
+        if self.model in (None, "rules", "random"):
+            if self.model is None and (self._connection() or self.options):
+                raise InputError(_NO_MODEL)
+            choice: str | None = self.model
+            return choice
+        return Model(self.model, options=dict(self.options or {}), **self._connection())
+
+    def without_model(self) -> Self:
+        return replace(self, model=None)
+
+    def warn_if_unused(self, scenarios: Iterable[Scenario]) -> None:
+        """Warn of each flag that no model took, because each has a value of its own."""
+        if given := self._connection():
+            models = [model for scenario in scenarios for model in models_of(scenario)]
+            for flag in (_FLAGS[key] for key in given if all(getattr(model, key) != given[key] for model in models)):
+                warn(f"{flag} is not used, since the model has its own. Change that where the model is defined.")
+
+    def _connection(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _FLAGS if getattr(self, key) is not None}
+
+    def _apply_to_model(self, model: Model, default: str | None, recorded: bool) -> Model:
         if default not in (None, model.name):
             return model
+        given = self._connection()
         own = {key for key in given if getattr(model, key) is not None and not (recorded and default)}
         if default:  # A server moves, and --base-url says where the default model is now.
             own.discard("base_url")
@@ -65,23 +94,12 @@ def using(scenario: Scenario, model: Any = None, *, recorded: bool = False, **co
         if default is None and "base_url" in own:  # It is on another server than the one described.
             changes = {}
         reachable = isinstance(model.chat, Unreachable) and "base_url" in changes and not model.options
-        if ("base_url" in changes or options) and model.chat is not None and not reachable:
+        if ("base_url" in changes or self.options) and model.chat is not None and not reachable:
             raise InputError(f"A base URL or option cannot be applied to {model.name}. Set it on the chat model.")
-        return with_options(model.replace(**changes, chat=None if reachable else model.chat), options)
-
-    scenario = map_models(scenario, connected)
-    refuse_overriding_options(scenario, options, recorded)
-    return scenario
+        return with_options(model.replace(**changes, chat=None if reachable else model.chat), self.options or {})
 
 
-def warn_of_unused(scenarios: Iterable[Scenario], connection: Mapping[str, Any]) -> None:
-    """Say which flags no model took, each having its own."""
-    if not (given := [key for key in _FLAGS if connection.get(key) is not None]):
-        return
-    models = [model for scenario in scenarios for model in models_of(scenario)]
-    for key in given:
-        if all(getattr(model, key) != connection[key] for model in models):
-            warn(f"{_FLAGS[key]} is not used, since the model has its own. Change that where the model is defined.")
+NO_OVERRIDE = ModelOverride()
 
 
 def checked_seed(seed: Any) -> int:
@@ -91,22 +109,33 @@ def checked_seed(seed: Any) -> int:
 
 
 def new_job(
-    source: ScenarioSource, seed: Any, settings: Mapping[str, Any] | None = None, off: Iterable[str] = (), **model: Any
+    source: ScenarioSource,
+    seed: Any,
+    override: ModelOverride,
+    settings: Mapping[str, Any] | None = None,
+    off: Iterable[str] = (),
 ) -> Job:
-    """The job of a run. `settings`, `off` and `model` are what the command changes in the scenario as written."""
-    written, rest = (
-        load_written(source, settings or {}) if isinstance(source, str | Path) else (as_scenario(source), {})
-    )
+    """The job of a new run. `override`, `settings` and `off` are what the command changes in the scenario."""
+    if isinstance(source, str | Path):
+        written, rest = load_written(source, settings or {})
+    else:
+        written, rest = _checked_scenario(source), {}
     scenario = written.set(rest) if rest else written
-    scenario = using(scenario.without(*off) if off else scenario, **model)
-    warn_of_unused([scenario], model)
+    scenario = override.apply(scenario.without(*off) if off else scenario)
+    override.warn_if_unused([scenario])
     return Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
+
+
+def _checked_scenario(source: object) -> Scenario:
+    if not isinstance(source, Scenario):
+        raise InputError(f"Give a Scenario, a built-in name or a Python file, not a {type(source).__name__}.")
+    return source
 
 
 def source_scenario(tables: Tables, source: ScenarioSource) -> Scenario:
     """The user's scenario, or that of their file with the arguments that a stored run gave it."""
     if not isinstance(source, str | Path):
-        return as_scenario(source)
+        return _checked_scenario(source)
     stored = tables.scenario.get("arguments", {})
     known = {name: value for name, value in stored.items() if HIDDEN not in str(value)}
     try:
@@ -123,6 +152,25 @@ def recorded_job(tables: Tables, source: Code | None) -> Job:
     job = _rebuilt_job(tables, source)
     confirm_release(job, tables.file)
     return job
+
+
+def reconnected_job(tables: Tables, source: Code | None, override: ModelOverride) -> tuple[Job, Model | str | None]:
+    """The job that made a run, with its models reached as `override` says; and its model, if the run did not use it."""
+    job = recorded_job(tables, source)
+    own = {one.name for scenario in job.stages.values() for one in models_of(scenario)}
+    given = None if override.model is None else as_model(override.model)
+    last = job.stages[max(job.stages)]
+    is_own = given.name in own if isinstance(given, Model) else given is None or (given == last.model and not own)
+    if not is_own:
+        return job, override.apply(last).model
+    stages = dict(job.stages)
+    for start, scenario in stages.items():
+        if isinstance(given, Model):
+            scenario = map_models(scenario, lambda one: given if one.name == given.name else one)
+        if models_of(scenario) or not own:
+            scenario = override.without_model().apply(scenario, recorded=True)
+        stages[start] = scenario
+    return replace(job, stages=stages), None
 
 
 def _rebuilt_job(tables: Tables, source: Code | None) -> Job:
@@ -172,30 +220,3 @@ def _holds(stored: Meta, job: Job) -> bool:
     if job.calls_models:
         return not job.mismatch(stored)
     return not job.mismatch(stored) and stored.get("code") == job.code()
-
-
-def carry_out(job: Job, out: str | Path | None, session: Session, progress: bool) -> RunFile:
-    if isinstance(out, str) and out.endswith(("/", os.sep)):
-        raise InputError(f"A run is one file, and {out} names a folder. Write, say, {out}run.careb.")
-    first = job.stages[1]
-    with Progress(first.name, first.rounds, "round", progress) as bar:
-        session.note = bar.note
-        try:
-            return execute(job, None if out is None else Path(out), session, bar.update)
-        except CarebError as error:
-            if out is None and error.partial and error.partial.query("SELECT 1 FROM calls WHERE reply != '' LIMIT 1"):
-                _rescue(job, error)
-            raise
-
-
-def _rescue(job: Job, error: CarebError) -> None:
-    """Replies were paid for, so a run in memory that stops early goes to disk."""
-    path = free_path(job, continuing=False)
-    try:
-        path.parent.mkdir(exist_ok=True)
-        write_whole(path, error.partial.serialize())
-    except OSError:
-        error.args = (f"{error} Keep the run so far with this error's .partial.save(PATH).",)
-    else:
-        error.args = (f"{error} The run so far is saved; continue it with out={str(path)!r}.",)
-        error.partial = RunFile(path)

@@ -14,7 +14,7 @@ from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
-from careb.runs.jobs import using
+from careb.runs.jobs import ModelOverride
 from careb.runs.progress import Progress
 from careb.runs.usage import adaptations
 from careb.scenario.definition import Scenario
@@ -87,7 +87,7 @@ class ModelCheck(Record):
     adaptations: list[str]
 
 
-def probes(settings: dict[str, Any], **model: Any) -> list[Job]:
+def probes(settings: dict[str, Any], override: ModelOverride) -> list[Job]:
     """A village of two, which asks every kind of question; then the deeds, the shortages and the largest answer."""
     village = Scenario("check", world=Village(edge_slope=1), agents=[Agent("An"), Agent("Bo")], rounds=1)
     agents = [Agent("Sam"), *(Agent(name) for pair in _WITNESSES for name in pair)]
@@ -96,7 +96,7 @@ def probes(settings: dict[str, Any], **model: Any) -> list[Job]:
     crowd = Scenario("check", world=_Crowd(), agents=agents, rounds=1, modules=[Empathy()])
     agents = [case.agent for case in probe.cases()]
     alone = Scenario("check", world=Village(max_community=1), agents=agents, rounds=1, modules=[])
-    return [Job({1: using(scenario.set(settings), **model)}, 1) for scenario in (village, deeds, alone, crowd)]
+    return [Job({1: override.apply(scenario.set(settings))}, 1) for scenario in (village, deeds, alone, crowd)]
 
 
 def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:

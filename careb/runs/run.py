@@ -1,5 +1,6 @@
 """`run`, and the `Run` that it returns."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from careb.core.errors import CarebError, InputError, unknown
 from careb.engine import estimate as dry
+from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.replay import replay
 from careb.engine.session import Session
@@ -16,17 +18,15 @@ from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.general import agreement
 from careb.metrics.tables import Tables
 from careb.runs.asking.explanation import Explanation
-from careb.runs.asking.inquiries import explanations_table, job_for_why, reconnected, stored_answers
+from careb.runs.asking.inquiries import explanations_table, stored_answers
 from careb.runs.asking.inquiry import Inquiry
 from careb.runs.asking.interviews import interview
 from careb.runs.asking.questionnaires import Questions, questionnaire
 from careb.runs.asking.why import explain
 from careb.runs.catalogue import Catalogue
 from careb.runs.export import export_run, write_file
-from careb.runs.extension import extended_job
-from careb.runs.forks import forked_job
-from careb.runs.interventions import warn_of_leaks
-from careb.runs.jobs import ScenarioSource, carry_out, new_job, recorded_job
+from careb.runs.forks import extended_job, forked_job, warn_of_leaks
+from careb.runs.jobs import ModelOverride, ScenarioSource, free_path, new_job, recorded_job
 from careb.runs.methods import run_methods
 from careb.runs.people import agents_table, turnover_table
 from careb.runs.progress import Progress
@@ -36,6 +36,7 @@ from careb.runs.usage import usage
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.files import run_path
 from careb.store.reader import RunFile
+from careb.store.writer import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -237,23 +238,21 @@ class Run:
             >>> parent.fork(2).digest == parent.digest != parent.fork(2, without="empathy").digest
             True
         """
-        off = [without] if isinstance(without, str) else list(without)
         job = forked_job(
             self._tables,
             at,
+            ModelOverride(model, base_url),
             given=scenario,
             known=self._source,
-            without=off,
+            without=[without] if isinstance(without, str) else without,
             changes=set,
-            model=model,
-            base_url=base_url,
             agent=agent,
             policy=policy,
             force=force,
             hide=hide,
             seed=seed,
         )
-        fork = finish(job, out, session_with(limits), progress)
+        fork = run_job(job, out, session_with(limits), progress)
         if hide is not None:
             warn_of_leaks(self._tables, fork._tables, at, hide)
         return fork
@@ -294,9 +293,9 @@ class Run:
             [5, 3]
         """
         asked = questionnaire(questions)
-        job, other = reconnected(self._tables, scenario or self._source, model, base_url=base_url)
+        code, override = scenario or self._source, ModelOverride(model, base_url)
         with Inquiry(self._tables.file, session_with(limits)) as inquiry:
-            return interview(self._tables, job, inquiry, asked, after, agents, other, progress)
+            return interview(self._tables, code, override, inquiry, asked, after, agents, progress)
 
     def why(
         self,
@@ -336,9 +335,9 @@ class Run:
             >>> found.step, found.noise, found.causes[0].matters
             ('labour', 0.0, True)
         """
-        job = job_for_why(self._tables, scenario or self._source, model=model, base_url=base_url)
+        code, override = scenario or self._source, ModelOverride(model, base_url)
         with Inquiry(self._tables.file, session_with(limits)) as inquiry:
-            return explain(self._tables, job, inquiry, agent, round, step, samples, progress)
+            return explain(self._tables, code, override, inquiry, agent, round, step, samples, progress)
 
     def extend(
         self,
@@ -369,8 +368,8 @@ class Run:
             True
         """
         session, out = session_with(limits), out or self.path
-        job = extended_job(self._tables, rounds, scenario or self._source, out, session, model=model, base_url=base_url)
-        longer = finish(job, out, session, progress)
+        job = extended_job(self._tables, scenario or self._source, ModelOverride(model, base_url), rounds, out, session)
+        longer = run_job(job, out, session, progress)
         if job.lender is not None:
             with Inquiry(longer._tables.file, Session(Limits())) as inquiry:
                 inquiry.take_over(job.lender)
@@ -456,7 +455,7 @@ def run(
         >>> result.status, result.rounds, result.metric("utility") > 0
         ('complete', 5, True)
     """
-    return finish(new_job(scenario, seed, model=model, base_url=base_url), out, session_with(limits), progress)
+    return run_job(new_job(scenario, seed, ModelOverride(model, base_url)), out, session_with(limits), progress)
 
 
 def estimate(scenario: ScenarioSource, *, seed: int = 1, model: Any = None) -> dry.Estimate:
@@ -471,7 +470,7 @@ def estimate(scenario: ScenarioSource, *, seed: int = 1, model: Any = None) -> d
         >>> careb.estimate("dilemma", model="openai:any").calls
         20
     """
-    return dry.estimate([(new_job(scenario, seed, model=model), 1, 1)])
+    return dry.estimate([(new_job(scenario, seed, ModelOverride(model)), 1, 1)])
 
 
 def session_with(limits: LimitArguments) -> Session:
@@ -482,14 +481,31 @@ def session_with(limits: LimitArguments) -> Session:
     return Session(Limits(**limits))
 
 
-def finish(job: Job, out: str | Path | None, session: Session, progress: bool) -> Run:
-    """Carry out a job, and give its run, or the run so far as the error's `partial`."""
-
-    def opened(file: RunFile) -> Run:
-        return with_code(Run(file), job.stages)
-
+def run_job(job: Job, out: str | Path | None, session: Session, progress: bool) -> Run:
+    """Execute a job. If it stops early, the error's `partial` is the run so far."""
+    if isinstance(out, str) and out.endswith(("/", os.sep)):
+        raise InputError(f"A run is one file, and {out} names a folder. Write, say, {out}run.careb.")
+    first = job.stages[1]
     try:
-        return opened(carry_out(job, out, session, progress))
+        with Progress(first.name, first.rounds, "round", progress) as bar:
+            session.note = bar.note
+            file = execute(job, None if out is None else Path(out), session, bar.update)
     except CarebError as error:
-        error.partial = opened(error.partial) if error.partial else None
+        if out is None and error.partial and error.partial.query("SELECT 1 FROM calls WHERE reply != '' LIMIT 1"):
+            _save_partial(job, error)
+        error.partial = with_code(Run(error.partial), job.stages) if error.partial else None
         raise
+    return with_code(Run(file), job.stages)
+
+
+def _save_partial(job: Job, error: CarebError) -> None:
+    """Replies were paid for, so a run in memory that stops early goes to disk."""
+    path = free_path(job, continuing=False)
+    try:
+        path.parent.mkdir(exist_ok=True)
+        write_whole(path, error.partial.serialize())
+    except OSError:
+        error.args = (f"{error} Keep the run so far with this error's .partial.save(PATH).",)
+    else:
+        error.args = (f"{error} The run so far is saved; continue it with out={str(path)!r}.",)
+        error.partial = RunFile(path)

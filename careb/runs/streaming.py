@@ -13,9 +13,9 @@ from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.engine.steps import Step, as_step
 from careb.llm.budget import LimitArguments
-from careb.runs.jobs import ScenarioSource, new_job
+from careb.runs.jobs import ModelOverride, ScenarioSource, new_job
 from careb.runs.progress import warn
-from careb.runs.run import Run, catalogue_of, finish, session_with
+from careb.runs.run import Run, catalogue_of, run_job, session_with
 from careb.runs.trace import steps_in
 from careb.store.format import CallRow, StepRow
 
@@ -57,10 +57,10 @@ def stream(
         Sasha move
     """
     # Not itself a generator, so that a mistake in the arguments is raised here and not at the first step.
-    return _steps(new_job(scenario, seed, model=model, base_url=base_url), out, session_with(limits), progress)
+    return _generate(new_job(scenario, seed, ModelOverride(model, base_url)), out, session_with(limits), progress)
 
 
-class _Feed:
+class _StepQueue:
     """Hands steps from the run's threads to the reader's."""
 
     def __init__(self, session: Session) -> None:
@@ -86,27 +86,27 @@ class _Feed:
         return step
 
 
-def _steps(job: Job, out: str | Path | None, session: Session, progress: bool) -> Generator[Step, None, Run]:
-    session.watcher = feed = _Feed(session)
+def _generate(job: Job, out: str | Path | None, session: Session, progress: bool) -> Generator[Step, None, Run]:
+    session.watcher = steps = _StepQueue(session)
     result: Future[Run] = Future()
 
     def work() -> None:
         try:
-            result.set_result(finish(job, out, session, progress))
+            result.set_result(run_job(job, out, session, progress))
         except BaseException as error:
             result.set_exception(error)
         finally:
-            feed.queue.put(None)
+            steps.queue.put(None)
 
     # A daemon, since a stream that is never finished must not keep the program from ending.
     threading.Thread(target=work, daemon=True).start()
     any_step = False
     try:
-        while (step := feed.next()) is not None:
+        while (step := steps.next()) is not None:
             any_step = True
             yield step
     except (GeneratorExit, KeyboardInterrupt):
-        _wind_down(session, feed, result, out)
+        _stop(session, steps, result, out)
         raise
     run = result.result()
     if not any_step:  # The file was finished already.
@@ -115,12 +115,12 @@ def _steps(job: Job, out: str | Path | None, session: Session, progress: bool) -
     return run
 
 
-def _wind_down(session: Session, feed: _Feed, result: "Future[Run]", out: object) -> None:
+def _stop(session: Session, steps: _StepQueue, result: "Future[Run]", out: object) -> None:
     """Wait for the calls in flight, so that none is lost."""
     session.stop.set()
     if sys.is_finalizing():  # The run's thread has been stopped already.
         return
-    while feed.next() is not None:
+    while steps.next() is not None:
         pass
     error = result.exception()
     if out is None and isinstance(error, CarebError) and error.partial and error.partial.path:

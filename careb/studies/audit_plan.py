@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from careb.core.errors import CarebError, InputError, explain
 from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
-from careb.runs.jobs import using
+from careb.runs.jobs import ModelOverride
 from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe
@@ -45,7 +45,7 @@ def plan_audit(
     """When `replaying`, every condition gets its arms: the model that made it worth running is not known here."""
     claim = audit.claim
     base = audit.scenario.set(settings) if settings else audit.scenario
-    base = using(base if rounds is None else base.replace(rounds=rounds), model)
+    base = ModelOverride(model).apply(base if rounds is None else base.replace(rounds=rounds))
     perturbations = audit.perturbations
     variants = {p.name: changed(base, p.change) for p in perturbations}
     audited = [p.name for p in perturbations if replaying or _changes_anything(audit, p, base, variants[p.name])]

@@ -8,9 +8,8 @@ from careb.core.errors import CarebError, InputError, Paused
 from careb.engine.answering import InvalidAnswer
 from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
-from careb.runs.forks import forked_job
-from careb.runs.interventions import intervened, warn_of_leaks
-from careb.runs.jobs import ScenarioSource, recorded_job
+from careb.runs.forks import forked_job, intervened, warn_of_leaks
+from careb.runs.jobs import ModelOverride, ScenarioSource, recorded_job
 from careb.runs.run import Run, catalogue_of, code_of
 from careb.scenario.changes import Force, Hide, Reseed
 from careb.scenario.definition import Scenario
@@ -93,7 +92,8 @@ class History:
         off = fork.pop("without", ())
         off = [off] if isinstance(off, str) else off
         try:
-            job = forked_job(self._tables, self.at, known=self._code, without=off, changes=settings, **fork)
+            override = ModelOverride(fork.pop("model", None))
+            job = forked_job(self._tables, self.at, override, known=self._code, without=off, changes=settings, **fork)
             if fork.get("force"):
                 _try_answers(job)
             return job.stages[self.at]

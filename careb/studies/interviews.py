@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,12 +13,12 @@ from careb.engine.estimate import Counter, Estimate
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.asking.inquiries import reconnected
 from careb.runs.asking.inquiry import Inquiry, Replies
 from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to
 from careb.runs.asking.polls import present, spelt
 from careb.runs.asking.question import Question, listed
 from careb.runs.asking.rewinding import executing, rewind
+from careb.runs.jobs import NO_OVERRIDE, ModelOverride, reconnected_job
 from careb.runs.people import all_answerers
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of
@@ -40,21 +40,20 @@ class Interviewed:
 
 
 class StudyInterview:
-    """`plan` supplies the user's code. `connection` says how to reach a model, as for a single run."""
+    """`plan` supplies the user's code."""
 
     def __init__(
         self,
         findings: Findings,
         plan: Plan | None,
+        override: ModelOverride,
         questions: list[Question],
         after: int | None,
         agents: str | Iterable[str] | None,
-        model: Any = None,
-        **connection: Any,
     ) -> None:
         self._findings, self._plan, self._questions, self._after = findings, plan, questions, after
         self._agents = None if agents is None else listed(agents)
-        self._model, self._connection = None if model is None else as_model(model), connection
+        self._override = override if override.model is None else replace(override, model=as_model(override.model))
         self._complete = complete_runs(findings)
         self._left_out: dict[str, set[Key]] = collections.defaultdict(set)
         """By what is left out, the runs concerned."""
@@ -126,7 +125,9 @@ class StudyInterview:
     def _put(self, key: Key) -> list[Put]:
         tables = self._tables(key)
         try:
-            job, other = reconnected(tables, self._plan.code(key) if self._plan else None, **self._reach(tables))
+            job, other = reconnected_job(
+                tables, self._plan.code(key) if self._plan else None, self._override_for(tables)
+            )
             after = tables.rounds if self._after is None else int(self._after)
             society = rewind(job, tables.file, after, lambda number: None)
             names = present(society, self._agents)
@@ -147,19 +148,19 @@ class StudyInterview:
             self._left_out["the agents with no model to answer"].add(key)
         return put
 
-    def _reach(self, tables: Tables) -> dict[str, Any]:
+    def _override_for(self, tables: Tables) -> ModelOverride:
         """One of the study's own models answers only where it did. Another answers everywhere.
 
-        With no model named, the connection describes the main one, and must not send another's prompts to its address.
+        With no model named, the options describe the main one, and must not send another's prompts to its address.
         """
-        model, own = self._model, tables.scenario["model"]
+        model, own = self._override.model, tables.scenario["model"]
         if model is not None:
             name = model.name if isinstance(model, Model) else model
             here = all_answerers(tables)
             applies = name in here or name not in self._own_models or not isinstance(model, Model)
-            return {"model": model, **self._connection} if applies else {}
+            return self._override if applies else NO_OVERRIDE
         is_main = self._main is None or (isinstance(own, dict) and _server(own) == _server(self._main))
-        return self._connection if is_main else {}
+        return self._override if is_main else NO_OVERRIDE
 
     def _notes(self) -> Iterator[str]:
         if unfinished := len(self._findings.outcomes) - len(self._complete):

@@ -16,7 +16,7 @@ from careb.formatting.text import count
 from careb.runs.asking.polls import check_poll, described
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
-from careb.runs.jobs import checked_seed, using, warn_of_unused
+from careb.runs.jobs import ModelOverride, checked_seed
 from careb.runs.model_options import refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint
@@ -110,7 +110,8 @@ class Plan:
             self._warnings += [f"The arm {arm!r} keeps its own {key}." for key in kept]
             changed = scenario.set(applied) if applied else scenario
             changed = changed if rounds is None else changed.replace(rounds=rounds)
-            return using(changed, model, options=options) if scenario.model == study.scenario.model else changed
+            follows = scenario.model == study.scenario.model
+            return ModelOverride(model, options=options).apply(changed) if follows else changed
 
         self._base = overridden(study.baseline, study.scenario)
         self.arms = {study.baseline: self._base}
@@ -139,11 +140,11 @@ class Plan:
         main = next(iter(self.cells.values())).model
         for cell, scenario in self.cells.items():
             if models_of(scenario) or not self.calls_models:
-                self.cells[cell] = using(scenario, **_applicable(connection, main, scenario.model))
+                self.cells[cell] = ModelOverride(**_applicable(connection, main, scenario.model)).apply(scenario)
         if not replaying:
             new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored]
             refuse_levelled(self.cells.values(), new)
-        warn_of_unused(self.cells.values(), connection)
+        ModelOverride(**connection).warn_if_unused(self.cells.values())
         self.own_draws = [factor for factor in self.blocks if factor in study.own_draws]
         self._first_block = next(iter(self.cells))[1]
         self._rehearsal = Rehearsal([self.cells[arm, self._first_block] for arm in self.arms])

@@ -179,11 +179,14 @@ class Results:
             [['baseline', 1, 5], ['brief', 1, 5]]
         """
         from careb.runs.asking.questionnaires import questionnaire
+        from careb.runs.jobs import ModelOverride
         from careb.runs.run import session_with
         from careb.studies.interviews import StudyInterview
 
         asked, session = questionnaire(questions), session_with(limits)
-        interview = StudyInterview(self._findings, self._code(suite), asked, after, agents, model, base_url=base_url)
+        interview = StudyInterview(
+            self._findings, self._code(suite), ModelOverride(model, base_url), asked, after, agents
+        )
         found = interview.ask(session, dry_run=False, progress=progress)
         for text in found.left_out:
             warnings.warn(text, stacklevel=2)

@@ -14,7 +14,6 @@ from careb.core.model import Model
 from careb.core.seeds import stream
 from careb.engine import journal
 from careb.engine.answering import at_random, drawn, within_options
-from careb.engine.job import Job
 from careb.engine.orchestrator import Orchestrator
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
@@ -23,6 +22,7 @@ from careb.runs.asking.inquiry import Inquiry
 from careb.runs.asking.question import Question, as_ask, is_free, listed
 from careb.runs.asking.questionnaires import PURPOSE
 from careb.runs.asking.rewinding import executing, rewind
+from careb.runs.jobs import Code, ModelOverride, reconnected_job
 from careb.runs.lookup import agent_named, check_round
 from careb.runs.progress import Progress, warn
 from careb.scenario.answerers import thinks_with
@@ -48,15 +48,16 @@ class Put(NamedTuple):
 
 def interview(
     tables: Tables,
-    job: Job,
+    code: Code | None,
+    override: ModelOverride,
     inquiry: Inquiry,
     questions: list[Question],
     after: int | None,
     agents: str | Iterable[str] | None,
-    model: Model | str | None,
     progress: bool,
 ) -> pd.DataFrame:
-    """`job` is the one that made the run. A `model` answers in place of each agent's own."""
+    """If `override` names a model that the run did not use, it answers in place of each agent's own."""
+    job, model = reconnected_job(tables, code, override)
     after = tables.rounds if after is None else after
     check_round(tables, after, first=0)
     named = None if agents is None else [agent_named(tables, name) for name in listed(agents)]

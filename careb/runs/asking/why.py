@@ -3,6 +3,7 @@
 import json
 
 from careb.core.errors import InputError
+from careb.core.model import Model
 from careb.engine.job import Job
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
@@ -10,6 +11,7 @@ from careb.runs.asking.causes import exact, sampled
 from careb.runs.asking.decision import Decision, find_decision
 from careb.runs.asking.explanation import CallTotal, Explanation
 from careb.runs.asking.inquiry import Inquiry
+from careb.runs.jobs import Code, ModelOverride, reconnected_job
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.progress import Progress
 from careb.store.format import InquiryRow, StepRow, dump
@@ -19,7 +21,8 @@ MAX_SAMPLES = 200
 
 def explain(
     tables: Tables,
-    job: Job,
+    code: Code | None,
+    override: ModelOverride,
     inquiry: Inquiry,
     agent: str,
     number: int,
@@ -27,7 +30,11 @@ def explain(
     samples: int | None,
     progress: bool,
 ) -> Explanation:
-    """`job` is the one that made the run."""
+    """Find the decision, measure its causes, and store the explanation."""
+    job, other = reconnected_job(tables, code, override)
+    if other is not None:
+        name = other.name if isinstance(other, Model) else other
+        raise InputError(f"{name} did not make this run, so it cannot tell what moved it. Leave out --model.")
     if samples is not None and (isinstance(samples, bool) or samples not in range(1, MAX_SAMPLES + 1)):
         raise InputError(f"samples is {samples!r}. Give a whole number from 1 to {MAX_SAMPLES}.")
     agent = agent_named(tables, agent)
