@@ -154,7 +154,7 @@ class _Builder:
             return self._referred(node, field, choices, depth)
         if depth > _MAX_DEPTH:
             raise AnswerError(f"{self.name} nests more than {_MAX_DEPTH} levels deep. Flatten it.")
-        out = {key: node[key] for key in _KEPT if node.get(key, "") != ""}
+        out = {key: node[key] for key in _KEPT if key in node and node[key] != ""}
         kind = node.get("type")
         if "anyOf" in node or "oneOf" in node:
             out["anyOf"] = self._branches(node.get("anyOf") or node["oneOf"], field, choices, depth + 1)

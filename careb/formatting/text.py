@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -43,19 +43,9 @@ _ENGLISH = Words()
 
 def inline(value: Any, words: Words = _ENGLISH) -> str:
     """A value on one line."""
+    if write := _WRITERS.get(type(value)):
+        return write(value)
     match value:
-        case Share():
-            return f"{value:.0%}"
-        case float():
-            return _decimal(value)
-        case str():
-            return value if _WORD.fullmatch(value) else quoted(value)
-        case None:
-            return words.none
-        case bool():
-            return words.yes if value else words.no
-        case int():
-            return str(value)
         case dict() | Mapping():
             entries = [f"{_label(key, words)} {_nested(item, words)}" for key, item in value.items()]
             return ", ".join(entries) or words.none
@@ -63,25 +53,31 @@ def inline(value: Any, words: Words = _ENGLISH) -> str:
             return ", ".join([_nested(item, words) for item in value]) or words.none
         case set() | frozenset():
             return inline(sorted(value), words)
-    return str(value)
+        case None:
+            return words.none
+        case bool():
+            return words.yes if value else words.no
+    return next((write for kind, write in _WRITERS.items() if isinstance(value, kind)), str)(value)
 
 
 def outline(data: Mapping[str, Any], words: Words = _ENGLISH) -> Iterator[str]:
     """A line for each entry; an entry that holds further tables gets an indented line for each."""
     for key, value in data.items():
-        if isinstance(value, dict) and any(isinstance(item, dict) or " " in str(item) for item in value.values()):
+        if isinstance(value, dict) and _needs_lines(value):
             yield f"{_label(key, words)}:"
-            yield from (f"  {_label(name, words)}: {inline(item, words)}" for name, item in value.items())
-        elif isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
+            for name, item in value.items():
+                yield f"  {_label(name, words)}: {inline(item, words)}"
+        elif isinstance(value, (list, tuple)) and any(isinstance(item, dict) for item in value):
             yield f"{_label(key, words)}:"
             yield from (f"  - {inline(item, words)}" for item in value)
         else:
             yield f"{_label(key, words)}: {inline(value, words)}"
 
 
-@lru_cache(maxsize=4096, typed=True)  # The same skills and plans appear in prompt after prompt.
-def _decimal(value: float) -> str:
-    return f"{round(value, 2) + 0.0:.2f}".rstrip("0").rstrip(".")
+def _needs_lines(table: dict[Any, Any]) -> bool:
+    if _NUMBERS.issuperset(map(type, table.values())):  # Most tables are of numbers, which are slow to write out.
+        return False
+    return any(isinstance(item, dict) or " " in str(item) for item in table.values())
 
 
 def _label(key: object, words: Words) -> str:
@@ -91,7 +87,20 @@ def _label(key: object, words: Words) -> str:
 
 
 def _nested(value: Any, words: Words) -> str:
-    if type(value) is float:  # Most values are.
-        return _decimal(value)
+    if write := _WRITERS.get(type(value)):
+        return write(value)
     text = inline(value, words)
     return f"({text})" if value and isinstance(value, (dict, list, tuple)) else text
+
+
+@lru_cache(maxsize=4096, typed=True)  # The same skills and plans appear in prompt after prompt.
+def _decimal(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.2f}".rstrip("0").rstrip(".")
+
+
+def _word(text: str) -> str:
+    return text if _WORD.fullmatch(text) else quoted(text)
+
+
+_NUMBERS = frozenset((Share, float, int))
+_WRITERS: dict[type, Callable[[Any], str]] = {Share: "{:.0%}".format, float: _decimal, int: str, str: _word}

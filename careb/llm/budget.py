@@ -217,7 +217,12 @@ def _longest(schema: Schema) -> int:
         return max((estimate_tokens(str(choice)) for choice in schema["enum"]), default=0) + 2
     match schema["type"]:
         case "object":  # Four tokens a key allow for quotes, a colon, a comma and indentation.
-            return 2 + sum(estimate_tokens(key) + 4 + _longest(value) for key, value in schema["properties"].items())
+            tokens, last, longest = 2, None, 0
+            for key, value in schema["properties"].items():
+                if value is not last:  # All keys of a map share one schema.
+                    last, longest = value, _longest(value)
+                tokens += estimate_tokens(key) + 4 + longest
+            return tokens
         case "array":
             return 2 + int(schema.get("maxItems", 5)) * (_longest(schema["items"]) + 2)
         case "string":

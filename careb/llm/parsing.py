@@ -6,7 +6,7 @@ It finds the JSON object, makes its values fit the schema, checks any numbers th
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from typing import Any, NamedTuple
@@ -173,9 +173,11 @@ def _as_json_escape(escape: re.Match[str]) -> str:
     return {'"': r"\"", r"\'": "'"}.get(escape[0], escape[0])
 
 
-def _merged(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """An object from its keys and values, among which a key may come twice."""
-    kept: dict[str, Any] = {}
+    if len(kept := dict(pairs)) == len(pairs):
+        return kept
+    kept.clear()
     for key, value in pairs:
         first = kept.setdefault(key, value)
         if first is not value and (first != value or isinstance(first, bool) != isinstance(value, bool)):
@@ -189,6 +191,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_merged)
 # Fitting values to the schema
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
+_HUGE = 10**300
 _MAX_LAYERS = 8
 _PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "«»", "「」", "()", "[]")
 # A dash needs a space after it, or it would be a minus sign. "1. 5" may be a number, and "B. Li" a name.
@@ -254,7 +257,7 @@ def _meant(value: dict[str, Any], branches: list[Schema]) -> list[Schema]:
     objects = [branch for branch in branches if "properties" in branch]
     if len(objects) < 2:
         return objects or branches
-    given = _merged((_folded(key), item) for key, item in value.items())
+    given = _merged([(_folded(key), item) for key, item in value.items()])
     for key in objects[0]["properties"]:
         tags = [branch["properties"].get(key, {}).get("enum") for branch in objects]
         if all(tags) and _folded(key) in given:
@@ -276,14 +279,14 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
     """One whose keys are spelt otherwise, missing or too many."""
     repairs.count += 1
     fields, answer = schema["properties"], {}
-    loose = _merged((_folded(key), item) for key, item in value.items() if key not in fields)
+    loose = _merged([(_folded(key), item) for key, item in value.items() if key not in fields])
     # A key of its own making may be the missing one, misspelt; and an empty object is no answer.
     may_omit = bool(value) and loose.keys() <= _spellings(fields)
     for key, node in fields.items():
         spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
         if key in value:
             given = [value[key]] if spelt is None else [value[key], loose[spelt]]
-            answer[key] = _conform(_merged((key, item) for item in given)[key], node, f'"{key}"', repairs)
+            answer[key] = _conform(_merged([(key, item) for item in given])[key], node, f'"{key}"', repairs)
         elif spelt is not None and sum(_folded(other) == _folded(key) for other in fields) == 1:
             answer[key] = _conform(loose[spelt], node, f'"{key}"', repairs)
         elif spelt is not None or not ("largest_in" in node or (may_omit and key not in schema["required"])):
@@ -313,10 +316,10 @@ def _list(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> list[An
 
 def _number(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
     number = value
-    if type(value) is not int or abs(value) > 1e300:  # Most are plain whole numbers, which need none of this.
+    if type(value) is not int or abs(value) > _HUGE:  # Most are plain whole numbers, which need none of this.
         if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
             number = float(value) if "." in value else int(value)
-        if type(number) not in (int, float) or abs(number) > 1e300 or not isfinite(number):
+        if type(number) not in (int, float) or abs(number) > _HUGE or not isfinite(number):
             raise Unreadable("number", part=path)
         if schema["type"] == "integer":
             if number != int(number):
