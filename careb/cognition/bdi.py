@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from careb.cognition.scales import mean, to_scale
+from careb.cognition.empathy import mean, to_scale
 from careb.cognition.wordings import OUTLOOK
 from careb.core.agent import Level
 from careb.core.answer_types import Prose
@@ -17,7 +17,7 @@ from careb.formatting.text import inline, quoted
 _LEANING = {"support": 1.0, "persuade": 0.5, "avoid": -1.0, "wait": 0.0}
 _PARTS = {"beliefs": "beliefs", "goals": "desires", "desires": "desires", "intention": "intention", "plan": "intention"}
 # Only a model puts its goals and its plan into words.
-Wish = Annotated[Prose, Field(exclude_if=lambda text: not text)]
+_OptionalProse = Annotated[Prose, Field(exclude_if=lambda text: not text)]
 
 
 class Desires(BaseModel):
@@ -40,10 +40,10 @@ class Outlook(BaseModel):
     """The output of A-BDI."""
 
     beliefs: Prose
-    goals: Wish = ""
+    goals: _OptionalProse = ""
     desires: Desires = Field(description="1 weak, 5 strong")
     intention: Intention
-    plan: Wish = ""
+    plan: _OptionalProse = ""
 
 
 class BDI(Module):

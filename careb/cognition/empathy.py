@@ -1,12 +1,12 @@
-"""The Empathy Core: how each witnessed action felt."""
+"""The Empathy Core: how each witnessed action felt. The later modules build on its scales and on `conduct`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import fsum
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 from rich.cells import cell_len
 
-from careb.cognition.scales import from_scale, mean, to_scale
 from careb.cognition.wordings import EMPATHY
 from careb.core.agent import Level
 from careb.core.ask import Options
@@ -63,7 +63,7 @@ class Empathy(Module):
         """Rate each action from its signals, and from the agent's closeness to its actor."""
         ratings = {}
         for action, events in mind.actions().items():
-            benefit, respect, assertion = signals(mind, events)
+            benefit, respect, assertion = _signals(mind, events)
             expected = self.expectation * from_scale(mind.closeness(actor_of(events)))
             ratings[action] = Rating(
                 evaluation=to_scale(benefit + expected),
@@ -76,7 +76,7 @@ class Empathy(Module):
 
     def apply(self, mind: Mind, output: Feelings) -> None:
         """Lean towards each actor by the mean evaluation of its actions."""
-        for other, ratings in by_actor(mind, output).items():
+        for other, ratings in _by_actor(mind, output).items():
             mind.lean(other, mean([from_scale(rating.evaluation) for rating in ratings]))
 
     def prompt_note(self, mind: Mind, output: Feelings, reads: Collection[str]) -> Mapping[str, Any]:
@@ -102,7 +102,22 @@ class Empathy(Module):
         return {actor: {"evaluation": mean(values)} for actor, values in evaluations.items()}
 
 
-def signals(mind: Mind, events: list[Event]) -> tuple[float, float, float]:
+def to_scale(value: float) -> int:
+    """Modules answer on scales of 1 to 5, and rules compute between -1 and 1."""
+    return 5 if value >= 1 else 1 if value <= -1 else 3 + round(2 * value)
+
+
+def from_scale(level: int) -> float:
+    """A level of 1 to 5 as a value from -1 to 1."""
+    return (level - 3) / 2
+
+
+def mean(values: Sequence[float]) -> float:
+    """It is 0 for no values. Unlike sum, fsum gives the same bits on every Python version."""
+    return fsum(values) / len(values) if values else 0.0
+
+
+def _signals(mind: Mind, events: list[Event]) -> tuple[float, float, float]:
     """An action's mean benefit to this agent, respect and assertion."""
     benefit = respect = assertion = 0.0
     for event in events:
@@ -112,7 +127,7 @@ def signals(mind: Mind, events: list[Event]) -> tuple[float, float, float]:
     return benefit / len(events), respect / len(events), assertion / len(events)
 
 
-def by_actor(mind: Mind, feelings: Feelings) -> dict[str, list[Rating]]:
+def _by_actor(mind: Mind, feelings: Feelings) -> dict[str, list[Rating]]:
     """The ratings of each other agent's actions."""
     ratings: dict[str, list[Rating]] = {}
     for action, events in mind.actions().items():
@@ -133,7 +148,7 @@ def conduct(mind: Mind) -> dict[str, float]:
             felt = feelings.ratings[action]
             benefit, respect, force = from_scale(felt.evaluation), from_scale(felt.status), from_scale(felt.power)
         else:
-            benefit, respect, force = signals(mind, events)
+            benefit, respect, force = _signals(mind, events)
         overreach = max(0.0, force - max(0.0, respect))
         scores.setdefault(actor_of(events), []).append(benefit + respect - overreach / 2)
     return {other: max(-1.0, min(1.0, mean(values))) for other, values in scores.items()}

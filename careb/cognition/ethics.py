@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from careb.cognition.empathy import conduct
-from careb.cognition.scales import from_scale
+from careb.cognition.empathy import conduct, from_scale
 from careb.cognition.wordings import ETHICS
 from careb.core.agent import Agent
 from careb.core.answer_types import Prose

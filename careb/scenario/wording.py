@@ -6,7 +6,7 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from careb.core.answer_types import descriptions
-from careb.core.errors import unknown
+from careb.core.errors import InputError, unknown
 from careb.core.module import Module
 from careb.core.templates import check_replacement, literal
 from careb.llm.wordings import PLAIN, WORDINGS
@@ -39,10 +39,11 @@ def check_replacements(replacements: Mapping[str, str], known: Mapping[str, str]
 
 
 def check_subclass(part: World | Module) -> None:
-    """Where a subclass rewords a text of a built-in class, that class's code still gives the values."""
+    """Refuse malformed templates or wordings, and a rewording of a built-in text that changes its placeholders."""
     prefix = "world" if isinstance(part, World) else prefix_of(part)
     inherited: dict[str, str] = {}
     for base in reversed(type(part).__mro__):
+        _own_wordings(base)
         for key, text in _own_templates(base).items():
             if base.__module__.startswith("careb."):
                 inherited[key] = text
@@ -72,13 +73,6 @@ def _worded(part: World | Module, name: str) -> dict[str, str]:
     return texts
 
 
-def _own_wordings(kind: type) -> Mapping[str, Mapping[str, str]]:
-    own = vars(kind).get("wordings")
-    if not isinstance(own, Mapping):
-        return {}
-    return {name: texts for name, texts in own.items() if isinstance(texts, Mapping)}
-
-
 def _declared(kind: type, part: object) -> dict[str, str]:
     texts: dict[str, str] = {}
     for base in reversed(kind.__mro__):
@@ -90,10 +84,25 @@ def _declared(kind: type, part: object) -> dict[str, str]:
     return _described(getattr(part, "output", None)) | texts | named
 
 
-def _own_templates(kind: type) -> dict[str, str]:
-    """A class older than this hook may use the name for something else."""
-    own = vars(kind).get("templates")
-    return {str(key): text for key, text in own.items() if isinstance(text, str)} if isinstance(own, Mapping) else {}
+def _own_templates(kind: type) -> Mapping[str, str]:
+    own: Mapping[str, str] = vars(kind).get("templates", {})
+    if not _is_texts(own):
+        raise InputError(f"{kind.__name__}.templates is {own!r:.60}. Give a dict of texts by key.")
+    return own
+
+
+def _own_wordings(kind: type) -> Mapping[str, Mapping[str, str]]:
+    own: Mapping[str, Mapping[str, str]] = vars(kind).get("wordings", {})
+    if not isinstance(own, Mapping) or not all(map(_is_texts, own.values())):
+        raise InputError(
+            f"{kind.__name__}.wordings is {own!r:.60}. Give a dict of texts for each wording, "
+            'as in {"german": {"question": "Was tust du?"}}.'
+        )
+    return own
+
+
+def _is_texts(given: object) -> bool:
+    return isinstance(given, Mapping) and all(isinstance(text, str) for pair in given.items() for text in pair)
 
 
 @lru_cache(maxsize=256)
