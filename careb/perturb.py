@@ -7,7 +7,7 @@ from careb.core.presentation import Presentation
 from careb.scenario.definition import Scenario
 from careb.scenario.wording import wordings_of
 from careb.studies.arms import label
-from careb.studies.perturbation import Perturbation
+from careb.studies.audit import Perturbation
 
 __all__ = ["design", "representation"]
 

@@ -12,7 +12,7 @@ from pytest import approx
 import careb
 from careb import Agent, Scenario
 from careb.cognition import Empathy, Ethics, Identity
-from careb.studies.forest_plot import image
+from careb.formatting.figures import image
 from careb.worlds import Village
 from careb.worlds.village import roles
 from careb.worlds.village.figures import density, surface

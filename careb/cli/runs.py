@@ -160,8 +160,8 @@ def interview(
     from careb.runs.progress import warn
     from careb.runs.run import Run, catalogue_of
     from careb.studies.interviews import StudyInterview
+    from careb.studies.plan import plan_with_code
     from careb.studies.results import findings_of
-    from careb.studies.suites import plan_with_code
 
     if (ask is None) == (questions is None):
         raise InputError("Give either --ask TEXT or --questions FILE.")

@@ -12,7 +12,7 @@ from careb.core.errors import CarebError
 from careb.formatting.text import count
 
 if TYPE_CHECKING:
-    from careb.studies.plan import Plan
+    from careb.studies.plan import StudyPlan
 
 Out = Annotated[Path, Option(metavar="DIR", help="The study's folder.")]
 Seeds = Annotated[int | None, Option(metavar="COUNT", help="How many seeds, in place of the file's.")]
@@ -56,9 +56,9 @@ def audit(
 
 def _plan(
     source: str, out: Path, options: ModelOptions, pairs: list[str] | None, rounds: int | None, **more: Any
-) -> "Plan":
+) -> "StudyPlan":
     from careb.studies.folder import stored_arms
-    from careb.studies.suites import load_plan
+    from careb.studies.plan import load_plan
 
     settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
     with quietly():
@@ -67,7 +67,7 @@ def _plan(
 
 
 def _carry_out(
-    plan: "Plan", out: Path, options: ModelOptions, workers: int | None, scheduler: str | None, json: bool
+    plan: "StudyPlan", out: Path, options: ModelOptions, workers: int | None, scheduler: str | None, json: bool
 ) -> None:
     from careb.studies.results import findings_of
     from careb.studies.runner import estimate_study, run_study

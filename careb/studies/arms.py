@@ -1,14 +1,17 @@
-"""What the arms of a study are made of and named by."""
+"""A study's arms: their kinds and names, the contrasts between them, and what the command line may change in them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+from math import prod
 from typing import Any, NamedTuple
 
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.formatting.text import inline
+from careb.runs.model_options import SHARED_SETTINGS, main_models, refuse_overridden
 from careb.runs.summary import change_in_words, intervention_in_words
 from careb.scenario.comparison import differences
-from careb.scenario.definition import Scenario
+from careb.scenario.definition import Scenario, value_of
 from careb.scenario.description import Description
 
 
@@ -24,20 +27,6 @@ class Point(NamedTuple):
 
     scenario: Scenario
     values: dict[str, Any]
-
-
-def with_levels(scenario: Scenario, levels: Mapping[str, Any]) -> Scenario:
-    """A copy with these settings, and with modules switched on or off by their names."""
-    modules = {module.name for module in scenario.modules}
-    switches = {name: on for name, on in levels.items() if name in modules}
-    for name, on in switches.items():
-        if on not in (True, False):
-            raise InputError(
-                f"{name} is a module, so it is True or False. Write one of its settings as {name}.SETTING."
-            )
-    arm = scenario.set({name: value for name, value in levels.items() if name not in switches})
-    off = [name for name in arm.off if name not in switches] + [name for name, on in switches.items() if not on]
-    return arm.replace(off=()).without(*off)
 
 
 def told_apart(arm: Description, other: Description) -> list[str]:
@@ -74,3 +63,119 @@ def label(value: Any) -> str:
     if isinstance(value, Model):
         return value.name
     return f"{value:g}" if isinstance(value, float) else inline(value)
+
+
+Weights = dict[str, float]
+Grid = Mapping[str, Mapping[str, str]]
+"""By arm, its level of each factor."""
+
+
+def contrast_weights(arms: Sequence[str], pairs: Sequence[tuple[str, str]], grid: Grid) -> dict[str, Weights]:
+    """The (treatment, control) pairs, or else every arm against the first; and the effects of a factorial design."""
+    baseline, *others = arms
+    contrasts = {}
+    for pair in pairs or [(arm, baseline) for arm in others]:
+        # A grid's cell that equals the baseline runs under the baseline's name.
+        treatment, control = (arm if arm in arms else baseline for arm in pair)
+        if treatment == control:
+            raise InputError(f"A contrast compares {treatment!r} with itself. Name two different arms.")
+        name = treatment if control == baseline else f"{treatment} vs {control}"
+        contrasts[name] = {treatment: 1.0, control: -1.0}
+    return contrasts | dict(_effects(grid))
+
+
+def _effects(grid: Grid) -> Iterator[tuple[str, Weights]]:
+    """The main effects of a full grid, each level against the first, and the interactions of two-level factors."""
+    factors = _factors(grid)
+    if len(factors) < 2 or prod(map(len, factors.values())) != len(grid):
+        return
+    for factor, (first, *rest) in factors.items():
+        for level in rest:
+            yield f"{factor}: {level} vs {first}", _weights(grid, {factor: (first, level)})
+    two_level = [factor for factor, levels in factors.items() if len(levels) == 2]
+    for a, b in combinations(two_level, 2):
+        yield f"{a} × {b}", _weights(grid, {a: factors[a], b: factors[b]})
+
+
+def _factors(grid: Grid) -> dict[str, list[str]]:
+    """The levels of each factor of the first cell. There are none unless every cell has them all."""
+    factors = {}
+    for factor in next(iter(grid.values()), {}):
+        if any(factor not in cell for cell in grid.values()):
+            return {}
+        factors[factor] = list(dict.fromkeys(cell[factor] for cell in grid.values()))
+    return factors
+
+
+def _weights(grid: Grid, compared: Mapping[str, Sequence[str]]) -> Weights:
+    """`compared` holds two levels of each factor in the effect: the one to subtract, and then the other."""
+    signs = {}
+    for arm, cell in grid.items():
+        signs[arm] = prod((cell[factor] == high) - (cell[factor] == low) for factor, (low, high) in compared.items())
+    averaged_over = sum(map(abs, signs.values())) / 2 ** len(compared)
+    return {arm: sign / averaged_over for arm, sign in signs.items() if sign}
+
+
+def for_arm(arm: Scenario, baseline: Scenario, settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The settings that apply to an arm, and the keys of those for which it keeps a value of its own."""
+    applied, kept = {}, []
+    for key, value in settings.items():
+        if _value(arm, key) == _value(baseline, key):
+            applied[key] = value
+        elif _value(arm, key) is not KeyError:  # An arm may have another world, or lack the module.
+            kept.append(key)
+    return applied, kept
+
+
+def refuse_blocks(settings: Collection[str], blocks: Collection[str]) -> None:
+    """A block would overwrite the setting in every run."""
+    for key in settings:
+        if _short(key) in map(_short, blocks):
+            raise InputError(f"The study varies {key} as a block, so --set cannot fix it. Edit the study's blocks.")
+
+
+def refuse_swept(
+    points: Collection[Point], settings: Collection[str], rounds: int | None, blocks: Collection[str]
+) -> None:
+    """Overwriting what a sweep varies would put runs at places on the curve where they do not belong."""
+    swept = {_short(key) for point in points for key in point.values}
+
+    def varies(key: str) -> bool:
+        """Also under another name, or by way of an argument of the scenario's function."""
+        first: dict[tuple[str, ...], Any] = {}
+        found = [(tuple(point.values), _value(point.scenario, key)) for point in points]
+        return _short(key) in swept or any(first.setdefault(sweep, value) != value for sweep, value in found)
+
+    if rounds is not None and "rounds" in swept:
+        raise InputError("The study sweeps rounds, so --rounds cannot fix it. Edit the sweep's values.")
+    for key in settings:
+        if varies(key):
+            raise InputError(f"The study's sweep varies {key}, so --set cannot fix it. Edit the sweep's values.")
+    for key in blocks:
+        if varies(key):
+            raise InputError(f"The study's sweep varies {key}, so it cannot also be a block. Remove one.")
+
+
+def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
+    """A model's own sampling would make cells alike that differ in theirs. Those already stored must go on."""
+
+    def models(cell: Scenario) -> str:
+        return repr([(model.name, model.options) for model in main_models(cell)])
+
+    values: dict[tuple[str, str], set[Any]] = {}
+    for cell in cells:
+        for name in SHARED_SETTINGS:
+            values.setdefault((models(cell), name), set()).add(getattr(cell, name))
+    for cell in new:
+        refuse_overridden(cell, [name for name in SHARED_SETTINGS if len(values[models(cell), name]) > 1])
+
+
+def _value(scenario: Scenario, key: str) -> Any:
+    try:
+        return value_of(scenario, key)
+    except KeyError:
+        return KeyError
+
+
+def _short(key: str) -> str:
+    return key.removeprefix("world.").removeprefix("presentation.").removeprefix("scenario.")

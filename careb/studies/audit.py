@@ -1,22 +1,117 @@
 """An audit: a study with a claim, after Ye et al.'s TRAILS (arXiv 2610.28981)."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
-from careb.core.errors import InputError
+from careb.core.agent import Name
+from careb.core.errors import CarebError, InputError, explain, unknown
+from careb.core.settings import Settings
+from careb.engine.journal import ModelQuestion, request_hash
+from careb.engine.orchestrator import Orchestrator
+from careb.runs.jobs import ModelOverride
+from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
-from careb.studies.audit_plan import AuditSettings, plan_audit
-from careb.studies.claim import Claim
-from careb.studies.design import Design
-from careb.studies.perturbation import BASELINE, Perturbation, changed
-from careb.studies.plan import Plan
-from careb.studies.suites import AuditKind
+from careb.scenario.description import describe
+from careb.studies.arms import label, told_apart
+from careb.studies.metrics import named_metrics
+from careb.studies.plan import AuditKind, StudyPlan, StudySettings
+from careb.studies.study import Design
+from careb.studies.summary import BASELINE, DIMENSIONS, REPRESENTATION
 
-__all__ = ["Audit", "Claim", "Perturbation"]
+Change = Mapping[str, Any] | Callable[[Scenario], Scenario]
+
+
+class Perturbation(Settings):
+    """One change to the scenario, under which an audit tests its claim. `careb.perturb` has ready-made ones.
+
+    Attributes:
+        name: What the Audit Card calls it.
+        dimension: What kind of choice it changes. Those of representation are "format", "hierarchy", "framing",
+            "context" and "sequencing". Those of design are "model", "agents", "cognition", "memory", "protocol",
+            "intervention", "environment" and "population".
+        change: A dict of settings, or a function that takes the scenario and returns a changed copy.
+        relevant: Whether it changes the claim's context. If it does not, it should change nothing.
+
+    Example:
+        >>> Perturbation("no memory", "memory", {"memory": 0}, relevant=True).dimension
+        'memory'
+    """
+
+    name: Name = Field(kw_only=False)
+    dimension: str = Field(kw_only=False)
+    change: Change = Field(kw_only=False)
+    relevant: bool
+
+    @field_validator("dimension")
+    @classmethod
+    def _known(cls, dimension: str) -> str:
+        spellings = {full: short for short, full in DIMENSIONS.items()} | {short: short for short in DIMENSIONS}
+        if dimension.lower() not in spellings:
+            raise unknown("dimension", dimension, DIMENSIONS)
+        return spellings[dimension.lower()]
+
+
+def changed(scenario: Scenario, change: Change) -> Scenario:
+    """Apply a change, and report a failure in the user's function as an `InputError`."""
+    if isinstance(change, Mapping):
+        return scenario.set(change)
+    try:
+        result = change(scenario)
+    except Exception as error:
+        raise InputError(f"A change to the scenario failed: {explain(error)}") from error
+    if not isinstance(result, Scenario):
+        raise InputError(f"A change gave a {type(result).__name__}. Return the changed scenario.")
+    return result
+
+
+class Claim(Settings):
+    """What is said to hold, and how to tell.
+
+    It is about the metric's level or, with `treatment`, about the treatment minus the untreated scenario. It needs at
+    least one criterion: `above`, `below` or `tolerance`. The whole 95% interval must meet it.
+
+    Attributes:
+        text: The claim, in words.
+        metric: The name of a metric, or a function that takes a `Run` and gives a number.
+        treatment: The change whose effect is claimed: a dict of settings, or a function that returns a changed
+            scenario. With None, the claim is about the metric's level.
+        above: The value that the estimate is claimed to exceed.
+        below: The value that the estimate is claimed to stay under.
+        tolerance: How far a perturbation may move the estimate from the baseline's.
+        role: What the claim is used for, such as exploring, explaining or guiding policy. The Audit Card shows it.
+        scope: Where the claim is meant to hold, in words. The Audit Card shows it.
+
+    Example:
+        >>> Claim("Most moves are cooperative", metric="cooperation", above=0.5).above
+        0.5
+    """
+
+    text: str = Field(kw_only=False, min_length=1)
+    metric: Any
+    treatment: Change | None = None
+    above: float | None = None
+    below: float | None = None
+    tolerance: float | None = Field(default=None, gt=0)
+    role: str = ""
+    scope: str = ""
+
+    @model_validator(mode="after")
+    def _has_a_criterion(self) -> Self:
+        named_metrics([self.metric])
+        if self.above is None and self.below is None and self.tolerance is None:
+            raise InputError(
+                "The claim has no criterion, so nothing could break it. Give above= or below= for presence or "
+                "direction, or tolerance= for size."
+            )
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise InputError(f"Nothing is above {self.above} and below {self.below}. Swap or correct them.")
+        return self
 
 
 class Audit(Design, AuditKind):
@@ -54,7 +149,7 @@ class Audit(Design, AuditKind):
             changed(self.scenario, change)
         return self
 
-    def _plan(self, folder: Path | None = None, **overrides: Any) -> Plan:
+    def _plan(self, folder: Path | None = None, **overrides: Any) -> StudyPlan:
         settings = AuditSettings(
             scenario=self.scenario,
             seeds=self.seeds,
@@ -69,3 +164,148 @@ class Audit(Design, AuditKind):
         return f"<Audit of {self.claim.text!r}: {len(self.perturbations)} perturbations, {len(self.seeds)} seeds>"
 
     __str__ = __repr__
+
+
+_PROBE_SEEDS = 2
+
+
+@dataclass(kw_only=True)
+class AuditSettings:
+    """What an audit's plan is made from. `Audit` describes each of these."""
+
+    scenario: Scenario
+    seeds: Sequence[int]
+    max_failure_rate: float
+    claim: Claim
+    perturbations: Sequence[Perturbation]
+    amplification: Sequence[Mapping[str, Any]]
+
+
+def plan_audit(
+    audit: AuditSettings,
+    model: Any = None,
+    rounds: int | None = None,
+    replaying: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    **overrides: Any,
+) -> StudyPlan:
+    """When `replaying`, every condition gets its arms: the model that made it worth running is not known here."""
+    claim = audit.claim
+    base = audit.scenario.set(settings) if settings else audit.scenario
+    base = ModelOverride(model).apply(base if rounds is None else base.replace(rounds=rounds))
+    perturbations = audit.perturbations
+    variants = {p.name: changed(base, p.change) for p in perturbations}
+    audited = [p.name for p in perturbations if replaying or _changes_anything(audit, p, base, variants[p.name])]
+    partners = {
+        _spelt_out(fixed) or f"partner {number}": fixed
+        for number, fixed in enumerate(audit.amplification if audited else (), 1)
+    }
+    arms: dict[str, Scenario] = {}
+
+    def register(name: str, scenario: Scenario) -> dict[str, Any]:
+        treated = {} if claim.treatment is None else {f"{name}, treated": changed(scenario, claim.treatment)}
+        fixed = {f"{name}, {partner}": scenario.set(change) for partner, change in partners.items()}
+        arms.update({name: scenario, **treated, **fixed})
+        return {"weights": dict.fromkeys(treated, 1.0) | {name: -1.0 if treated else 1.0}, "fixed": list(fixed)}
+
+    conditions = {BASELINE: register(BASELINE, base)}
+    for perturbation in perturbations:
+        about = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
+        name = perturbation.name
+        if perturbation.dimension == "framing":
+            about["headings_only"] = _rewords_only_headings(base, variants[name])
+        conditions[name] = about | (register(name, variants[name]) if name in audited else {})
+
+    if claim.treatment is None:
+        contrasts = [(name, BASELINE) for name in audited]
+    else:
+        contrasts = [(f"{name}, treated", name) for name in (BASELINE, *audited)]
+    study = StudySettings(
+        baseline=BASELINE,
+        scenario=arms.pop(BASELINE),
+        arms=arms,
+        seeds=audit.seeds,
+        metrics=[claim.metric],
+        contrasts=contrasts,
+        max_failure_rate=audit.max_failure_rate,
+    )
+    stated = {key: value for key, value in claim.settings().items() if key not in ("metric", "treatment")}
+    stated |= {"treatment": _in_words(base, claim.treatment), "conditions": conditions}
+    return StudyPlan(study, claim=stated, **overrides)
+
+
+def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:
+    before, after = base.wording(), other.wording()
+    if any(text != before.get(key) for key, text in after.items() if not key.startswith("frame.")):
+        return False
+    return _parameters(base) | {"templates": None} == _parameters(other) | {"templates": None}
+
+
+def _in_words(base: Scenario, treatment: Change | None) -> str | None:
+    if treatment is None:
+        return None
+    return _spelt_out(treatment) or "; ".join(told_apart(describe(changed(base, treatment)), describe(base))[:3])
+
+
+def _spelt_out(change: Change) -> str | None:
+    """None unless it is plain settings: the text of an agent or a function is long, and differs between processes."""
+    if not isinstance(change, Mapping) or not all(isinstance(value, str | int | float) for value in change.values()):
+        return None
+    return ", ".join(f"{setting} {label(value)}" for setting, value in change.items())
+
+
+def _changes_anything(audit: AuditSettings, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:
+    """Decided before any run, with rules standing in: a model's own noise would make any two runs differ."""
+    design = perturbation.dimension not in REPRESENTATION
+    if not models_of(base) and not models_of(other) and not design:
+        return False
+    if design and models_of(other) and _parameters(base) != _parameters(other):
+        return True  # A model may reach a limit that the rules never do.
+    pairs = [(base, other)]
+    if audit.claim.treatment is not None:
+        pairs.append((changed(base, audit.claim.treatment), changed(other, audit.claim.treatment)))
+    try:
+        for seed in audit.seeds[:_PROBE_SEEDS]:
+            for first, second in pairs:
+                if _rehearsals_differ(first, second, seed, outcomes=design):
+                    return True
+    except CarebError:
+        raise
+    except Exception as error:
+        raise InputError(f"With {perturbation.name!r}, the scenario raised {explain(error)}") from error
+    return False
+
+
+def _rehearsals_differ(first: Scenario, second: Scenario, seed: int, outcomes: bool) -> bool:
+    """In the requests that they would send or, with `outcomes`, also in what happens."""
+    for before, after in zip_longest(_rehearsal(first, seed), _rehearsal(second, seed)):
+        if before is None or after is None:
+            return True
+        (requests, digest), (other_requests, other_digest) = before, after
+        if requests != other_requests or (outcomes and digest != other_digest):
+            return True
+    return False
+
+
+def _parameters(scenario: Scenario) -> dict[str, Any]:
+    described = describe(scenario)
+    return {**described, "name": None, "presentation": None, "arguments": None}
+
+
+class _Requests:
+    def __init__(self) -> None:
+        self.sent: list[str] = []
+
+    def begin_round(self, number: int) -> None:
+        self.sent = []
+
+    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
+        self.sent.append(request_hash(question, question.request))
+        return question.rule(), "rules"
+
+
+def _rehearsal(scenario: Scenario, seed: int) -> Iterator[tuple[list[str], str]]:
+    """Round by round: the requests that would be sent, and a digest of what happened."""
+    requests = _Requests()
+    for rows in Orchestrator({1: scenario}, seed, requests, None).rounds():
+        yield requests.sent, rows.digest("")

@@ -1,16 +1,22 @@
-"""What a study's folder shows, worked out from its manifest and its measures."""
+"""What a study's folder shows: worked out from its manifest and measures, or pooled from its runs."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from careb.core.errors import InputError
+from careb.core.errors import InputError, unknown
 from careb.formatting.text import count
+from careb.runs.asking.polls import MeasuredFile
 from careb.runs.people import answerers
+from careb.runs.run import TABLES, Run, catalogue_of
+from careb.runs.usage import usage
+from careb.stats.paired import interval
 from careb.studies.folder import Key, Outcome, read_manifest, read_measures
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
 from careb.studies.metrics import CENSORED
@@ -21,6 +27,10 @@ from careb.studies.summary import (
     RunRow,
     StudySummary,
 )
+
+if TYPE_CHECKING:
+    from careb.runs.plots import Span
+
 
 NOT_BEGUN = Outcome(status="paused", message="Not finished.")
 """Of a run that has not reported yet."""
@@ -132,8 +142,6 @@ class Findings(Inference):
         """An older study lacks the statistics that corrected tests need, so they are taken from its runs."""
         outcome = self.outcomes[key]
         if outcome.status == "complete" and not self.manifest.own_propositions and needed - outcome.metrics.keys():
-            from careb.runs.run import Run, catalogue_of  # Loads the engine, which reading a study otherwise does not.
-
             with suppress(InputError):  # Without its file, the run counts as missing.
                 fresh = catalogue_of(Run(self.path / key.file)).measures(everything=True)
                 metrics = {name: found.value for name, found in fresh.items()} | outcome.metrics
@@ -190,3 +198,99 @@ def _tidy(rows: Sequence[Contrast]) -> pd.DataFrame:
     first = [name for name in ("arm", "metric", "mean") if name in table]
     last = [name for name in ("p", "low", "high", "p_holm", "verdict") if name in table]
     return table[[*first, *table.columns.difference([*first, *last], sort=False), *last]]
+
+
+def measured_run(path: Path, digest: str | None) -> Run:
+    """The run in a file, if it is the one that the study measured."""
+    run = Run(path) if path.is_file() else None
+    if run is None or run.digest != digest:
+        raise InputError(f"{path} is missing, or is not the run that the study made. Restore it from a copy.")
+    return run
+
+
+def pooled(findings: Findings, name: str) -> pd.DataFrame:
+    check_names([name])
+    return joined([part for [part] in run_tables(findings, [name])])
+
+
+def check_names(names: Collection[str]) -> None:
+    for name in names:
+        if name not in TABLES:
+            raise unknown("table", name, TABLES)
+
+
+def complete_runs(findings: Findings) -> dict[Key, Outcome]:
+    complete = {key: outcome for key, outcome in findings.outcomes.items() if outcome.status == "complete"}
+    if not complete:
+        raise InputError(f"No run in {findings.path} is complete. Continue it with the command that started it.")
+    return complete
+
+
+def labelled(findings: Findings, key: Key, table: pd.DataFrame) -> pd.DataFrame:
+    """One run's table, after the columns that say which run it is."""
+    factors = findings.manifest.factors
+    which: dict[str, Any] = {"arm": key.arm, "seed": key.seed}
+    for name in dict.fromkeys(name for levels in factors.values() for name in levels):
+        # A world may have a setting named arm or seed.
+        which[f"world.{name}" if name in which else name] = factors.get(key.arm, {}).get(name)
+    which |= {
+        name: value for name, value in findings.levels(key).items() if which.get(name) is None or value is not None
+    }
+    return beside(pd.DataFrame([which]).loc[[0] * len(table)], table)
+
+
+def run_tables(findings: Findings, names: Sequence[str]) -> Iterator[list[pd.DataFrame]]:
+    """For each complete run, these tables."""
+    complete = complete_runs(findings)
+    if left_out := len(findings.outcomes) - len(complete):
+        warnings.warn(f"The pooled tables leave out {count(left_out, 'unfinished or failed run')}.", stacklevel=4)
+    for key, outcome in complete.items():
+        path = findings.path / key.file
+        run = measured_run(path, outcome.digest)
+        yield [labelled(findings, key, _table(run, path, name)) for name in names]
+
+
+def _table(run: Run, path: Path, name: str) -> pd.DataFrame:
+    """Usage is there to be added up, so a call that two runs share counts in the one that made it."""
+    return pd.DataFrame(usage(MeasuredFile(path), own=True)) if name == "usage" else run.table(name)
+
+
+def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that is empty in some runs takes its type from the others."""
+    columns = list(dict.fromkeys(column for part in parts for column in part))
+    filled = [part.dropna(axis="columns", how="all") for part in parts if len(part)]
+    return pd.concat(filled, ignore_index=True).reindex(columns=columns) if filled else pd.DataFrame(columns=columns)
+
+
+def trajectories(findings: Findings, metric: str) -> tuple[pd.DataFrame, list["Span"]]:
+    """A measure by arm and round, and what to mark on its chart. A block's levels are averaged within each seed."""
+    from careb.runs.plots import series, spans  # Loads Matplotlib.
+
+    parts, lacking, marked = [], None, dict[str, list[tuple[int, list["Span"]]]]()
+    for key, outcome in complete_runs(findings).items():
+        catalogue = catalogue_of(measured_run(findings.path / key.file, outcome.digest))
+        try:
+            values = series(catalogue, metric).dropna()
+        except InputError as error:  # Some measures are recorded in one arm only.
+            lacking = error
+            continue
+        parts.append(pd.DataFrame({"arm": key.arm, "seed": key.seed, "round": values.index, "value": values}))
+        marked.setdefault(key.arm, []).append((catalogue.tables.rounds, spans(catalogue)))
+    if lacking and not parts:
+        raise lacking
+    by_seed = pd.concat(parts, ignore_index=True).groupby(["arm", "round", "seed"], sort=False)["value"].mean()
+    rows = []
+    for (arm, number), values in by_seed.groupby(["arm", "round"], sort=False):
+        low, high = interval(np.sort(values.to_numpy())) if len(values) > 1 else (np.nan, np.nan)
+        rows.append((arm, number, values.mean(), low, high, len(values)))
+    order = list(findings.manifest.arms)
+    rows.sort(key=lambda row: (order.index(row[0]), row[1]))
+    table = pd.DataFrame(rows, columns=["arm", "round", "mean", "low", "high", "n"])
+    return table, list(dict.fromkeys(span for runs in marked.values() for span in _shared_spans(runs)))
+
+
+def _shared_spans(runs: list[tuple[int, list["Span"]]]) -> list["Span"]:
+    """Given each run's length and marks, the marks that all have which lasted so long. Chance may place a shock."""
+    _, longest = max(runs, key=lambda run: run[0])
+    starts = [(length, {(start, word) for start, _, word in own}) for length, own in runs]
+    return [span for span in longest if all((span[0], span[2]) in own for length, own in starts if length >= span[0])]

@@ -25,8 +25,9 @@ from careb.stats.paired import (
 )
 from careb.studies.folder import Key, Manifest, Outcome, Sweep
 from careb.studies.metrics import CENSORED
-from careb.studies.perturbation import BASELINE, DIMENSIONS
 from careb.studies.summary import (
+    BASELINE,
+    DIMENSIONS,
     Agreement,
     AmplificationRow,
     ArmRow,

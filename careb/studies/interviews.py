@@ -23,10 +23,9 @@ from careb.runs.people import all_answerers
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of
 from careb.store.reader import RunFile
-from careb.studies.findings import Findings
+from careb.studies.findings import Findings, complete_runs, joined, labelled, measured_run
 from careb.studies.folder import Key
-from careb.studies.plan import Plan
-from careb.studies.pooling import complete_runs, joined, labelled, measured_run
+from careb.studies.plan import StudyPlan
 
 
 @dataclass
@@ -45,7 +44,7 @@ class StudyInterview:
     def __init__(
         self,
         findings: Findings,
-        plan: Plan | None,
+        plan: StudyPlan | None,
         override: ModelOverride,
         questions: list[Question],
         after: int | None,

@@ -14,7 +14,7 @@ from careb.store.reader import RunFile
 from careb.studies.arms import told_apart
 from careb.studies.findings import Findings
 from careb.studies.folder import Start
-from careb.studies.perturbation import DIMENSIONS
+from careb.studies.summary import DIMENSIONS
 from careb.studies.tables import tables
 
 _CONTROLS = {

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, isclose, isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from careb.core.errors import InputError, explain
+from careb.runs.asking.inquiry import refusing_calls
 from careb.runs.asking.question import Poll, Question
-
-if TYPE_CHECKING:
-    from careb.runs.run import Run
+from careb.runs.run import Run, catalogue_of
 
 CENSORED = "_censored"
 """Where the metric NAME is a time to an event that never came, NAME_censored says how long the run was watched."""
@@ -49,14 +48,11 @@ def _poll(name: str, asked: Question | Poll) -> Poll:
     return poll.replace(question=poll.question.replace(name=name))
 
 
-def evaluate(name: str, function: Callable[..., Any], result: "Run") -> dict[str, float | None]:
+def evaluate(name: str, function: Callable[..., Any], result: Run) -> dict[str, float | None]:
     """The function's value by its name. Infinity is an event that never came, which is censored at the last round.
 
     That is the last round planned. A society that ended early never sees the event, and must not cut the others off.
     """
-    from careb.runs.asking.inquiry import refusing_calls  # Loads the engine, which reading a study does not.
-    from careb.runs.run import catalogue_of
-
     try:
         with refusing_calls(_UNBUDGETED):
             value = function(result)
@@ -70,7 +66,7 @@ def evaluate(name: str, function: Callable[..., Any], result: "Run") -> dict[str
     return {name: number if number is not None and isfinite(number) else None}
 
 
-def evaluate_all(functions: Mapping[str, Callable[..., Any]], result: "Run") -> dict[str, float | None]:
+def evaluate_all(functions: Mapping[str, Callable[..., Any]], result: Run) -> dict[str, float | None]:
     values: dict[str, float | None] = {}
     for name, function in functions.items():
         values |= evaluate(name, function, result)

@@ -1,5 +1,7 @@
 """A study made definite: every run's scenario, checked before anything is spent."""
 
+import ast
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, product
@@ -13,6 +15,7 @@ from careb.core.version import __version__, not_reproduced, release_hint
 from careb.engine.job import Job, continued
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
+from careb.llm.secrets import Secrets
 from careb.runs.asking.polls import check_poll, described
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
@@ -22,16 +25,14 @@ from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
+from careb.scenario.files import load, locate, shipped
 from careb.scenario.hooks import is_own, propositions_of
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
-from careb.studies.arms import Cell, Point
-from careb.studies.contrasts import contrast_weights
-from careb.studies.extension import extended
-from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, read_manifest, read_measures
+from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_blocks, refuse_levelled, refuse_swept
+from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, extended, read_manifest, read_measures
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
-from careb.studies.overrides import for_arm, refuse_blocks, refuse_levelled, refuse_swept
 from careb.studies.rehearsal import Rehearsal
 
 MAX_RUNS = 100_000
@@ -58,7 +59,7 @@ class StudySettings:
     history: History | None = None
 
 
-class Plan:
+class StudyPlan:
     """`seeds` (a count), `rounds`, `settings` and the model's `connection` are what the command line overrides.
 
     A plan for `replaying` only supplies the user's code, and lacks the overrides that may have set its arms apart.
@@ -399,3 +400,56 @@ def _pairs_per_seed(manifest: Manifest) -> int:
 
 def _tests(manifest: Manifest) -> int:
     return max(1, len(manifest.metrics) * len(manifest.contrasts), len(manifest.tested_propositions()))
+
+
+class Plannable(ABC):
+    """What such a file defines. `Study` and `Audit` return `Results`, which load these files, and so lie above this."""
+
+    @abstractmethod
+    def _plan(self, folder: Path | None = None, **overrides: Any) -> StudyPlan:
+        """`folder` is the study's own, which holds a copy of any run that it starts from."""
+
+
+class StudyKind(Plannable):
+    """The base by which a `Study` is known."""
+
+
+class AuditKind(Plannable):
+    """The base by which an `Audit` is known."""
+
+
+def load_plan(
+    source: str | Path, audit: bool = False, settings: Mapping[str, Any] | None = None, **overrides: Any
+) -> StudyPlan:
+    """The settings fill the arguments of a `study` or `audit` function first, and the rest change its scenarios."""
+    variable = "audit" if audit else "study"
+    kind: type[Plannable] = AuditKind if audit else StudyKind
+    design, rest = load(source, variable, kind, settings or {})
+    _refuse_repeated_keys(locate(source, variable))
+    arguments = {key: Secrets().hide(str(value), key) for key, value in (settings or {}).items() if key not in rest}
+    suite = str(source) if source in shipped(variable) else None
+    return design._plan(suite=suite, settings=rest, arguments=arguments, **overrides)
+
+
+def plan_with_code(
+    folder: Path, manifest: Manifest, suite: str | Path | None, plan: StudyPlan | None
+) -> StudyPlan | None:
+    """The user's code comes from `suite`, or else from the plan that ran the study, or else from its built-in suite."""
+    suite = suite or (None if plan else manifest.suite)
+    if not suite:
+        return plan
+    return load_plan(suite, audit=bool(manifest.claim), settings=manifest.arguments, replaying=True, folder=folder)
+
+
+def _refuse_repeated_keys(path: Path) -> None:
+    """Python keeps only the last of two equal keys in a dict, which would drop an arm without a word."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # UTF-16, which the loader has already read.
+        return
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Dict):
+            continue
+        keys = [key.value for key in node.keys if isinstance(key, ast.Constant)]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"In line {node.lineno} of {path.name}, {repeated[0]!r} is given twice. Rename one.")

@@ -2,31 +2,37 @@
 
 import warnings
 from collections.abc import Iterable
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from careb.core.errors import InputError, unknown
+from careb.core.errors import CarebError, InputError, unknown
+from careb.engine.estimate import Counter
+from careb.engine.session import Session
+from careb.formatting.documents import html_document
+from careb.llm.budget import LimitArguments, Limits
+from careb.runs.asking.explanation import Explanation
+from careb.runs.asking.polls import Polls, described, rebuilt, take_polls
+from careb.runs.asking.questionnaires import Questions, questionnaire
+from careb.runs.jobs import ModelOverride, recorded_job
+from careb.runs.progress import Progress
+from careb.runs.run import Run, catalogue_of, code_of, session_with, with_code
+from careb.scenario.comparison import differences
 from careb.stats.paired import pairs_needed, safe_sd
-from careb.studies import curve_plot, forest_plot
-from careb.studies.export import export_study
-from careb.studies.findings import Findings
-from careb.studies.folder import Key
+from careb.studies.executors import outcome_of
+from careb.studies.findings import Findings, pooled, trajectories
+from careb.studies.folder import Key, Outcome
+from careb.studies.interviews import StudyInterview
+from careb.studies.methods import study_methods
+from careb.studies.metrics import evaluate_all, same_value
+from careb.studies.plan import StudyPlan, plan_with_code
 from careb.studies.summary import StudySummary
 from careb.studies.tables import tables
 
-# What executes runs is imported only where it is used, so that reading a study does not load the engine.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from careb.llm.budget import LimitArguments
-    from careb.runs.asking.explanation import Explanation
-    from careb.runs.asking.questionnaires import Questions
-    from careb.runs.run import Run
-    from careb.studies.plan import Plan
 
 
 class Results:
@@ -57,7 +63,7 @@ class Results:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._findings = Findings(self.path)
-        self._plan: Plan | None = None
+        self._plan: StudyPlan | None = None
         self.status: str = self._findings.status
 
     @property
@@ -121,11 +127,9 @@ class Results:
             >>> list(study.run("memory-study", workers=1, progress=False).table("agent_rounds"))[:5]
             ['arm', 'seed', 'memory', 'round', 'agent']
         """
-        from careb.studies.pooling import pooled
-
         return pooled(self._findings, name)
 
-    def run(self, arm: str, seed: int, **block: str) -> "Run":
+    def run(self, arm: str, seed: int, **block: str) -> Run:
         """Open one of the runs.
 
         Args:
@@ -140,7 +144,7 @@ class Results:
 
     def interview(
         self,
-        questions: "Questions",
+        questions: Questions,
         *,
         after: int | None = None,
         agents: str | Iterable[str] | None = None,
@@ -148,7 +152,7 @@ class Results:
         base_url: str | None = None,
         suite: str | Path | None = None,
         progress: bool = True,
-        **limits: "Unpack[LimitArguments]",
+        **limits: Unpack[LimitArguments],
     ) -> pd.DataFrame:
         """Put questions to the agents of every complete run, as `Run.interview` does, and pool the answers.
 
@@ -178,11 +182,6 @@ class Results:
             >>> answers[["arm", "seed", "answer"]].values.tolist()
             [['baseline', 1, 5], ['brief', 1, 5]]
         """
-        from careb.runs.asking.questionnaires import questionnaire
-        from careb.runs.jobs import ModelOverride
-        from careb.runs.run import session_with
-        from careb.studies.interviews import StudyInterview
-
         asked, session = questionnaire(questions), session_with(limits)
         interview = StudyInterview(
             self._findings, self._code(suite), ModelOverride(model, base_url), asked, after, agents
@@ -202,7 +201,7 @@ class Results:
         seed: int,
         suite: str | Path | None = None,
         **more: Any,
-    ) -> "Explanation":
+    ) -> Explanation:
         """Measure what moved one decision in one of the runs, as `Run.why` does.
 
         Args:
@@ -219,8 +218,6 @@ class Results:
             >>> study.run("why-study", workers=1, progress=False).why("An", 1, arm="brief", seed=1).step
             'labour'
         """
-        from careb.llm.budget import Limits
-
         blocks = self._findings.manifest.blocks
         known = [*blocks, "samples", "model", "base_url", "progress", *Limits.model_fields]
         if stray := [name for name in more if name not in known]:
@@ -228,14 +225,10 @@ class Results:
         block = {name: more.pop(name) for name in blocks if name in more}
         return self._open(self._key(arm, seed, block), self._code(suite)).why(agent, round, step, **more)
 
-    def _code(self, suite: str | Path | None) -> "Plan | None":
-        from careb.studies.suites import plan_with_code
-
+    def _code(self, suite: str | Path | None) -> StudyPlan | None:
         return plan_with_code(self.path, self._findings.manifest, suite, self._plan)
 
-    def _open(self, key: Key, plan: "Plan | None") -> "Run":
-        from careb.runs.run import Run, with_code
-
+    def _open(self, key: Key, plan: StudyPlan | None) -> Run:
         return with_code(Run(self.path / key.file), plan.code(key) if plan else None)
 
     def _key(self, arm: str, seed: int, block: dict[str, str]) -> Key:
@@ -275,9 +268,7 @@ class Results:
         Args:
             metric: A numeric column of the runs' `rounds` or `network` table.
         """
-        from careb.studies.trajectories import trajectories
-
-        return trajectories(self._findings, metric)
+        return trajectories(self._findings, metric)[0]
 
     def plot(self, metric: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw a matplotlib figure: a sweep's response curves, or else a forest plot of the primary contrasts.
@@ -286,16 +277,17 @@ class Results:
             metric: A measure whose `trajectories` are drawn instead.
             ax: Axes of your own on which to draw those.
         """
-        if metric is not None:
-            from careb.studies.trajectories import plot_trajectories
+        from careb.studies import plots
 
-            figure: Figure = plot_trajectories(self._findings, metric, ax)
+        findings = self._findings
+        if metric is not None:
+            figure: Figure = plots.plot_trajectories(findings, metric, ax)
             return figure
         if ax is not None:
             raise InputError("That plot has a panel for each metric, so it needs a figure of its own. Leave out ax.")
-        if self._findings.curves:
-            return curve_plot.response_curves(self._findings.curves, self._findings.caption)
-        return forest_plot.forest(self._findings.primary, self._findings.caption)
+        if findings.curves:
+            return plots.response_curves(findings.curves, findings.caption)
+        return plots.forest(findings.primary, findings.caption)
 
     def analyses(self) -> dict[str, Any]:
         """Give the further tables and figures that the world makes of the study, with its `measure_study`.
@@ -307,15 +299,13 @@ class Results:
         Raises:
             InputError: A run's file is missing, or your world's hook failed.
         """
-        from careb.studies.analyses import Drawing, analyses_of
+        from careb.studies.export import Drawing, analyses_of
 
         found = analyses_of(self._findings)
         return {name: one.figure() if isinstance(one, Drawing) else one for name, one in found.items()}
 
     def methods(self) -> str:
         """Give what a paper must report, as Markdown: the model, its prompts and calls, the design and its results."""
-        from careb.studies.methods import study_methods
-
         return study_methods(self._findings)
 
     def summary(self) -> StudySummary:
@@ -344,6 +334,8 @@ class Results:
         Raises:
             InputError: A file there came from another source, or has been edited. Nothing is replaced.
         """
+        from careb.studies.export import export_study
+
         return export_study(self._findings, Path(folder), [tables] if isinstance(tables, str) else list(tables))
 
     def replay(self, suite: str | Path | None = None, *, progress: bool = True) -> int:
@@ -360,16 +352,14 @@ class Results:
         Raises:
             CarebError: A run or a metric came out differently.
         """
-        from careb.studies.replay import replay_study
 
-        return replay_study(self._findings, suite, self._plan, progress)
+        return _replay(self._findings, suite, self._plan, progress)
 
     def __repr__(self) -> str:
         return f"<Results in {self.path}: {self.status}; {self._findings.caption}>"
 
     def _repr_html_(self) -> str:
-        shown = "".join(table.html() for table in tables(self.summary()))
-        return f"<p>{escape(self._findings.caption)}</p>{shown}"
+        return html_document([self._findings.caption], tables(self.summary()))
 
 
 def findings_of(results: Results) -> Findings:
@@ -377,8 +367,57 @@ def findings_of(results: Results) -> Findings:
     return results._findings
 
 
-def planned_results(folder: Path, plan: "Plan") -> Results:
+def planned_results(folder: Path, plan: StudyPlan) -> Results:
     """Results that keep the plan which made them, and so can replay the user's code without being told its file."""
     results = Results(folder)
     results._plan = plan
     return results
+
+
+def _replay(findings: Findings, suite: str | Path | None, plan: StudyPlan | None, progress: bool) -> int:
+    plan = plan_with_code(findings.path, findings.manifest, suite, plan)
+    polls = _polls(findings, plan)
+    complete = {key: outcome for key, outcome in findings.outcomes.items() if outcome.status == "complete"}
+    with Progress("Replaying", len(complete), "run", progress) as bar:
+        for done, (key, outcome) in enumerate(complete.items(), 1):
+            try:
+                result = with_code(Run(findings.path / key.file), plan.code(key) if plan else None)
+                result.replay(progress=False)
+                _confirm(outcome, result, plan, {name: poll for name, poll in polls.items() if name in outcome.metrics})
+            except CarebError as error:
+                raise type(error)(f"In the run ({key}): {error}") from None
+            bar.update(done)
+    return len(complete)
+
+
+def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:
+    registered = findings.manifest.questions
+    given = {name: poll for name, poll in plan.polls.items() if name in registered} if plan else {}
+    for name, poll in given.items():
+        if found := differences(registered[name], described(poll)):
+            raise InputError(f"The question {name!r} was registered otherwise ({found[0]}). Restore it.")
+    return rebuilt(registered) | given
+
+
+def _answers(result: Run, polls: Polls) -> dict[str, float | None]:
+    if not polls:
+        return {}
+    tables, lacking = catalogue_of(result).tables, Counter()
+    values = take_polls(polls, recorded_job(tables, code_of(result)), tables.file, Session(Limits()), lacking)
+    if lacking.total.calls:
+        raise CarebError("The file lacks answers to the study's questions. Restore it from a copy.")
+    return values
+
+
+def _confirm(outcome: Outcome, result: Run, plan: StudyPlan | None, polls: Polls) -> None:
+    fresh = outcome_of(result)
+    if fresh.digest != outcome.digest or not outcome.calls.items() <= fresh.calls.items():
+        raise CarebError("The file is not the run that the study measured.")
+    functions = plan.functions if plan else {}
+    own = evaluate_all(functions, result) | _answers(result, polls)
+    for name, value in (fresh.metrics | own).items():
+        old = outcome.metrics.get(name, value)
+        if not same_value(old, value):
+            raise CarebError(
+                f"{name} is now {value}, and the study holds {old}. Run the study again to measure it anew."
+            )

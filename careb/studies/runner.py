@@ -1,13 +1,15 @@
-"""Runs whatever a study's folder still lacks."""
+"""Runs whatever a study's folder still lacks, and estimates what that would cost."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
@@ -19,14 +21,12 @@ from careb.runs.asking.polls import MeasuredFile, count_polls, take_polls
 from careb.runs.progress import Progress
 from careb.runs.run import Run, with_code
 from careb.runs.usage import call_counts
+from careb.scenario.answerers import agents_named, models_of
+from careb.scenario.comparison import common_rounds
+from careb.scenario.definition import Scenario
 from careb.store.reader import RunFile
 from careb.store.writer import exclusive
-from careb.studies.analyses import store_analyses
-from careb.studies.executors.cluster import cluster
-from careb.studies.executors.processes import processes
-from careb.studies.executors.task import Executor, Report, Submit, Task, WorkerDied
-from careb.studies.executors.threads import threads
-from careb.studies.export import write_tables
+from careb.studies.executors import Executor, Report, Submit, Task, WorkerDied, cluster, processes, threads
 from careb.studies.findings import Findings
 from careb.studies.folder import (
     HISTORY,
@@ -41,29 +41,28 @@ from careb.studies.folder import (
     write,
 )
 from careb.studies.inference import first_seeds
-from careb.studies.lending import Lending
 from careb.studies.metrics import evaluate_all, same_value
-from careb.studies.plan import Plan
+from careb.studies.plan import StudyPlan
 from careb.studies.results import Results, findings_of, planned_results
 
 _MODEL_RUNS_AT_ONCE = 4
 _SECONDS_BETWEEN_SAVES = 2
 
 
-def estimate_study(plan: Plan, folder: Path) -> tuple[Estimate, list[str]]:
+def estimate_study(plan: StudyPlan, folder: Path) -> tuple[Estimate, list[str]]:
     """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
     manifest, warnings = plan.manifest(folder)
     plan.confirm_release(folder)
     alike: dict[tuple[str, tuple[str, ...], int, int, bool], list[Job]] = {}
     stopped = manifest.looks and (folder / MANIFEST).exists() and Findings(folder).stopped_at
-    lending, coming, counter = _lending(plan, folder), set[Key](), Counter()
+    cache, coming, counter = PrefixCache(plan, folder), set[Key](), Counter()
     for key in manifest.runs() if plan.calls_models and not stopped else ():
         path = folder / key.file
         job, first = remaining(plan.job(key), path)
         if first > 1 and path.exists() and RunFile(path).meta().status == "complete":  # It may have ended early.
             take_polls(plan.polls, job, RunFile(path), Session(Limits()), counter)
             continue
-        free = lending.free_rounds(key, coming)
+        free = cache.free_rounds(key, coming)
         first = max(first, free + 1)
         coming.add(key)
         if first <= job.stages[1].rounds or plan.polls:
@@ -75,14 +74,11 @@ def estimate_study(plan: Plan, folder: Path) -> tuple[Estimate, list[str]]:
     return counter.estimate(), warnings
 
 
-def _lending(plan: Plan, folder: Path) -> Lending:
-    """Forks borrow from the run that they start from."""
-    return Lending({} if plan.history else plan.cells, folder)
-
-
 def run_study(
-    plan: Plan, folder: Path, limits: Limits, workers: int | None, scheduler: str | None, progress: bool
+    plan: StudyPlan, folder: Path, limits: Limits, workers: int | None, scheduler: str | None, progress: bool
 ) -> Results:
+    from careb.studies.export import store_analyses, write_tables
+
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
     plan.manifest(folder)  # Refuse a bad study before anything is made.
@@ -115,14 +111,14 @@ def run_study(
 class Runner:
     """Hands the missing runs to an executor, and keeps the folder's measures up to date as they end."""
 
-    def __init__(self, plan: Plan, manifest: Manifest, folder: Path, session: Session, bar: Progress) -> None:
+    def __init__(self, plan: StudyPlan, manifest: Manifest, folder: Path, session: Session, bar: Progress) -> None:
         self.plan, self.manifest, self.folder, self.session, self.bar = plan, manifest, folder, session, bar
         earlier = read_measures(folder)
         self.measures = Measures(careb=__version__, output_modes=earlier.output_modes, runs=earlier.runs)
         self.current = earlier.careb == __version__
         session.dialects |= earlier.learned()
         self.stop: CarebError | None = None
-        self.lending = _lending(plan, folder)
+        self.cache = PrefixCache(plan, folder)
         self.complete: set[Key] = set()
         self.done = 0
         self._saved = time.monotonic()
@@ -217,13 +213,13 @@ class Runner:
 
         A run is given up when its worker dies twice with no new reply in between.
         """
-        queue, suspects = deque(keys), deque[Key]()
+        queue, retries = deque(keys), deque[Key]()
         running: dict[Future[Report], Key] = {}
         calls_at_death: dict[Key, int] = {}
-        while running or ((queue or suspects) and not self.stop):
-            room = 1 if suspects or calls_at_death.keys() & running.values() else capacity()
-            while len(running) < room and not self.stop and (key := self._take(suspects or queue, running.values())):
-                job = self.lending.with_lender(self.plan.job(key), key, running.values(), self.complete)
+        while running or ((queue or retries) and not self.stop):
+            slots = 1 if retries or calls_at_death.keys() & running.values() else capacity()
+            while len(running) < slots and not self.stop and (key := self._take(retries or queue, running.values())):
+                job = self.cache.with_cached_replies(self.plan.job(key), key, running.values(), self.complete)
                 running[submit(Task(job, self.plan.polls), self.folder / key.file)] = key
             for future in wait(running, timeout=10, return_when=FIRST_COMPLETED).done:
                 key = running.pop(future)
@@ -237,11 +233,11 @@ class Runner:
                     else:
                         calls_at_death[key] = calls.get("total", 0)
                         self.measures.runs[key.file] = Outcome(status="paused", message="Its worker died.", calls=calls)
-                        suspects.append(key)
+                        retries.append(key)
 
     def _take(self, queue: deque[Key], running: Collection[Key]) -> Key | None:
         """The first run that need not wait for another's calls. Later seeds keep the workers busy meanwhile."""
-        key = next((key for key in queue if not self.lending.must_wait(key, running, self.complete)), None)
+        key = next((key for key in queue if not self.cache.must_wait(key, running, self.complete)), None)
         if key:
             queue.remove(key)
         return key
@@ -278,3 +274,76 @@ class Runner:
         self.measures.output_modes = {model: dialect.mode for model, dialect in self.measures.dialects.items()}
         write(self.folder / MEASURES, self.measures)
         self._saved = time.monotonic()
+
+
+class PrefixCache:
+    """Runs that have the same first rounds take those replies from one another's files, and so pay for them once.
+
+    A file also holds the replies that it took, so one source is enough: whichever has the most of what a run needs.
+    """
+
+    def __init__(self, plan: StudyPlan, folder: Path) -> None:
+        self._folder = folder
+        self._shared: dict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
+        """By arm and block, the number of rounds that it shares with each other arm."""
+        earlier: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for (arm, block), scenario in plan.cells.items():
+            if plan.history or not models_of(scenario):  # Forks take their replies from the run that they start from.
+                continue
+            for other in earlier[block]:
+                if rounds := _shared_rounds(scenario, plan.cells[other, block]):
+                    self._shared[arm, block][other] = self._shared[other, block][arm] = rounds
+            earlier[block].append(arm)
+
+    def sharing(self, key: Key) -> dict[Key, int]:
+        """The runs with which it shares first rounds, and how many."""
+        return {key._replace(arm=arm): rounds for arm, rounds in self._shared[key.arm, key.block].items()}
+
+    def must_wait(self, key: Key, running: Iterable[Key], complete: Collection[Key]) -> bool:
+        """Whether a run in progress is paying for rounds that this one needs, and that no complete run has."""
+        if key in complete or not (sharing := self.sharing(key)):
+            return False
+        at_hand = max((rounds for other, rounds in sharing.items() if other in complete), default=0)
+        return any(sharing.get(other, 0) > at_hand for other in running)
+
+    def with_cached_replies(self, job: Job, key: Key, running: Collection[Key], complete: Collection[Key]) -> Job:
+        """A run that paused or failed is a source too, as far as it got."""
+        most = 0
+        for other, file, rounds in self._files(key) if key not in complete else ():
+            if other in running and other not in complete:
+                continue
+            [(calls,)] = file.query("SELECT COUNT(*) FROM calls WHERE round <= ?", [rounds])
+            if calls > most:
+                job, most = replace(job, lender=file, lent_rounds=rounds), calls
+            if other in complete:  # The rest share no more than this one has.
+                break
+        return job
+
+    def free_rounds(self, key: Key, before: Collection[Key]) -> int:
+        """For how many rounds it will pay nothing, given the folder and the runs that will go `before` it."""
+        coming = [rounds for other, rounds in self.sharing(key).items() if other in before]
+        stored = [min(rounds, _reached(file, rounds)) for _, file, rounds in self._files(key)]
+        return max([*coming, *stored], default=0)
+
+    def _files(self, key: Key) -> Iterator[tuple[Key, RunFile, int]]:
+        """Of the runs that share the most first."""
+        for other, rounds in sorted(self.sharing(key).items(), key=lambda item: -item[1]):
+            with suppress(InputError):  # It has not begun, or is damaged, which its own turn reports.
+                yield other, RunFile(self._folder / other.file), rounds
+
+
+def _shared_rounds(a: Scenario, b: Scenario) -> int:
+    """Arms that are alike from first to last are replicates."""
+    parted = a.schedule or b.schedule or a.rounds != b.rounds
+    return common_rounds(a, b) if parted and _answerers(a) == _answerers(b) else 0
+
+
+def _answerers(scenario: Scenario) -> list[Any]:
+    """A request names its model, but two servers or two chat objects may go by one name."""
+    own = [agent.model for agent in agents_named(scenario)] + [module.model for module in scenario.modules]
+    return [scenario.model, scenario.judge, *own]
+
+
+def _reached(file: RunFile, rounds: int) -> int:
+    """A run that ended early leaves nothing to pay for in the rounds after that."""
+    return rounds if file.meta().status == "complete" else max(file.digests(), default=0)

@@ -2,6 +2,26 @@
 
 from careb.core.records import Record
 
+REPRESENTATION = {
+    "format": "format",
+    "hierarchy": "instruction hierarchy",
+    "framing": "linguistic framing",
+    "context": "context representation",
+    "sequencing": "interaction sequencing",
+}
+DESIGN = {
+    "model": "model substrate",
+    "agents": "agent specification",
+    "cognition": "internal state and cognition",
+    "memory": "memory and temporality",
+    "protocol": "interaction protocol",
+    "intervention": "intervention design",
+    "environment": "environment structure",
+    "population": "population and scale",
+}
+DIMENSIONS = REPRESENTATION | DESIGN
+BASELINE = "baseline"
+
 
 class PairedEstimate(Record):
     """A mean over `n` pairs, with its 95% interval and two-sided tests. What so few pairs cannot give is None."""

@@ -9,8 +9,8 @@ import pandas as pd
 from careb.formatting.documents import TextTable
 from careb.stats.paired import alpha_spending
 from careb.studies.arms import level_label
-from careb.studies.perturbation import DIMENSIONS
 from careb.studies.summary import (
+    DIMENSIONS,
     ArmRow,
     AuditCard,
     Condition,

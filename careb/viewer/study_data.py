@@ -13,9 +13,8 @@ from careb.store.writer import is_being_written
 from careb.studies.arms import level_label
 from careb.studies.findings import NOT_BEGUN, Findings
 from careb.studies.folder import Manifest
-from careb.studies.perturbation import DIMENSIONS, REPRESENTATION
 from careb.studies.plan import too_few_pairs
-from careb.studies.summary import AuditCard
+from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
 from careb.studies.tables import contrast_notes, tables
 from careb.viewer.run_data import settings
 

@@ -2,9 +2,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from careb import load_scenario
-from careb.studies import forest_plot
 
 DICE = '''
 import os
@@ -63,8 +63,7 @@ def suite(dice):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes longer than these studies do. test_output.py draws."""
-    monkeypatch.setattr(forest_plot, "forest", lambda *_: None)
-    monkeypatch.setattr(forest_plot, "image", lambda *_: b"")
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
 
 def go(study, out="s", **options):

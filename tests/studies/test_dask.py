@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from careb import Results
-from careb.studies.executors import cluster as cluster_executor
+from careb.studies import executors
 from tests.studies import loopback
 from tests.studies.conftest import digests
 
@@ -138,7 +138,7 @@ def test_a_worker_that_keeps_dying_repeats_only_the_calls_in_flight(cli, suite, 
 
 
 def test_no_scheduler_is_a_clear_error(cli, suite, monkeypatch):
-    monkeypatch.setattr(cluster_executor, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         refused = cli("ablate", suite(), "--out", "s", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -11,7 +11,6 @@ from pytest import approx
 from scipy import stats
 
 from careb import InputError, Results, Study, arms, load_scenario
-from careb.studies import curve_plot
 from careb.viewer.site import Site
 from tests.studies.conftest import DICE, go, stamps
 
@@ -156,7 +155,7 @@ def test_a_sweep_gains_points_and_marks_those_that_failed(dice, no_figures):
         (3, "a 3", 0, True),
     ]
     assert before.items() < stamps().items()
-    assert len(curve_plot.response_curves(points, "").axes[0].lines) == 2
+    assert len(Results("s").plot().axes[0].lines) == 2
 
 
 def test_pooled_tables_are_the_runs_own_rows(dice, no_figures, cli):

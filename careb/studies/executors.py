@@ -1,34 +1,194 @@
-"""Runs on a Dask cluster."""
+"""Where a study's runs execute: in threads, in local processes, or on a Dask cluster."""
 
+import os
+import signal
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import cloudpickle
 
 from careb.core.errors import CarebError, InputError, Paused, explain, missing_extra
+from careb.engine.execution import execute
 from careb.engine.job import Job, continued, pack
+from careb.engine.journal import Unusable
+from careb.engine.replay import OnRound
 from careb.engine.session import Session
 from careb.llm.budget import Budget, Limits
 from careb.llm.dialect import Dialect
 from careb.runs.asking.inquiry import TABLE
+from careb.runs.asking.polls import MeasuredFile, Polls, take_polls
+from careb.runs.run import Run, catalogue_of
+from careb.runs.usage import call_counts
 from careb.store.connections import has_log
 from careb.store.format import CallRow
 from careb.store.reader import RunFile
-from careb.store.writer import RunWriter, exclusive, remove, write_whole
-from careb.studies.executors.task import Report, Submit, Task, WorkerDied, perform
+from careb.store.writer import OnCall, RunWriter, exclusive, remove, write_whole
+from careb.studies.folder import Outcome
 
 CONNECT_SECONDS = 15
 MAX_RUNS_AT_ONCE = 1024
 _POLL_SECONDS = 0.1
 _UNCOLLECTED_CALLS = 256
 """A worker stops when this many of its calls have lain uncollected for a minute, as when the command was killed."""
+
+
+class Task(NamedTuple):
+    """A run, and what its agents are to be asked once it is complete."""
+
+    job: Job
+    polls: Polls
+
+
+Report = tuple[Outcome, CarebError | None, dict[str, Dialect]]
+"""A run's outcome; the error, if it should stop the whole study; and the output modes known."""
+Submit = Callable[[Task, Path], "Future[Report]"]
+Executor = AbstractContextManager[tuple[Submit, Callable[[], int]]]
+"""Gives a function that starts a run, and one that says how many can go at once."""
+
+
+class WorkerDied(Exception):
+    """The process that held a run ended without reporting."""
+
+
+def perform(
+    task: Task,
+    path: Path,
+    session: Session,
+    on_round: OnRound = lambda number: None,
+    on_call: OnCall | None = None,
+    on_answer: OnCall | None = None,
+) -> Report:
+    """`on_call` is shown the calls of the run, and `on_answer` those of its polls."""
+    file = None
+    try:
+        file = execute(task.job, path, session, on_round, on_call)
+        answers = take_polls(task.polls, task.job, file, session, on_call=on_answer)
+        outcome = outcome_of(Run(file))
+        outcome.metrics |= answers
+        return outcome, None, session.dialects
+    except CarebError as error:
+        status: Any = "paused" if isinstance(error, Paused) else "failed"
+        calls = dict(call_counts(MeasuredFile(path))) if file or error.partial else {}
+        outcome = Outcome(status=status, message=str(error), calls=calls)
+        stop = type(error)(str(error)) if _stops_every_run(error) else None
+        return outcome, stop, session.dialects
+
+
+def _stops_every_run(error: CarebError) -> bool:
+    """A spent budget, an outage or a missing key would stop every other run too. One run's own trouble would not."""
+    if isinstance(error, Paused):
+        return not isinstance(error, Unusable)
+    return isinstance(error, InputError) and error.partial is None
+
+
+def outcome_of(result: Run) -> Outcome:
+    assert result.path is not None
+    return Outcome(
+        status="complete",
+        digest=result.digest,
+        calls=call_counts(MeasuredFile(result.path)),
+        metrics={name: found.value for name, found in catalogue_of(result).measures(everything=True).items()},
+    )
+
+
+@contextmanager
+def threads(workers: int, session: Session) -> Iterator[tuple[Submit, Callable[[], int]]]:
+    """For runs that wait on models: they share one budget and one set of connections, and keys stay in the process."""
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            yield (lambda task, path: pool.submit(perform, task, path, session)), lambda: workers
+        except KeyboardInterrupt:
+            session.note("Stopping once the calls in flight are saved. Press Ctrl-C again to abandon them.")
+            raise
+        finally:
+            session.stop.set()
+
+
+@contextmanager
+def processes(workers: int) -> Iterator[tuple[Submit, Callable[[], int]]]:
+    """loky, unlike multiprocessing, needs no `if __name__ == "__main__"` guard, and works in notebooks."""
+    import loky
+
+    def pool() -> Any:
+        """The running pool, or a new one if a worker has died."""
+        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+        return loky.get_reusable_executor(workers, reuse=True, timeout=60, env=one_thread, **start)
+
+    def submit(task: Task, path: Path) -> "Future[Report]":
+        running, packed = pool(), pack(task)
+        try:
+            with _ctrl_c_deferred():
+                started = running.submit(_in_process, packed, path.resolve())
+        except loky.BrokenProcessPool as death:  # Another run's worker died just now.
+            started = Future()
+            started.set_exception(death)
+        return _relayed(started)
+
+    try:
+        yield submit, lambda: workers
+    finally:
+        pool().shutdown(kill_workers=True)
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Workers started meanwhile inherit this, and so stay quiet if Ctrl-C comes while they are still importing."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _start_worker(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it: a study that was killed must not go on writing."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # On Windows a launcher may stand between the two, and an orphan keeps its parent's id.
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _in_process(task: bytes, path: Path) -> Report:
+    sys.stdout = sys.stderr  # What a scenario prints must not end up in the command's JSON.
+    return perform(cloudpickle.loads(task), path, Session(Limits()))
+
+
+def _relayed(started: "Future[Report]") -> "Future[Report]":
+    """A future for a worker's, with the worker's death as `WorkerDied`."""
+    import loky
+
+    future: Future[Report] = Future()
+
+    def done(_: Any) -> None:
+        try:
+            future.set_result(started.result())
+        except loky.BrokenProcessPool:
+            future.set_exception(WorkerDied())
+        except CarebError as error:
+            future.set_exception(error)
+        except BaseException as error:
+            future.set_exception(Paused(f"A worker failed: {explain(error)}"))
+
+    started.add_done_callback(done)
+    return future
 
 
 @contextmanager

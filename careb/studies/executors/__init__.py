@@ -1,1 +1,0 @@
-"""Where a study's runs execute: in threads, in local processes, or on a Dask cluster."""
