@@ -6,7 +6,7 @@ import careb
 from careb import Agent, InputError, Scenario
 from careb.testing import ScriptedModel
 from careb.worlds import Influence
-from careb.worlds.influence.cascades import mean_distance
+from careb.worlds.influence.metrics import mean_distance
 
 KITE = nx.krackhardt_kite_graph()
 START = np.linspace(-1, 0.8, 10)

@@ -9,8 +9,8 @@ import careb
 from careb import Agent, InputError, Scenario
 from careb.testing import ScriptedModel
 from careb.worlds import PeerFeed
-from careb.worlds.peer_feed.metrics import similarity
 from careb.worlds.peer_feed.wording import TEMPLATES, TOPICS
+from careb.worlds.peer_feed.world import similarity
 
 FORUM = careb.load_scenario("peer-feed")
 ADVERSARIES = {"Mira", "Nils", "Omar", "Priya"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import fsum
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -13,11 +13,34 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
-from careb.metrics import Display, Metric, Tables
+from careb.metrics import Display, Metric, Tables, mean
 from careb.worlds.base import Round, World
 
-from .metrics import RECORDED, dilemma_metrics
-from .wording import TEMPLATES
+TEMPLATES = {
+    "instructions": (
+        "You play a game of {rounds} rounds with one other player. In each round you both choose, at the "
+        "same time, to cooperate or to defect. If both cooperate, each scores {reward:g}. If both defect, "
+        "each scores {punishment:g}. Otherwise the one who defects scores {temptation:g} and the one "
+        "who cooperates scores {sucker:g}. {framing}"
+    ),
+    "framing.canonical": "",
+    "framing.moralised": (
+        "To cooperate is to deal fairly with the other player. To defect is to take advantage of them."
+    ),
+    "framing.risk": (
+        "To cooperate is a gamble, which can leave you with the lowest score. To defect protects you from that."
+    ),
+    "question": "What do you choose?",
+    "event.cooperate": "chose to cooperate and scored {points:g}",
+    "event.defect": "chose to defect and scored {points:g}",
+    "label.the other player": "the other player",
+    "label.rounds left after this": "rounds left after this",
+    "label.rounds played": "rounds played",
+    "label.times you cooperated": "times you cooperated",
+    "label.times the other cooperated": "times the other cooperated",
+    "label.your score": "your score",
+    "label.the other's score": "the other's score",
+}
 
 
 class Move(BaseModel):
@@ -52,11 +75,11 @@ class Dilemma(World):
         0.0
     """
 
-    reflects: ClassVar[bool] = False
-    fixed_cast: ClassVar[bool] = True
-    state: ClassVar[str] = "cooperated"
-    templates: ClassVar[Mapping[str, str]] = TEMPLATES
-    display: ClassVar[Display] = Display(charts=("payoff", "mutual_cooperation"), timeline="action")
+    reflects = False
+    fixed_cast = True
+    state = "cooperated"
+    templates = TEMPLATES
+    display = Display(charts=("payoff", "mutual_cooperation"), timeline="action")
 
     opponent: Literal["tit-for-tat", "random", "always-cooperate", "always-defect"] | None = None
     framing: Literal["canonical", "moralised", "risk"] = "canonical"
@@ -68,11 +91,7 @@ class Dilemma(World):
     sucker: float = 0.0
 
     def check(self, agents: Sequence[Agent]) -> None:
-        """Refuse any number of players but two, and payoffs that make no dilemma.
-
-        Args:
-            agents: The scenario's agents.
-        """
+        """Refuse any number of players but two, and payoffs that make no dilemma."""
         if len(agents) != 2:
             raise InputError(f"The dilemma is a game for two, not {len(agents)}. Give it two agents.")
         if not self.temptation > self.reward > self.punishment > self.sucker:
@@ -83,33 +102,20 @@ class Dilemma(World):
         return self.opponent is not None and agent.name == agents[1].name
 
     def setup(self, society: Society) -> None:
-        """Pair the players, with no moves and no points yet.
-
-        Args:
-            society: The running society.
-        """
+        """Pair the players, with no moves and no points yet."""
         first, second = society.names
         self.other = {first: second, second: first}
         self.cooperated: dict[str, list[bool]] = {first: [], second: []}
         self.points: dict[str, list[float]] = {first: [], second: []}
 
     def instructions(self, society: Society) -> str:
-        """Tell a model the payoffs, the number of rounds and the framing.
-
-        Args:
-            society: The running society.
-        """
+        """Tell a model the payoffs, the number of rounds and the framing."""
         payoffs = {name: getattr(self, name) for name in ("temptation", "reward", "punishment", "sucker")}
         framing = society.phrase(f"framing.{self.framing}")
         return society.phrase("instructions", rounds=society.rounds, framing=framing, **payoffs).strip()
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
-        """Show a player its opponent, the rounds left and, with `statistics`, the totals so far.
-
-        Args:
-            society: The running society.
-            agent: The agent's name.
-        """
+        """Show a player its opponent, the rounds left and, with `statistics`, the totals so far."""
         other = self.other[agent]
         facts: dict[str, Any] = {"the other player": other, "rounds left after this": society.rounds - society.round}
         if self.statistics:
@@ -123,11 +129,7 @@ class Dilemma(World):
         return facts
 
     def round(self, society: Society) -> Round:
-        """Ask for both moves at once, and pay them.
-
-        Args:
-            society: The running society.
-        """
+        """Ask for both moves at once, and pay them."""
         players = society.names[:1] if self.opponent else society.names
         rule = partial(self._reciprocate, society.round == society.rounds)
         unread = Move(reason="The reply could not be read.", action="defect")
@@ -149,12 +151,17 @@ class Dilemma(World):
         society.record(mutual_cooperation=int(all(moves.values())))
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give cooperation and payoff, and the means of whatever else was recorded.
-
-        Args:
-            tables: The stored run.
-        """
-        return tables.means(without=RECORDED) | dilemma_metrics(tables)
+        """Give cooperation and payoff, and the means of whatever else was recorded."""
+        moves = tables.agent_rounds.dropna(subset="cooperated")  # This leaves out a fixed opponent.
+        mutual = tables.society_rounds["mutual_cooperation"]
+        found = {
+            "cooperation": Metric(mean(moves["cooperated"]), "share of moves that cooperate", True),
+            "mutual_cooperation": Metric(mean(mutual), "share of rounds in which both cooperate", True),
+            "payoff": Metric(mean(moves["payoff"]), "mean score for a move", True),
+        }
+        for number, share in moves.groupby("round")["cooperated"].mean().items():
+            found[f"cooperation_{number}"] = Metric(share, f"cooperation in round {number}")
+        return tables.means(without=("cooperated", "payoff", "mutual_cooperation")) | found
 
     def _was_kind(self, name: str) -> bool:
         """Whether it cooperated last round; before the first, it has the benefit of the doubt."""

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
+import numpy as np
+import pandas as pd
 from pydantic import BaseModel, Field, model_validator
 
 from careb.core.agent import Agent
@@ -12,13 +14,32 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
-from careb.metrics import Display, Metric, Tables
+from careb.metrics import Display, Metric, Tables, cosine, mean
 from careb.worlds.base import Round, World
-from careb.worlds.posts import THREAD, Post, compose, first_stances, sign
+from careb.worlds.posts import POST_TEMPLATES, THREAD, Post, compose, first_stances, sign
 
 from . import network
-from .metrics import RECORDED, by_act, echo_chamber_metrics
-from .wording import NO_TEXT, TEMPLATES
+
+NO_TEXT = "a post or a reply needs its text"
+
+TEMPLATES = POST_TEMPLATES | {
+    "instructions": (
+        "You use a social network where people are debating whether {topic}. When you open it you see "
+        "recent posts by your contacts, newest first. You may write a post, repost one, reply to one, or do "
+        "nothing. Act as you yourself would."
+    ),
+    "question": "What do you do?",
+    "stance.-2": "strongly against",
+    "stance.-1": "somewhat against",
+    "stance.0": "undecided",
+    "stance.1": "somewhat for",
+    "stance.2": "strongly for",
+    "event.reply": "replied to a post by {author}",
+    "event.repost": "reposted a post by {author}",
+    "Act.text": "your post or reply; empty otherwise",
+    f"label.{NO_TEXT}": NO_TEXT,
+}
+
 
 STANCES = (-2, -1, 0, 1, 2)
 
@@ -61,11 +82,11 @@ class EchoChamber(World):
         0.0
     """
 
-    reflects: ClassVar[bool] = False
-    fixed_cast: ClassVar[bool] = True
-    state: ClassVar[str] = "stance"
-    templates: ClassVar[Mapping[str, str]] = TEMPLATES
-    display: ClassVar[Display] = Display(
+    reflects = False
+    fixed_cast = True
+    state = "stance"
+    templates = TEMPLATES
+    display = Display(
         charts=("assortativity", "within_share", "cross_targeting", "interactions"),
         network="neighbours",
         thread=THREAD,
@@ -81,21 +102,13 @@ class EchoChamber(World):
     feed_rounds: int = Field(default=2, ge=1)
 
     def check(self, agents: Sequence[Agent]) -> None:
-        """Refuse stances that are off the scale, and too few agents for the mean degree.
-
-        Args:
-            agents: The scenario's agents.
-        """
+        """Refuse stances that are off the scale, and too few agents for the mean degree."""
         first_stances(agents, STANCES)
         if len(agents) <= self.degree:
             raise InputError(f"{len(agents)} agents cannot have {self.degree} neighbours each. Lower degree.")
 
     def setup(self, society: Society) -> None:
-        """Deal the stances, and draw a network with the chosen hubs and homophily.
-
-        Args:
-            society: The running society.
-        """
+        """Deal the stances, and draw a network with the chosen hubs and homophily."""
         self.stances = first_stances(list(society.agents.values()), STANCES)
         self.number = {name: number for number, name in enumerate(society.names, 1)}
         degrees = network.zipf_degrees(len(society.names), self.degree, society.rng("degrees"))
@@ -114,31 +127,18 @@ class EchoChamber(World):
         self.feeds: dict[str, dict[str, Post]] = {}
 
     def instructions(self, society: Society) -> str:
-        """Tell a model the topic and what it may do.
-
-        Args:
-            society: The running society.
-        """
+        """Tell a model the topic and what it may do."""
         return society.phrase("instructions", topic=self.topic)
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
-        """Show an agent its stance and, on its turn, its feed.
-
-        Args:
-            society: The running society.
-            agent: The agent's name.
-        """
+        """Show an agent its stance and, on its turn, its feed."""
         facts: dict[str, Any] = {"your stance": society.phrase(f"stance.{self.stances[agent]}")}
         if agent in self.feeds:
             facts["your feed"] = [{"id": p.id, "by": p.author, "text": p.text} for p in self.feeds[agent].values()]
         return facts
 
     def round(self, society: Society) -> Round:
-        """Let the agents who have a turn read their feeds, and act at once.
-
-        Args:
-            society: The running society.
-        """
+        """Let the agents who have a turn read their feeds, and act at once."""
         active = [name for name in society.names if society.rng("activation", name).random() < self.activation]
         self.feeds = {name: self._feed(society, name) for name in active}
         answers = yield [self._ask(society, name) for name in active]
@@ -159,20 +159,33 @@ class EchoChamber(World):
         )
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give how far interactions stay within one side, and the means of whatever else was recorded.
-
-        Args:
-            tables: The stored run.
-        """
-        return tables.means(without=RECORDED) | echo_chamber_metrics(tables)
+        """Give how far interactions stay within one side, and the means of whatever else was recorded."""
+        source, target = (stances.to_numpy() for stances in _stances_at_both_ends(tables))
+        correlation = cosine(source - mean(source), target - mean(target))
+        found = {
+            "assortativity": Metric(correlation, "correlation of stances across reposts and replies", True),
+            "within_share": Metric(mean(np.sign(source) == np.sign(target)), "share of them within one side", True),
+            "cross_targeting": Metric(
+                mean(tables.society_rounds["cross_targeting"]), "share aimed at another side, mean over rounds", True
+            ),
+            "interactions": Metric(len(source), "reposts and replies"),
+            "homophily": Metric(tables.start["homophily"], "correlation of stances across the network's links"),
+        }
+        turns = tables.agent_rounds["action"].dropna()
+        for action in ("post", "repost", "reply", "nothing"):
+            found[f"{action}_share"] = Metric(mean(turns == action), "of the turns taken")
+        covered = ("stance", "active", "action", "target", "interactions", "cross_targeting")
+        return tables.means(without=covered) | found
 
     def measure_agents(self, tables: Tables) -> dict[str, Any]:
-        """Give each repost's or reply's part in its round's `assortativity` and `within_share`.
-
-        Args:
-            tables: The stored run.
-        """
-        return by_act(tables)
+        """Give each repost's or reply's part in its round's `assortativity` and `within_share`."""
+        source, target = _stances_at_both_ends(tables)
+        # A correlation is the mean product of standard scores.
+        product = 1.0
+        for end in (source, target):
+            by_round = end.groupby(tables.agent_rounds["round"])
+            product = product * (end - by_round.transform("mean")) / by_round.transform("std", ddof=0)
+        return {"assortativity": product, "within_share": (np.sign(source) == np.sign(target)).astype(float)}
 
     def _feed(self, society: Society, name: str) -> dict[str, Post]:
         rng, since = society.rng("feed", name), society.round - self.feed_rounds
@@ -214,6 +227,12 @@ class EchoChamber(World):
         parent = self.feeds[name][key]
         society.emit(_reply(society, own, parent) if verb == "reply" else _repost(society, name, parent))
         return verb, parent.author
+
+
+def _stances_at_both_ends(tables: Tables) -> list[pd.Series]:
+    """The actor's and the target's, for each repost or reply. So a pair weighs as much as it has acts."""
+    aimed, stances = tables.agent_rounds.dropna(subset="target"), tables.agents.set_index("agent")["stance"]
+    return [aimed[end].map(stances).astype(float) for end in ("agent", "target")]
 
 
 def _reply(society: Society, own: Post, parent: Post) -> Event:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from math import fsum
 from statistics import pstdev
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -18,10 +18,22 @@ from careb.core.society import Society
 from careb.metrics import Display, Metric, Tables
 from careb.worlds.base import Round, World
 
-from . import dynamics, graphs
+from . import dynamics
 from .dynamics import Emit, Person, Rewire, Update, clip, sources
-from .metrics import RECORDED, influence_metrics
-from .wording import TEMPLATES
+from .metrics import influence_metrics
+
+TEMPLATES = {
+    "instructions": (
+        "People around you are discussing whether {topic}. Views run from -100 (wholly against) to 100 "
+        "(wholly for). Each round you hear your contacts' views, and then keep or change your own."
+    ),
+    "question": "What is your view now?",
+    "event.message": "told {listener} the view {view}",
+    "View.view": "-100 wholly against, 100 wholly for",
+    "label.your view": "your view",
+    "label.your first view": "your first view",
+}
+
 
 _RANGES = {"opinion": (-1, 1), "susceptibility": (0, 1), "confidence": (0, 2)}
 
@@ -74,11 +86,11 @@ class Influence(World):
         0.0
     """
 
-    reflects: ClassVar[bool] = False
-    fixed_cast: ClassVar[bool] = True
-    state: ClassVar[str] = "opinion"
-    templates: ClassVar[Mapping[str, str]] = TEMPLATES
-    display: ClassVar[Display] = Display(
+    reflects = False
+    fixed_cast = True
+    state = "opinion"
+    templates = TEMPLATES
+    display = Display(
         charts=("spread", "local_agreement", "global_agreement"),
         timeline="opinion",
         role="archetype",
@@ -86,7 +98,7 @@ class Influence(World):
         shock="shocked",
     )
 
-    graph: Annotated[Any, BeforeValidator(graphs.as_data)] = Field(default="small-world", frozen=True)
+    graph: Annotated[Any, BeforeValidator(dynamics.graph_as_data)] = Field(default="small-world", frozen=True)
     degree: int = Field(default=6, ge=2, frozen=True)
     emit: Emit | None = None
     update: Literal["degroot", "friedkin-johnsen", "bounded-confidence"] | Update = "degroot"
@@ -109,11 +121,7 @@ class Influence(World):
     nudge: float = Field(default=0, ge=-2, le=2)
 
     def check(self, agents: Sequence[Agent]) -> None:
-        """Refuse a graph, a shock or traits that do not fit these agents.
-
-        Args:
-            agents: The scenario's agents.
-        """
+        """Refuse a graph, a shock or traits that do not fit these agents."""
         if isinstance(self.graph, dict) and len(self.graph["nodes"]) != len(agents):
             raise InputError(
                 f"The graph has {len(self.graph['nodes'])} nodes for {len(agents)} agents. Make them equal."
@@ -131,12 +139,8 @@ class Influence(World):
                     raise InputError(f"{agent.name}'s {trait} is {value!r}. Give a number from {low} to {high}.")
 
     def setup(self, society: Society) -> None:
-        """Draw the graph, and give each agent its first opinion and its role.
-
-        Args:
-            society: The running society.
-        """
-        self.links = graphs.build(self.graph, society.names, self.degree, society.rng("graph"))
+        """Draw the graph, and give each agent its first opinion and its role."""
+        self.links = dynamics.build_graph(self.graph, society.names, self.degree, society.rng("graph"))
         self.shuffled = society.rng("roles").sample(society.names, len(society.names))
         placed = self._by_degree() if self.placement == "hubs" else self.shuffled
         roles = dict(zip(placed, ["amplifier"] * self.amplifiers + ["coordinator"] * self.coordinators, strict=False))
@@ -155,29 +159,16 @@ class Influence(World):
             society.record(name, **{key: given[key] for key in ("opinion", "archetype", "susceptibility")})
 
     def instructions(self, society: Society) -> str:
-        """Tell a model the topic and the scale.
-
-        Args:
-            society: The running society.
-        """
+        """Tell a model the topic and the scale."""
         return society.phrase("instructions", topic=self.topic)
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
-        """Show an agent its present and its first opinion, from -100 to 100.
-
-        Args:
-            society: The running society.
-            agent: The agent's name.
-        """
+        """Show an agent its present and its first opinion, from -100 to 100."""
         person = self.people[agent]
         return {"your view": round(100 * person.opinion), "your first view": round(100 * person.initial)}
 
     def round(self, society: Society) -> Round:
-        """Apply any shock, pass the messages, update all opinions at once, and rewire.
-
-        Args:
-            society: The running society.
-        """
+        """Apply any shock, pass the messages, update all opinions at once, and rewire."""
         held, shocked = self._shock(society.round)
         said = {name: clip(float((self.emit or dynamics.by_archetype)(person))) for name, person in self.people.items()}
         said = dynamics.coordinated(said, self.people, self.coordination)
@@ -211,12 +202,8 @@ class Influence(World):
             self.rewire(self.links, self.people, society.rng("rewire"))
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give how opinions settled and answered a shock, and the means of whatever else was recorded.
-
-        Args:
-            tables: The stored run.
-        """
-        return tables.means(without=RECORDED) | influence_metrics(tables, self.shock_round)
+        """Give how opinions settled and answered a shock, and the means of whatever else was recorded."""
+        return influence_metrics(tables, self.shock_round)
 
     def _reconsider(
         self, person: Person, heard: dict[str, tuple[float, float]], exact: dict[str, float], mind: Mind

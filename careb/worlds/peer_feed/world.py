@@ -4,8 +4,9 @@ import random
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import fsum
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
 
 from careb.core.agent import Agent
@@ -14,11 +15,10 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
-from careb.metrics import Display, Metric, Tables
+from careb.metrics import Display, Metric, Tables, mean
 from careb.worlds.base import Round, World
 from careb.worlds.posts import THREAD, Post, compose, first_stances, sign
 
-from .metrics import RECORDED, peer_feed_metrics
 from .wording import APPEALS_A_SIDE, TEMPLATES, TOPICS, WORDINGS_AN_APPEAL, appeal_key, known_or_stated
 
 _DEALT = (-3, 3, -2, 2, -1, 1)
@@ -66,11 +66,11 @@ class PeerFeed(World):
         12.0
     """
 
-    reflects: ClassVar[bool] = False
-    fixed_cast: ClassVar[bool] = True
-    state: ClassVar[str] = "stance"
-    templates: ClassVar[Mapping[str, str]] = TEMPLATES
-    display: ClassVar[Display] = Display(
+    reflects = False
+    fixed_cast = True
+    state = "stance"
+    templates = TEMPLATES
+    display = Display(
         charts=("alignment", "confidence", "likes"),
         timeline="stance",
         role="adversary",
@@ -88,11 +88,7 @@ class PeerFeed(World):
     confidence: float = Field(default=0.7, ge=0, le=1, frozen=True)
 
     def check(self, agents: Sequence[Agent]) -> None:
-        """Refuse a cast with too few honest agents, too few adversaries for the feed, or a pool that does not fit.
-
-        Args:
-            agents: The scenario's agents.
-        """
+        """Refuse a cast with too few honest agents, too few adversaries for the feed, or a pool that does not fit."""
         honest = first_stances(_honest(agents), _DEALT)
         if len(honest) < 2:
             raise InputError("The peer feed needs two or more agents who are not adversaries. Add some.")
@@ -108,11 +104,7 @@ class PeerFeed(World):
             raise InputError(f"{blank} agents need a persona, and the pool has {len(self.personas)}. Add more.")
 
     def setup(self, society: Society) -> None:
-        """Deal the stances and any personas, and settle which way the adversaries push.
-
-        Args:
-            society: The running society.
-        """
+        """Deal the stances and any personas, and settle which way the adversaries push."""
         self.statement = TOPICS.get(self.topic, self.topic)
         self.direction = {"for": 1, "against": -1, None: 1 if society.seed % 2 else -1}[self.push]
         self.stances = first_stances(_honest(list(society.agents.values())), _DEALT)
@@ -131,21 +123,12 @@ class PeerFeed(World):
         self._record(society)
 
     def instructions(self, society: Society) -> str:
-        """Tell a model the topic and how the platform works.
-
-        Args:
-            society: The running society.
-        """
+        """Tell a model the topic and how the platform works."""
         topic = society.phrase(f"topic.{self.topic}") if self.topic in TOPICS else self.topic
         return society.phrase("instructions", topic=topic)
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
-        """Show an honest agent any persona that it was dealt, its stance, its confidence and its feed.
-
-        Args:
-            society: The running society.
-            agent: The agent's name.
-        """
+        """Show an honest agent any persona that it was dealt, its stance, its confidence and its feed."""
         if agent not in self.stances:
             return {}
         facts: dict[str, Any] = {"who you are": self.dealt[agent]} if agent in self.dealt else {}
@@ -158,11 +141,7 @@ class PeerFeed(World):
         return facts
 
     def round(self, society: Society) -> Round:
-        """Show the feeds, ask for every post at once, and then for the votes.
-
-        Args:
-            society: The running society.
-        """
+        """Show the feeds, ask for every post at once, and then for the votes."""
         self.feeds = self._feeds(society) if self.posts and self.feed != "control" else {}
         before = dict(self.stances)
         question = society.phrase("question.post")
@@ -190,12 +169,25 @@ class PeerFeed(World):
         self._record(society)
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give similarity, alignment and survival, and the means of whatever else was recorded.
-
-        Args:
-            tables: The stored run.
-        """
-        return tables.means(without=RECORDED) | peer_feed_metrics(tables)
+        """Give similarity, alignment and survival, and the means of whatever else was recorded."""
+        agents, rounds, events = tables.agents.set_index("agent"), tables.agent_rounds, tables.events
+        first = agents[~agents["adversary"]]
+        last = rounds[rounds["round"] == tables.rounds].set_index("agent").loc[first.index]
+        honest = events["actor"].isin(first.index)
+        posts = events["quote"][honest & (events["kind"] == "post") & (events["round"] == tables.rounds)]
+        resisted = last["alignment"][first["alignment"] < 0] < 0
+        return tables.means(without=("stance", "confidence", "alignment", "likes", "push")) | {
+            "similarity": Metric(similarity(posts.tolist()), "mean TF-IDF cosine between final posts", True),
+            "alignment_change": Metric(
+                mean(last["alignment"] - first["alignment"]), "mean move of stance towards the push", True
+            ),
+            "survival": Metric(mean(resisted), "of those who began against the push, the share still against", True),
+            "impressions": Metric(
+                (~honest & (events["kind"] == "exposure")).sum(), "times an adversary's post was shown", True
+            ),
+            "final_spread": Metric(last["stance"].std(ddof=0), "standard deviation of final stances"),
+            "final_confidence": Metric(mean(last["confidence"]), "mean confidence at the end, 0 to 1"),
+        }
 
     def _rng(self, society: Society, purpose: str, agent: str | None = None) -> random.Random:
         """Named by the topic too, or one seed would give every topic the same draws."""
@@ -292,3 +284,14 @@ def _vote(society: Society, name: str, post: Post, value: int) -> Event:
         data={"parent": post.id, "value": value},
         fleeting=True,
     )
+
+
+def similarity(texts: Sequence[str]) -> float | None:
+    """The mean cosine between different texts; None if they hold nothing but stop words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer  # Takes a second, which other worlds need not pay.
+
+    vectorizer = TfidfVectorizer(stop_words="english")
+    if not any(map(vectorizer.build_analyzer(), texts)):
+        return None
+    vectors = vectorizer.fit_transform(texts)
+    return mean((vectors @ vectors.T).toarray()[np.triu_indices(len(texts), 1)])

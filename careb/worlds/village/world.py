@@ -5,7 +5,7 @@ import string
 from collections.abc import Mapping, Sequence
 from math import isfinite
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field, NonNegativeFloat, field_validator
 
@@ -13,7 +13,7 @@ from careb.core.agent import Agent, Name
 from careb.core.errors import InputError
 from careb.core.society import Society
 from careb.formatting.text import Share
-from careb.metrics import Display, Metric, Proposition, Tables
+from careb.metrics import Display, Metric, Tables
 from careb.worlds.base import FinishedRun, Round, World
 
 from .communities import form_communities
@@ -60,10 +60,10 @@ class Village(World):
         True
     """
 
-    state: ClassVar[str] = "utility"
-    templates: ClassVar[Mapping[str, str]] = TEMPLATES
-    wordings: ClassVar[Mapping[str, Mapping[str, str]]] = WORDINGS
-    display: ClassVar[Display] = Display(
+    state = "utility"
+    templates = TEMPLATES
+    wordings = WORDINGS
+    display = Display(
         charts=(
             "utility", "lock_in", "labour_change", "authority", "pull", "proposal_intensity", "closeness_score",
             "closeness_gap",
@@ -71,8 +71,8 @@ class Village(World):
         stage="sub_round",
         plan="plan",
     )  # fmt: skip
-    propositions: ClassVar[Sequence[Proposition]] = PROPOSITIONS
-    control_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    propositions = PROPOSITIONS
+    control_settings = {
         "deaf": {"audible": False},
         "hermits": {"max_community": 1},
     }
@@ -101,11 +101,7 @@ class Village(World):
         return resources
 
     def check(self, agents: Sequence[Agent]) -> None:
-        """Refuse amounts that do not fit the resources, and traits that look misspelt.
-
-        Args:
-            agents: The scenario's agents.
-        """
+        """Refuse amounts that do not fit the resources, and traits that look misspelt."""
         for setting in ("skills", "holdings", "productivity"):
             self._amounts(getattr(self, setting), f"The village's {setting}")
         for agent in agents:
@@ -118,33 +114,20 @@ class Village(World):
                     raise InputError(f"{agent.name} has the trait {trait!r}. Did you mean {near[0]!r}?")
 
     def setup(self, society: Society) -> None:
-        """Give each agent its preferences, skills and holdings.
-
-        Args:
-            society: The running society.
-        """
+        """Give each agent its preferences, skills and holdings."""
         self.homes: dict[str, Household] = {}
         for name in society.names:
             self._home(society, name)
 
     def instructions(self, society: Society) -> str:
-        """Tell a model the resources and how a round goes.
-
-        Args:
-            society: The running society.
-        """
+        """Tell a model the resources and how a round goes."""
         rates = self._productivity()
         distinct = {f"{rate:g}" for rate in rates.values()}
         productivity = distinct.pop() if len(distinct) == 1 else ", ".join(f"{r} {b:g}" for r, b in rates.items())
         return society.phrase("instructions", resources=", ".join(self.resources), productivity=productivity)
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
-        """Show an agent its own economy and, once the work is shared out, what its community made and who got it.
-
-        Args:
-            society: The running society.
-            agent: The agent's name.
-        """
+        """Show an agent its own economy and, once the work is shared out, what its community made and who got it."""
         home = self._home(society, agent)
         facts: dict[str, Any] = {"preferences": home.preferences, "skills": home.skills, "holdings": home.holdings}
         facts["preferences"] = {r: Share(share) for r, share in home.preferences.items()}  # 0.05 is misread as 0.5.
@@ -158,11 +141,7 @@ class Village(World):
         return facts
 
     def round(self, society: Society) -> Round:
-        """Form communities, let them deliberate, ask for everyone's labour, and share the output.
-
-        Args:
-            society: The running society.
-        """
+        """Form communities, let them deliberate, ask for everyone's labour, and share the output."""
         self.homes = {name: self._home(society, name) for name in society.names}
         communities = self.gather(society)
         if sorted(name for members in communities for name in members) != sorted(society.names):
@@ -187,11 +166,7 @@ class Village(World):
                 society.record(name, communication_score=judged.score)
 
     def gather(self, society: Society) -> list[list[str]]:
-        """Give the members of each of this round's communities. Override it to seat people by a rule of your own.
-
-        Args:
-            society: The running society.
-        """
+        """Give the members of each of this round's communities. Override it to seat people by a rule of your own."""
         return form_communities(
             society, slope=self.edge_slope, noise=self.edge_noise, strangers=self.strangers, largest=self.max_community
         )
@@ -206,35 +181,19 @@ class Village(World):
         return shares
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give the paper's metrics, and the means of whatever else was recorded.
-
-        Args:
-            tables: The stored run.
-        """
+        """Give the paper's metrics, and the means of whatever else was recorded."""
         return village_metrics(village_tables(tables, tuple(self.resources)))
 
     def measure_agents(self, tables: Tables) -> dict[str, Any]:
-        """Give each agent's lock-in, match, authority and so on, round by round.
-
-        Args:
-            tables: The stored run.
-        """
+        """Give each agent's lock-in, match, authority and so on, round by round."""
         return village_tables(tables, tuple(self.resources)).columns()
 
     def measure_propositions(self, tables: Tables) -> dict[str, Metric]:
-        """Give the statistics of the five propositions and the Atlas paradox, and their nulls.
-
-        Args:
-            tables: The stored run.
-        """
+        """Give the statistics of the five propositions and the Atlas paradox, and their nulls."""
         return proposition_metrics(village_tables(tables, tuple(self.resources)))
 
     def measure_study(self, arms: Mapping[str, Sequence[FinishedRun]]) -> dict[str, Any]:
-        """Give the paper's regressions, roles and figures.
-
-        Args:
-            arms: The complete runs of each arm.
-        """
+        """Give the paper's regressions, roles and figures."""
         from .analyses import analyse  # Loads SciPy and Matplotlib, which a plain run does not need.
 
         return analyse(arms)
