@@ -14,7 +14,7 @@ from careb import Agent, Scenario
 from careb.cognition import Empathy, Ethics, Identity
 from careb.formatting.figures import image
 from careb.worlds import Village
-from careb.worlds.village import roles
+from careb.worlds.village.analyses import conduct, persistence
 from careb.worlds.village.figures import density, surface
 from careb.worlds.village.regression import regress
 from tests.conftest import ROOT
@@ -221,16 +221,16 @@ def conduct_of(types, rounds):
 def test_planted_roles_are_found_and_last():
     table = conduct_of(range(5), [1, 2, 3, 4])
     suggestions = table[table["proposal_intensity"] > 0]
-    assert roles.conduct(table, suggestions)["role"].tolist() == ["hawk", "none", "elder", "dove", "none"]
-    assert roles.persistence(table, suggestions) == approx({"hawk": 0.8, "dove": 0.8, "elder": 0.8, "none": 0.6})
+    assert conduct(table, suggestions)["role"].tolist() == ["hawk", "none", "elder", "dove", "none"]
+    assert persistence(table, suggestions) == approx({"hawk": 0.8, "dove": 0.8, "elder": 0.8, "none": 0.6})
 
 
 def test_roles_that_are_dealt_anew_do_not_last_and_equals_have_none():
     rng, types = np.random.default_rng(0), np.arange(2000) % 5
     table = pd.concat([conduct_of(rng.permutation(types), [number]) for number in (1, 2)], ignore_index=True)
-    assert list(roles.persistence(table, table).values()) == approx([0] * 4, abs=0.05)
+    assert list(persistence(table, table).values()) == approx([0] * 4, abs=0.05)
     alike = conduct_of([0] * 6, [1, 2])
-    assert set(roles.conduct(alike, alike)["role"]) == {"none"}
+    assert set(conduct(alike, alike)["role"]) == {"none"}
 
 
 def test_a_published_figure_stands_only_beside_its_own_quantity(of_short, village):

@@ -1,5 +1,6 @@
 """A metric's value with its meaning, and the arithmetic that several metrics share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -88,3 +89,14 @@ def gini(values: Any) -> float:
     if not n or ordered[0] < 0:
         return np.nan
     return float(ratio((2 * np.arange(1, n + 1) - n - 1) @ ordered, n * ordered.sum()))
+
+
+def shuffles(values: Array, draws: int, rng: np.random.Generator, *strata: Array) -> Iterator[Array]:
+    """Yield `draws` permutations of the values, each among the rows that are alike in all the strata."""
+    groups = np.zeros(len(values), dtype=np.int64)
+    for stratum in strata:
+        groups = groups * len(values) + np.unique(stratum, return_inverse=True)[1]
+    groups = np.unique(groups, return_inverse=True)[1]
+    places = np.argsort(np.argsort(groups, kind="stable"))
+    for _ in range(draws):
+        yield values[np.argsort(groups + rng.random(len(values)))[places]]

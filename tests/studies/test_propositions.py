@@ -13,7 +13,7 @@ from careb import Study
 from careb.stats.paired import paired
 from careb.studies.inference import judge_propositions
 from careb.worlds import Village
-from careb.worlds.village.statistics import coefficient
+from careb.worlds.village.regression import coefficient
 from tests.studies.conftest import go
 from tests.studies.villages import ASOCIAL, MOSTLY_SILENT, PLANTED, measured, mixed_ties, society, supported, verdicts
 

@@ -1,10 +1,13 @@
-"""One round's talk and work in one community: the questions put, and the events that the answers become."""
+"""How communities form, and one round's talk and work in each: the questions put, and the events that follow."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
+from itertools import combinations
 from math import fsum
 from typing import Any, NamedTuple
 
+import community as louvain
+import networkx as nx
 from pydantic import BaseModel
 
 from careb.core.ask import THINKING, Ask
@@ -19,7 +22,12 @@ from .answers import MAX_PROPOSALS, Labour, Proposal, Score, Speech
 from .economy import Amounts, Household, difference, service, shares, yields
 
 # The paper's chain: thinking reaches the work through what was said and proposed.
-_READS = {"speech": ("desires",), "proposal": THINKING, "labour": ("profile",)}
+_PHASES: dict[str, tuple[type[BaseModel], Callable[[rules.View, Mind], Any], Collection[str]]] = {
+    "speech": (Speech, rules.speak, ("desires",)),
+    "proposal": (Proposal, rules.propose, THINKING),
+    "labour": (Labour, rules.work, ("profile",)),
+}
+"""Each phase's answer, its rule, and the thinking that it reads."""
 _PROPOSED = "plans proposed to you"
 
 
@@ -43,27 +51,17 @@ class Meeting:
         self.views = {name: rules.View(homes[name], [o for o in homes if o != name], rates) for name in homes}
         self._cards = {name: self._card(name) for name in homes}
 
-    def ask_speech(self, name: str) -> Ask:
-        return self.ask(name, "speech", Speech, rules.speak)
-
-    def ask_proposal(self, name: str) -> Ask:
-        return self.ask(name, "proposal", Proposal, rules.propose)
-
-    def ask_labour(self, name: str) -> Ask:
-        return self.ask(name, "labour", Labour, rules.work)
-
     def ask_judge(self, name: str) -> Ask:
         question = self.society.phrase("question.judge")
         sees = {"what the member said": self.said[name]}
         score = min(10, len(self.said[name]))
         return Ask(name, "judge", question, Score, lambda mind: Score(score=score), sees=sees, judged=True)
 
-    def ask(self, name: str, phase: str, answer: type[BaseModel], rule: Callable[[rules.View, Mind], Any]) -> Ask:
-        view = self.views[name]
+    def ask(self, name: str, phase: str) -> Ask:
+        view, (answer, rule, reads) = self.views[name], _PHASES[phase]
         options = {"to": list(view.others), "plan": self.resources, "most": self.resources}
-        question = self.society.phrase(f"question.{phase}", most=self.most_suggestions())
-        sees, reads = self.sees(name, phase), self.reads(phase)
-        by_rule = partial(rule, view)
+        question = self.society.phrase(f"question.{phase}", most=min(MAX_PROPOSALS, len(view.others)))
+        sees, by_rule = self._sees(name, phase), partial(rule, view)
         return Ask(name, phase, question, answer, by_rule, sees=sees, options=options, reads=reads, reports=[_PROPOSED])
 
     def hear(self, name: str, speech: Speech, sub_round: int) -> None:
@@ -80,92 +78,69 @@ class Meeting:
             quote=" ".join(sentences),
             respect=0.5 if speech.to else 0.0,
             assertion=len(sentences) / 6,
-            promise=self.is_remembered(sub_round),
         )
 
     def note(self, name: str, proposal: Proposal, sub_round: int) -> None:
-        if self.is_plan(proposal.plan):
+        if any(proposal.plan.values()):  # All zeros is how a model says that it has no plan.
             plan = self._plan(proposal.plan)
             data = {"sub_round": sub_round, "plan": plan}
-            text = self.society.phrase("event.plan", plan=self.told(plan))
-            promise = self.is_remembered(sub_round)
-            if self._emit(name, "proposal", text, data, target=name, benefit=self._serves(plan), promise=promise):
+            text = self.society.phrase("event.plan", plan=self._in_words(plan))
+            if self._emit(name, "proposal", text, data, target=name, benefit=self._serves(plan)):
                 self.announced[name] = plan
         suggested: dict[str, Amounts] = {}
         for suggestion in proposal.suggestions:
-            if self.is_plan(suggestion.plan):
+            if any(suggestion.plan.values()):
                 suggested.setdefault(suggestion.to, self._plan(suggestion.plan))
         for other, plan in suggested.items():
             heard = self._emit(
                 name,
                 "proposal",
-                self.society.phrase("event.suggestion", plan=self.told(plan), other=other),
+                self.society.phrase("event.suggestion", plan=self._in_words(plan), other=other),
                 {"sub_round": sub_round, "plan": plan},
                 target=other,
                 benefit=self._serves(plan),
                 respect=service(plan, self.homes[other].preferences),
                 assertion=0.5,
-                promise=self.is_remembered(sub_round),
             )
             if heard:
                 self.proposed[other][name] = plan
 
     def watch(self, name: str, labour: Labour) -> Amounts:
         plan, announced = self._plan(labour.plan), self.announced.get(name)
-        # Keeping to the announced plan is worth 1/2; moving an eighth of the work cancels that.
-        kept = max(-1.0, 0.5 - 4 * difference(plan, announced)) if announced else 0.0
-        text = self.told_labour(plan, announced)
+        key, kept = "event.labour", 0.0
+        if announced:
+            moved = difference(plan, announced)
+            key = "event.labour_kept" if moved < 0.015 else "event.labour_changed"  # Rounding alone moves less.
+            # Keeping to the announced plan is worth 1/2; moving an eighth of the work cancels that.
+            kept = max(-1.0, 0.5 - 4 * moved)
+        text = self.society.phrase(key, plan=self._in_words(plan))
         self._emit(name, "labour", text, {"plan": plan}, benefit=self._serves(plan), respect=kept)
         return plan
-
-    def sees(self, name: str, phase: str) -> dict[str, Any]:
-        """Proposals need the members' skills, and labour the proposals. A policy reads no prompt, so it gets all."""
-        if self.society.agents[name].policy is not None:
-            return self.cards(name) | self.proposals(name)
-        if phase == "labour":
-            return {"your community": self.views[name].others} | self.proposals(name)
-        return self.cards(name) if phase == "proposal" else {}
-
-    def cards(self, name: str) -> dict[str, Any]:
-        return {"your community": {other: self._cards[other] for other in self.views[name].others}}
-
-    def proposals(self, name: str) -> dict[str, Any]:
-        plans = {other: self.shown(plan) for other, plan in self.proposed[name].items()}
-        return {_PROPOSED: plans} if plans else {}
-
-    def most_suggestions(self) -> int:
-        return min(MAX_PROPOSALS, len(self.members) - 1)
-
-    def reads(self, phase: str) -> Collection[str]:
-        return _READS[phase]
-
-    def is_plan(self, percentages: Mapping[str, int]) -> bool:
-        """All zeros is how a model says that it has none."""
-        return any(percentages.values())
-
-    def is_remembered(self, sub_round: int) -> bool:
-        """What was said last is what stands."""
-        return sub_round == self.terms.sub_rounds
-
-    def shown(self, plan: Amounts) -> Amounts:
-        return {resource: Share(percent / 100) for resource, percent in apportion(plan, 100).items()}
-
-    def told(self, plan: Amounts) -> str:
-        parts = apportion(plan, 100).items()
-        return ", ".join([self.society.phrase("share", percent=percent, resource=r) for r, percent in parts])
-
-    def told_labour(self, plan: Amounts, announced: Amounts | None) -> str:
-        """Whether a word was kept is remembered as long as the deed."""
-        if announced is None:
-            return self.society.phrase("event.labour", plan=self.told(plan))
-        kept = difference(plan, announced) < 0.015  # Rounding alone moves less.
-        return self.society.phrase("event.labour_kept" if kept else "event.labour_changed", plan=self.told(plan))
 
     def outcome(self) -> dict[str, Any]:
         """What all members see once the work is shared out."""
         made = {r: fsum([home.output[r] for home in self.homes.values()]) for r in self.resources}
         received = {name: rounded(home.received) for name, home in self.homes.items()}
         return {"your community made": rounded(made), "each member received": received}
+
+    def _sees(self, name: str, phase: str) -> dict[str, Any]:
+        """Proposals need the members' skills, and labour the proposals. A policy reads no prompt, so it gets all."""
+        others, by_policy = self.views[name].others, self.society.agents[name].policy is not None
+        sees: dict[str, Any] = {}
+        if by_policy or phase == "proposal":
+            sees["your community"] = {other: self._cards[other] for other in others}
+        elif phase == "labour":
+            sees["your community"] = others
+        if (by_policy or phase == "labour") and self.proposed[name]:
+            sees[_PROPOSED] = {
+                other: {resource: Share(percent / 100) for resource, percent in apportion(plan, 100).items()}
+                for other, plan in self.proposed[name].items()
+            }
+        return sees
+
+    def _in_words(self, plan: Amounts) -> str:
+        parts = apportion(plan, 100).items()
+        return ", ".join([self.society.phrase("share", percent=percent, resource=r) for r, percent in parts])
 
     def _card(self, name: str) -> dict[str, Any]:
         card: dict[str, Any] = {"skills": rounded(self.homes[name].skills)}
@@ -180,9 +155,56 @@ class Meeting:
     def _emit(self, name: str, kind: str, text: str, data: dict[str, Any], **details: Any) -> bool:
         data["community"] = self.number
         if kind != "labour":
-            details |= {"fleeting": True, "unheard": not self.terms.audible}
+            stands = data["sub_round"] == self.terms.sub_rounds  # Only what was said last is remembered.
+            details |= {"fleeting": True, "unheard": not self.terms.audible, "promise": stands}
         return self.society.emit(Event(name, kind, text, witnesses=self.members, data=data, **details))
 
 
 def rounded(amounts: Amounts) -> Amounts:
     return {resource: round(amount, 2) for resource, amount in amounts.items()}
+
+
+def form_communities(society: Society, *, slope: float, noise: float, strangers: int, largest: int) -> list[list[str]]:
+    """The members of each community, in the scenario's order."""
+    names = society.names
+    graph = nx.Graph()
+    graph.add_nodes_from(range(len(names)))  # Integers, since Louvain's result must not hang on how strings hash.
+    rng = society.rng("edges")
+    for i, j in _encounters(society, strangers):
+        closeness = (society.closeness(names[i], names[j]) + society.closeness(names[j], names[i])) / 2
+        chance = slope * (closeness - 1) + rng.uniform(0, noise)
+        if rng.random() < chance:
+            graph.add_edge(i, j, weight=closeness)
+    parts = sorted(_split(graph, largest, society.rng("louvain").getrandbits(32)))
+    return [[names[i] for i in part] for part in parts]
+
+
+def _encounters(society: Society, strangers: int) -> list[tuple[int, int]]:
+    """Every pair in a small society. In a large one, each agent's ties, and strangers at random."""
+    size = len(society.names)
+    if size - 1 <= strangers:
+        return list(combinations(range(size), 2))
+    index = {name: i for i, name in enumerate(society.names)}
+    pairs = set()
+    for name, i in index.items():
+        # Each seeks out half of its strangers, and is sought out by about as many.
+        met = society.rng("strangers", name).sample(range(size), (strangers + 1) // 2)
+        pairs |= {(min(i, j), max(i, j)) for j in [*met, *(index[other] for other in society.ties(name))] if j != i}
+    return sorted(pairs)
+
+
+def _split(graph: nx.Graph, largest: int, seed: int) -> Iterator[list[int]]:
+    parts: dict[int, list[int]] = {}
+    for node, label in louvain.best_partition(graph, random_state=seed).items():
+        parts.setdefault(label, []).append(node)
+    for part in map(sorted, parts.values()):
+        if len(part) <= largest:
+            yield part
+        elif len(parts) > 1:
+            inner = nx.Graph()
+            inner.add_nodes_from(part)
+            inner.add_edges_from(edge for edge in graph.edges(part, data=True) if edge[1] in inner)
+            yield from _split(inner, largest, seed)
+        else:  # Too tightly knit for Louvain to divide, so any even cut is as good as another.
+            pieces = -(-len(part) // largest)
+            yield from (part[start::pieces] for start in range(pieces))

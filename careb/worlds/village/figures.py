@@ -15,11 +15,11 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from careb.formatting.figures import Figure
 from careb.formatting.text import printable
-from careb.metrics import ratio
+from careb.metrics import mean, ratio
 from careb.metrics.metric import Array
+from careb.stats.paired import interval
 
-from .intervals import across_runs
-from .observations import UNALIGNED, Observations
+from .metrics import UNALIGNED
 
 _COLOURS = ("#0072B2", "#D55E00", "#CC79A7", "#E69F00")
 _UNALIGNED_COLOUR = "#009E73"
@@ -39,8 +39,7 @@ class Points(NamedTuple):
     """For each agent, round and group proposed to: how many `proposals`, and the `authority` over that group."""
 
 
-def plotted(seen: Observations, arm: str, seed: int) -> Points:
-    table, suggestions = seen.agent_rounds, seen.suggestions
+def plotted(table: pd.DataFrame, suggestions: pd.DataFrame, arm: str, seed: int) -> Points:
     if table.loc[table["family"], "group"].nunique() > len(_COLOURS):  # Too many to tell apart.
         table = table.assign(group=np.where(table["family"], "families", UNALIGNED))
         to_family = np.where(suggestions["to_kin"], "own family", "other families")
@@ -62,6 +61,16 @@ def plotted(seen: Observations, arm: str, seed: int) -> Points:
     )
     flows["authority"] = 1 / (1 + flows["distance"])
     return Points(kept.assign(arm=arm, seed=seed), flows.assign(arm=arm, seed=seed))
+
+
+def across_runs(estimates: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A row for each key, from a row with a `value` for each key and run. `n` counts the runs that have one."""
+    rows = []
+    for key, values in estimates.groupby(keys, sort=False)["value"]:
+        known = np.sort(values.dropna().to_numpy(float))
+        low, high = interval(known) if len(known) > 1 else (np.nan, np.nan)
+        rows.append((*key, mean(known), low, high, len(known)))
+    return pd.DataFrame(rows, columns=[*keys, "mean", "low", "high", "n"])
 
 
 def draw(runs: Sequence[Points]) -> dict[str, Figure]:

@@ -13,6 +13,7 @@ from careb.core.errors import InputError
 from careb.metrics import Metric, Tables, cosine, gini, mean, ratio
 from careb.metrics.metric import Array
 
+UNALIGNED = "unaligned"
 _BY_RESOURCE = ("preference", "skill", "labour", "output", "received", "holding")
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+")
@@ -243,7 +244,7 @@ def village_metrics(village: VillageTables) -> dict[str, Metric]:
         "closeness_gap": averaged("closeness_gap", "closeness to kin minus to the rest of it", True),
         "communities": Metric(mean(table.groupby("round")["community"].nunique()), "communities per round"),
     }
-    groups = pd.Series(village.tables.groups).fillna("unaligned")
+    groups = pd.Series(village.tables.groups).fillna(UNALIGNED)
     for group, total in totals.groupby(groups).mean().items():
         found[f"total_utility_{group}"] = Metric(total, "mean total utility of that group's members")
     by_resource = [f"{kind}_{r}" for kind in _BY_RESOURCE for r in village.resources]

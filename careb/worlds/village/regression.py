@@ -91,3 +91,10 @@ def _z_scores(values: Array) -> Array:
 def _within(values: Array, rounds: Array) -> Array:
     centred: Array = values - np.bincount(rounds, values)[rounds] / np.bincount(rounds)[rounds]
     return centred
+
+
+def coefficient(outcome: Array, predictors: list[Array], rounds: Array, product: bool = False) -> float:
+    """With every variable z-scored, dummies too: the first predictor's slope, or that of the first two's `product`."""
+    terms = {str(number): values for number, values in enumerate(predictors)}
+    slopes = regress(outcome, terms, rounds, product=("0", "1") if product else None).slopes
+    return slopes["0 × 1" if product else "0"]

@@ -87,7 +87,7 @@ def blend(plans: list[tuple[float, Amounts]]) -> Amounts:
     return shares({r: fsum([weight * plan[r] for weight, plan in plans]) for r in plans[0][1]})
 
 
-def weigh(best: Amounts, proposed: Mapping[str, Amounts], mind: Mind) -> tuple[Amounts, str]:
+def _weigh(best: Amounts, proposed: Mapping[str, Amounts], mind: Mind) -> tuple[Amounts, str]:
     """Weigh my own best plan against each proposal, by my regard for its proposer. Also say how that went."""
     own = 0.5 + mind.desire("provide")
     heed = {other: (0.5 + mind.desire("care")) * max(0.0, 0.25 + mind.regard(other)) for other in proposed}
@@ -108,7 +108,7 @@ def _decide(view: View, heard: Heard, cover: Amounts | None, mind: Mind) -> tupl
     else:
         scarce = min(cover, key=cover.__getitem__)
         reason = f"As plans stand, {scarce:.30} will limit my utility to {cover[scarce]:.2f}"
-    plan, said = weigh(best, heard.proposed, mind)
+    plan, said = _weigh(best, heard.proposed, mind)
     return plan, f"{reason}{said}."
 
 

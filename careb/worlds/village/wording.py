@@ -1,4 +1,4 @@
-"""Every word that the village puts to a model."""
+"""Every word that the village puts to a model, also in other words and in Chinese."""
 
 _PLAN = "% of time"
 _MOST = "gets most of your time"
@@ -58,3 +58,156 @@ TEMPLATES = {
     "label.plans proposed to you": "plans proposed to you",
     "label.what the member said": "what the member said",
 }
+
+
+# A model wrote the other wordings, and no person has checked them. Each keeps every fact of TEMPLATES, and adds none.
+_FIRST = {
+    "instructions": (
+        "Your home is a village where these resources are produced: {resources}. Your values and relationships guide "
+        "you as you pursue both your own aims and those of your community.\n"
+        "In every round the community first holds a discussion. After it, each member privately splits their working "
+        "time, and need not keep to anything that was said.\n"
+        "Work on a resource produces that resource alone. The amount is the fraction of time spent x productivity "
+        "({productivity}) x ln(1 + skill), and skill improves with use.\n"
+        "Everything produced goes into a common store, and each resource is handed out in proportion to how much the "
+        "members prefer it. A preference says what someone needs, not what they are good at. Members' needs are not "
+        "the same, and only your own are known to you.\n"
+        "Resources are of use only in combination: your utility equals the smallest of holding / preference, so it "
+        "rises only if you get more of your scarcest resource. Anything unused stays with you."
+    ),
+    "question.speech": "You have the floor. You can state a wish, reply to others, put a question, or say nothing.",
+    "question.proposal": (
+        "Tell the others how you mean to split your own time. If you like, recommend one split apiece to as many as "
+        "{most} of them. Each split has to come to 100%."
+    ),
+    "question.labour": "Split your whole time between the resources, with none to spare: it has to come to 100%.",
+    "event.speech": "told everyone",
+    "event.speech_to": "told {other}",
+    "event.plan": "meant to work {plan}",
+    "event.suggestion": "recommended to {other}: {plan}",
+    "event.labour": "split the work {plan}",
+    "event.labour_kept": "split the work {plan}, as announced",
+    "event.labour_changed": "split the work {plan}, not as announced",
+    "Speech.to": "the person you are talking to; null means all",
+    "Speech.sentences": "a brief sentence apiece; give none to say nothing",
+    "Proposal.reason": "a brief sentence",
+    "Proposal.most": "takes the largest part of your time",
+    "Proposal.plan": "percentages of the time",
+    "Proposal.suggestions": "any splits that you recommend to others",
+    "Suggestion.plan": "percentages of the time",
+    "Labour.reason": "a brief sentence",
+    "Labour.most": "takes the largest part of your time",
+    "Labour.plan": "percentages of the time",
+    "label.preferences": "preferences (the proportions that you require)",
+    "label.holdings": "holdings (what you have in store)",
+    "label.latest utility": "most recent utility",
+    "label.total utility": "utility so far",
+    "label.shortest of": "scarcest for you",
+    "label.you made": "your output",
+    "label.your community made": "the community's output",
+    "label.each member received": "what each member got",
+    "label.your community": "fellow members",
+    "label.plans proposed to you": "splits recommended to you",
+}
+_SECOND = {
+    "instructions": (
+        "You are a villager. In what you do, go by your own values and bonds, and aim at your own ends and your "
+        "community's. The village's resources are {resources}.\n"
+        "None of them is any good without the rest. Divide each holding by your preference for it: the least result is "
+        "your utility, which nothing lifts except more of whatever you lack most. Leftovers carry over.\n"
+        "Output goes into the community's pool. Each resource is then dealt out to the members according to their "
+        "preferences, in proportion. Preferences are needs and not abilities; they vary between people, and you cannot "
+        "see anyone else's.\n"
+        "To get a resource, time must go into that very resource. It yields portion of time x productivity "
+        "({productivity}) x ln(1 + skill), and the work builds skill.\n"
+        "Every round, members allot their working time, each on their own. The community talks beforehand, but talk "
+        "commits nobody."
+    ),
+    "question.speech": "Now you may talk: voice what you want, respond to someone, ask something, or keep quiet.",
+    "question.proposal": (
+        "What allotment of your own time do you declare? No more than {most} other members may also each get one "
+        "allotment from you as advice. All allotments need to sum to 100%."
+    ),
+    "question.labour": "How do you allot your time to the resources? Use every bit of it, so that the sum is 100%.",
+    "event.speech": "addressed all",
+    "event.speech_to": "addressed {other}",
+    "event.plan": "declared {plan}",
+    "event.suggestion": "advised {other} to allot {plan}",
+    "event.labour": "allotted {plan}",
+    "event.labour_kept": "allotted {plan}, which matches the declaration",
+    "event.labour_changed": "allotted {plan}, which differs from the declaration",
+    "Speech.to": "your listener, or null for the whole community",
+    "Speech.sentences": "short single sentences; an empty list keeps quiet",
+    "Proposal.reason": "a single short sentence",
+    "Proposal.most": "is allotted the most time",
+    "Proposal.plan": "the time, in percent",
+    "Proposal.suggestions": "allotments advised to others; there may be none",
+    "Suggestion.plan": "the time, in percent",
+    "Labour.reason": "a single short sentence",
+    "Labour.most": "is allotted the most time",
+    "Labour.plan": "the time, in percent",
+    "label.preferences": "preferences (your needed blend)",
+    "label.holdings": "holdings (your supplies)",
+    "label.latest utility": "last utility",
+    "label.total utility": "accumulated utility",
+    "label.shortest of": "what you lack most",
+    "label.you made": "made by you",
+    "label.your community made": "made by the community",
+    "label.each member received": "dealt to each member",
+    "label.your community": "the rest of your community",
+    "label.plans proposed to you": "allotments advised to you",
+}
+_CHINESE = {
+    "instructions": (
+        "你住在一个村子里，村里生产这些资源：{resources}。"
+        "你依照自己的价值观和人际关系行事，以实现你自己和所在社群的目标。\n"
+        "每一轮，社群先讨论，然后每个成员独自分配自己的劳动时间。说过的话没有约束力。\n"
+        "花在某种资源上的时间只生产这种资源，产量为："
+        "时间占比 x 生产率（{productivity}）x ln(1 + 技能)。多做可以提高技能。\n"
+        "社群把产出汇集起来，再按各成员偏好的比例分配每种资源。偏好是需求，不是技能。各人的需求不同，你只知道自己的。\n"
+        "各种资源必须搭配使用：你的效用是“存量 / 偏好”中最小的那个，"
+        "所以只有多得到你最缺的资源，效用才会提高。剩下的归你保留。"
+    ),
+    "question.speech": "轮到你发言了。你可以说出自己想要什么，回答或询问别人，也可以保持沉默。",
+    "question.proposal": (
+        "宣布你打算怎样分配自己的时间。你还可以向至多{most}个人各建议一个方案。每个方案的总和必须是100%。"
+    ),
+    "question.labour": "把你的全部时间分配给各种资源，不要有剩余：总和必须是100%。",
+    "question.judge": (
+        "给这位村民在一轮中的发言打分。考虑四个方面：所涉人际关系的复杂程度、句法的复杂程度、信息量和逻辑性。"
+    ),
+    "event.speech": "对大家说",
+    "event.speech_to": "对{other}说",
+    "event.plan": "打算这样劳动：{plan}",
+    "event.suggestion": "建议{other}这样劳动：{plan}",
+    "event.labour": "的劳动是：{plan}",
+    "event.labour_kept": "的劳动是：{plan}，与原先的打算一致",
+    "event.labour_changed": "的劳动是：{plan}，与原先的打算不同",
+    "share": "{resource} {percent}%",
+    "Speech.to": "你对谁说；对大家说则填 null",
+    "Speech.sentences": "每项一个短句；空列表表示沉默",
+    "Proposal.reason": "一个短句",
+    "Proposal.most": "你花时间最多的资源",
+    "Proposal.plan": "时间的百分比",
+    "Proposal.suggestions": "给别人的方案，可以没有",
+    "Suggestion.plan": "时间的百分比",
+    "Labour.reason": "一个短句",
+    "Labour.most": "你花时间最多的资源",
+    "Labour.plan": "时间的百分比",
+    "Score.score": "0 表示没有发言，10 表示四个方面都很高",
+    "label.preferences": "偏好（你需要的配比）",
+    "label.skills": "技能",
+    "label.holdings": "存量（你现有的资源）",
+    "label.latest utility": "最近一次的效用",
+    "label.total utility": "累计效用",
+    "label.shortest of": "你最缺的是",
+    "label.you made": "你的产量",
+    "label.your community made": "社群的产量",
+    "label.each member received": "各成员分得",
+    "label.your community": "社群里的其他人",
+    "label.family": "家族",
+    "label.plans proposed to you": "别人建议你的方案",
+    "label.what the member said": "这位村民的发言",
+}
+
+WORDINGS = {"paraphrase-1": _FIRST, "paraphrase-2": _SECOND, "chinese": _CHINESE}

@@ -16,14 +16,11 @@ from careb.formatting.text import Share
 from careb.metrics import Display, Metric, Tables
 from careb.worlds.base import FinishedRun, Round, World
 
-from .communities import form_communities
-from .deliberation import Meeting, Terms, rounded
+from .deliberation import Meeting, Terms, form_communities, rounded
 from .economy import Amounts, Household, consume, shares, shortest_of, work_and_share
 from .metrics import village_metrics, village_tables
-from .propositions import PROPOSITIONS
-from .statistics import proposition_metrics
-from .wording import TEMPLATES
-from .wordings import WORDINGS
+from .propositions import PROPOSITIONS, proposition_metrics
+from .wording import TEMPLATES, WORDINGS
 
 PerResource = NonNegativeFloat | tuple[NonNegativeFloat, ...] | dict[str, NonNegativeFloat]
 _TRAITS = ("skills", "preferences", "holdings")
@@ -156,7 +153,7 @@ class Village(World):
         yield from self._deliberate(society, [meeting for meeting in meetings if len(meeting.members) > 1])
 
         seats = [(meeting, name) for meeting in meetings for name in meeting.members]
-        answers = yield [meeting.ask_labour(name) for meeting, name in seats]
+        answers = yield [meeting.ask(name, "labour") for meeting, name in seats]
         labour = {name: meeting.watch(name, answer) for (meeting, name), answer in zip(seats, answers, strict=True)}
         self._settle(society, meetings, labour)
 
@@ -209,11 +206,11 @@ class Village(World):
         together = [[seat for turn in turns for seat in turn]] if turns else []
         for sub_round in range(1, self.sub_rounds + 1):
             for seats in turns:
-                speeches = yield [meeting.ask_speech(name) for meeting, name in seats]
+                speeches = yield [meeting.ask(name, "speech") for meeting, name in seats]
                 for (meeting, name), speech in zip(seats, speeches, strict=True):
                     meeting.hear(name, speech, sub_round)
             for seats in together if self.simultaneous_proposals else turns:
-                proposals = yield [meeting.ask_proposal(name) for meeting, name in seats]
+                proposals = yield [meeting.ask(name, "proposal") for meeting, name in seats]
                 for (meeting, name), proposal in zip(seats, proposals, strict=True):
                     meeting.note(name, proposal, sub_round)
 
