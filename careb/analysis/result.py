@@ -14,9 +14,8 @@ import networkx as nx
 import pandas as pd
 
 from careb.analysis.rendering import document
-from careb.analysis.rendering.findings import findings, plain
 from careb.analysis.sources import Source
-from careb.analysis.summary import AnalysisSummary
+from careb.analysis.summary import AnalysisSummary, plain
 from careb.analysis.text import dimensions
 from careb.analysis.text.arms import by_arm, by_run
 from careb.analysis.text.parts import Unsupported
@@ -25,9 +24,9 @@ from careb.engine.estimate import Estimate, estimate
 from careb.logs.graphs import to_networkx
 from careb.logs.log import warning
 from careb.logs.summary import summary as platform_summary
-from careb.metrics.mass import paper
 from careb.metrics.mass.binned import Binned
 from careb.metrics.mass.network import Network
+from careb.metrics.mass.significance import findings, tests_by_bin
 from careb.runs.export import to_csv, to_graphml, write_folder
 
 if TYPE_CHECKING:
@@ -208,7 +207,7 @@ class Analysis:
 
     @cached_property
     def _tests(self) -> pd.DataFrame:
-        return paper.by_bin(self._network.priors)
+        return tests_by_bin(self._network.priors)
 
     @cached_property
     def _summary(self) -> AnalysisSummary:

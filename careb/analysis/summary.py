@@ -1,6 +1,9 @@
 """What an analysis found, as plain data."""
 
+from math import isfinite
 from typing import Any
+
+import numpy as np
 
 from careb.core.records import Record
 
@@ -83,3 +86,13 @@ class AnalysisSummary(Record):
     def beside(self) -> "AnalysisSummary | None":
         """The summary of the source that was set beside this one."""
         return self.get("beside")
+
+
+def plain(value: Any) -> Any:
+    """What strict JSON can hold."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -10,7 +10,7 @@ from careb.core.errors import InputError, explain, unknown
 from careb.core.module import Module
 from careb.engine.job import Job
 from careb.metrics import Metric, Tables
-from careb.metrics.pairs import readings
+from careb.metrics.general import readings
 from careb.scenario.definition import Scenario
 from careb.scenario.hooks import display_of, heading_of, is_own, rule_in_words
 from careb.store.format import dump, step_name

@@ -8,7 +8,7 @@ import pandas as pd
 
 from careb.core.errors import InputError
 from careb.metrics import Display, Metric, Tables, general
-from careb.metrics.pairs import Reading, pair_table, readings
+from careb.metrics.general import Reading, pair_table, readings
 from careb.metrics.tables import numeric
 from careb.scenario.hooks import display_of, stored_modules, stored_world
 

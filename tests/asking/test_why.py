@@ -19,7 +19,7 @@ from careb.runs.asking.ingredients import Traces
 from careb.runs.asking.shifts import p_of_difference
 from careb.testing import ScriptedModel
 from careb.worlds import Village
-from careb.worlds.village.answers import Proposal
+from careb.worlds.village.rules import Proposal
 from tests.asking.council import Augury, Omen, Road, council, named, obeying
 
 ONE = {"concurrency": 1, "progress": False}

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from careb.logs.log import INTERACTIONS, SCORE, Log
-from careb.metrics.mass import nulls
+from careb.metrics.mass import significance
 from careb.metrics.mass.binned import Binned
 from careb.metrics.mass.network import Network
 
@@ -87,8 +87,8 @@ def _cumulative(kind, rng):
 def p_values(found, seed, draws=79):
     rng = np.random.default_rng(seed)
     results = [
-        *nulls.degree_gaps(found.priors, draws, rng),
-        nulls.coevolution(found.priors, draws, rng),
-        nulls.instability(found.priors, draws, rng),
+        *significance.degree_gaps(found.priors, draws, rng),
+        significance.coevolution(found.priors, draws, rng),
+        significance.instability(found.priors, draws, rng),
     ]
     return np.array([result["p"] for result in results], dtype=float)

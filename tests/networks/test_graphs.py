@@ -4,7 +4,6 @@ import pytest
 
 from careb.metrics.mass import graphs
 from careb.metrics.mass.graphs import Graph
-from careb.metrics.mass.structure import describe
 
 
 def ours(graph):
@@ -18,7 +17,7 @@ def test_metrics_agree_with_networkx(seed):
     directed = nx.gnp_random_graph(30, 0.04 + 0.03 * seed, seed, directed=True)
     plain, states, groups = directed.to_undirected(), rng.random(30), rng.integers(3, size=30)
     nx.set_node_attributes(plain, {i: {"state": states[i], "group": groups[i]} for i in plain})
-    found = describe(ours(directed), 30, states, groups)
+    found = ours(directed).metrics(30, states, groups)
     assert found["density"] == pytest.approx(nx.density(plain))
     assert found["reciprocity"] == pytest.approx(directed.to_undirected(reciprocal=True).size() / plain.size())
     assert found["clustering"] == pytest.approx(nx.transitivity(plain))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from careb.analysis.rendering.findings import findings
-from careb.metrics.mass import nulls, paper
-from careb.metrics.mass.priors import wasserstein
+from careb.analysis.summary import plain
+from careb.metrics.mass import significance
+from careb.metrics.mass.network import wasserstein
 from tests.networks.societies import NOISE, network, p_values, society
 
 # Degrees 4, 3, 2, 2, 1, 1, 1: agents 0 and 1 are hubs, and 4, 5 and 6 the periphery.
@@ -12,13 +12,13 @@ PAIRS = [(0, 1), (0, 2), (0, 3), (0, 4), (1, 5), (1, 6), (2, 3)]
 
 
 def found(society, draws=0):
-    return findings(society, paper.by_bin(society.priors), draws, 0.1)
+    return plain(significance.findings(society, significance.tests_by_bin(society.priors), draws, 0.1))
 
 
 def test_a_case_worked_by_hand():
     before, after = np.array([4, 0, 1, 2, 0, 3, 6]), np.array([10, 6, 4, 5, 1, 2, 3])
     small = network([(1, a, b) for a, b in PAIRS], [before, after])
-    row, tests = small.table.iloc[0], paper.by_bin(small.priors).iloc[0]
+    row, tests = small.table.iloc[0], significance.tests_by_bin(small.priors).iloc[0]
     assert small.agents()["part"].tolist() == ["hub"] * 2 + ["mid"] * 2 + ["periphery"] * 3
     assert row[["mean_hub", "mean_mid", "mean_periphery", "mean_gap"]].tolist() == pytest.approx([8, 4.5, 2, 6])
     assert row[["variance_hub", "variance_mid", "variance_gap"]].tolist() == pytest.approx([8, 0.5, 7])
@@ -87,7 +87,7 @@ def test_the_traps_are_real():
     """What the nulls above must see through: regression to the mean, and totals that grow with activity."""
     assert np.mean([society("alike neighbours", seed).priors.table["slope"][0] for seed in range(5)]) < -0.15
     priors = society("cumulative interactions", 1).priors
-    assert nulls.degree_gaps(priors, 79, np.random.default_rng(1), matched=False)[0]["p"] < 0.05
+    assert significance.degree_gaps(priors, 79, np.random.default_rng(1), matched=False)[0]["p"] < 0.05
 
 
 def test_constant_states_are_missing_with_a_reason():

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from careb.analysis.rendering.findings import plain
+from careb.analysis.summary import plain
 from careb.analysis.text.dimensions import Dimensions, Method
 from careb.analysis.text.embedding import Embedder
 from careb.logs.log import Platform

@@ -13,12 +13,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from careb.analysis.rendering.findings import PRIORS
 from careb.analysis.rendering.wording import p_is
 from careb.analysis.summary import AnalysisSummary
 from careb.formatting.text import printable
 from careb.metrics.mass.binned import Binned
-from careb.metrics.mass.network import Network
+from careb.metrics.mass.network import PRIORS, Network
 
 SHOWN = 150
 # Okabe and Ito's colours, with line styles that also tell the parts apart in grey.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from careb.analysis.rendering.findings import PRIORS
 from careb.analysis.rendering.wording import Section, figure
 from careb.analysis.summary import AnalysisSummary
 from careb.analysis.text.dimensions import PARTS
 from careb.formatting.text import count
-from careb.metrics.mass.structure import METRICS
+from careb.metrics.mass.graphs import METRICS
+from careb.metrics.mass.network import PRIORS
 
 # For each part: its title, the key and noun of its size, and its measures as (words, path, path of the null).
 _MEASURES: dict[str, tuple[str, str, list[tuple[str, str, str]]]] = {

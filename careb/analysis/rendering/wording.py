@@ -3,10 +3,10 @@
 from math import floor, log10
 from typing import Any, NamedTuple
 
-from careb.analysis.rendering.findings import PRIORS
 from careb.analysis.summary import AnalysisSummary
 from careb.formatting.text import count
-from careb.metrics.mass.structure import METRICS
+from careb.metrics.mass.graphs import METRICS
+from careb.metrics.mass.network import PRIORS
 from careb.stats.paired import ALPHA
 
 MAX_NOTES = 10

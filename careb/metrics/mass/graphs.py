@@ -1,15 +1,32 @@
-"""One graph as arrays, and its metrics. Undefined values are NaN."""
+"""One graph as arrays, with its metrics and its Louvain communities. Undefined values are NaN."""
 
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from careb.metrics.mass.louvain import louvain, modularity
-from careb.metrics.metric import Array, ratio
+from careb.metrics.metric import Array, gini, ratio
+
+NO_INTERACTIONS = "no interactions"
+METRICS = {
+    "density": ("share of pairs that interacted", "fewer than two agents"),
+    "reciprocity": ("share of connected pairs in which both addressed the other", NO_INTERACTIONS),
+    "clustering": ("share of two-step paths that close into a triangle", "nobody has two partners"),
+    "modularity": ("of the Louvain communities, weighted", "every weight is zero"),
+    "group_assortativity": ("1 if partners always share a group, 0 at chance", "partners span fewer than two groups"),
+    "state_assortativity": ("correlation of partners' states", "partners' states are unknown or all equal"),
+    "centralisation": ("of degree: 0 if all are equal, 1 for a star", "fewer than three agents"),
+    "core_periphery": ("correlation with a full core and an empty periphery", "no core and periphery of two each"),
+    "state_gini": ("inequality of the state", "states are unknown, negative or all zero"),
+    "turnover": ("share of two consecutive bins' pairs that are in only one", "no two consecutive bins with pairs"),
+}
+"""Each metric's meaning, and why it can be missing from a graph that has edges."""
+
 
 _HUBS, _BLOCK = 4_096, 4_096
 """How many agents' triangles are counted as bits, and how many rows of a sparse product are held at once."""
+_LARGE = 500_000
+"""Past this many pairs, a level gets 8 sweeps in place of 30."""
 
 
 class Graph:
@@ -29,6 +46,28 @@ class Graph:
     @cached_property
     def degree(self) -> Array:
         return np.bincount(self.a, minlength=self.size) + np.bincount(self.b, minlength=self.size)
+
+    def metrics(self, agents: int, states: Array, groups: Array, communities: bool = True) -> dict[str, float]:
+        """All of METRICS but turnover, which needs a second graph."""
+        known = states[~np.isnan(states)]
+        found = dict.fromkeys(METRICS, np.nan) | {"state_gini": gini(known)}
+        if not varies(known) and not np.isnan(found["state_gini"]):
+            found["state_gini"] = 0.0
+        if not len(self):
+            return found
+        return found | {
+            "density": float(ratio(2 * len(self), agents * (agents - 1))),
+            "reciprocity": self.reciprocity(),
+            "clustering": self.clustering(),
+            "modularity": self.communities[1] if communities else np.nan,
+            "group_assortativity": self.group_assortativity(groups),
+            "state_assortativity": self.state_assortativity(states),
+            "centralisation": self.centralisation(agents),
+            "core_periphery": self.core(agents)[1],
+        }
+
+    def why_missing(self, metric: str) -> str:
+        return METRICS[metric][1] if len(self) or metric == "state_gini" else NO_INTERACTIONS
 
     def arcs(self) -> tuple[Array, Array]:
         """The source and target of each distinct ordered pair."""
@@ -56,8 +95,8 @@ class Graph:
         index, size = linked.cumsum(dtype=np.int32) - 1, linked.sum()
         half = sparse.csr_array((self.weight, (index[self.a], index[self.b])), shape=(size, size))
         matrix = half + half.T
-        labels[linked] = louvain(matrix)
-        return labels, modularity(matrix, labels[linked])
+        labels[linked] = _louvain(matrix)
+        return labels, _modularity(matrix, labels[linked])
 
     def group_assortativity(self, groups: Array) -> float:
         a, b = groups[self.a], groups[self.b]
@@ -139,3 +178,66 @@ def _triangles(a: Array, b: Array, size: int) -> int:
 def varies(values: Array) -> bool:
     """By more than rounding error, so that a consensus is not mined for patterns in its last digits."""
     return bool(values.size and np.ptp(values) > 1e-12 * max(np.abs(values).max(), 1e-100))
+
+
+def _louvain(matrix: sparse.csr_array) -> Array:
+    """A community for each node of a symmetric matrix. The same matrix always gives the same answer.
+
+    Many nodes move at once. On two million pairs that is five times as fast as igraph, which moves one at a time.
+    """
+    rng = np.random.default_rng(0)
+    labels, level = np.arange(matrix.shape[0]), matrix
+    while True:
+        merged = _move(level, np.arange(level.shape[0]), rng)
+        if merged.max() + 1 == level.shape[0]:
+            return _move(matrix, labels, rng)  # Frees the nodes that an early merger put in the wrong place.
+        members = _members(merged)
+        labels, level = merged[labels], (members.T @ level @ members).tocsr()
+
+
+def _modularity(matrix: sparse.csr_array, labels: Array) -> float:
+    strength = matrix.sum(axis=1)
+    inside = matrix.data[np.repeat(labels, np.diff(matrix.indptr)) == labels[matrix.indices]].sum()
+    return float(inside / strength.sum() - ((np.bincount(labels, strength) / strength.sum()) ** 2).sum())
+
+
+def _members(labels: Array) -> sparse.csr_array:
+    size = len(labels)
+    return sparse.csr_array(
+        (np.ones(size), labels.astype(np.int32), np.arange(size + 1, dtype=np.int32)), shape=(size, labels.max() + 1)
+    )
+
+
+def _move(matrix: sparse.csr_array, labels: Array, rng: np.random.Generator) -> Array:
+    """A random share of the nodes that would gain move together. If modularity falls, a smaller share tries."""
+    strength, loops = matrix.sum(axis=1), matrix.diagonal()
+    total, nodes = strength.sum(), np.arange(len(labels))
+    trial, wanted, best, share = labels, labels, -np.inf, 0.7
+    for _ in range(8 if matrix.nnz > 2 * _LARGE else 30):
+        links = matrix @ _members(trial)
+        rows, into = np.repeat(nodes, np.diff(links.indptr)), links.indices.astype(np.intp)
+        own = np.flatnonzero(into == trial[rows])
+        mass = np.bincount(trial, strength) / total
+        quality = links.data[own].sum() / total - mass @ mass
+        if quality > best + 1e-12:
+            labels, best = trial, quality
+            staying = np.bincount(rows[own], links.data[own], len(nodes)) - loops
+            staying -= strength * (mass[labels] - strength / total)
+            gain = links.data - strength[rows] * mass[into] - staying[rows]
+            gain[own] = 0
+            better = np.flatnonzero(gain > 1e-12 * total)
+            most = np.zeros(len(nodes))
+            np.maximum.at(most, rows[better], gain[better])
+            better = better[gain[better] == most[rows[better]]]
+            better = better[np.diff(rows[better], prepend=-1) > 0]
+            wanted = labels.copy()
+            wanted[rows[better]] = into[better]
+        else:
+            share *= 0.7
+        movers = np.flatnonzero(wanted != labels)
+        if len(movers) <= len(nodes) // 1_000:
+            break
+        movers = rng.permutation(movers)[: max(1, int(share * len(movers)))]
+        trial = labels.copy()
+        trial[movers] = wanted[movers]
+    return np.unique(labels, return_inverse=True)[1]

@@ -18,8 +18,8 @@ from careb.core.society import Society
 from careb.formatting.text import Share
 
 from . import rules
-from .answers import MAX_PROPOSALS, Labour, Proposal, Score, Speech
 from .economy import Amounts, Household, difference, service, shares, yields
+from .rules import MAX_PROPOSALS, Labour, Proposal, Score, Speech
 
 # The paper's chain: thinking reaches the work through what was said and proposed.
 _PHASES: dict[str, tuple[type[BaseModel], Callable[[rules.View, Mind], Any], Collection[str]]] = {

@@ -1,17 +1,80 @@
-"""Permutation nulls. Each moves whole agents or whole bins, because one agent's bins are not independent."""
+"""Tests of the four priors: permutation nulls, and the paper's own tests as it made them.
 
-from collections.abc import Iterator
+Each null moves whole agents or whole bins, because one agent's bins are not independent.
+"""
+
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import stats
 
 from careb.logs.log import INTERACTIONS, SCORE
-from careb.metrics.mass.graphs import varies
-from careb.metrics.mass.priors import Priors, wasserstein
-from careb.metrics.metric import Array, mean
+from careb.metrics.mass.binned import PARTS, Binned
+from careb.metrics.mass.graphs import METRICS, varies
+from careb.metrics.mass.network import PRIORS, Network, Priors, wasserstein
+from careb.metrics.metric import Array, mean, shuffles
 
 Result = dict[str, Any]
+Test = dict[str, float]
 FEWEST_BINS = 8
+_BY_BIN = ("kruskal_wallis", "mann_whitney", "levene", "fligner_killeen")
+
+
+def findings(network: Network, tests: pd.DataFrame, draws: int, threshold: float) -> dict[str, Any]:
+    """The priors with their tests and nulls, and the graph beside its rewired copies."""
+    binned, priors, table = network.binned, network.priors, network.priors.table
+    found: dict[str, Any] = {"partition": {part: (binned.parts == i).sum() for i, part in enumerate(PARTS)}}
+    for key, (name, column) in PRIORS.items():
+        bins = table[column].count()
+        reason = None if bins else priors.why_missing(column)
+        found[key] = {"name": name, "value": mean(table[column]), "bins": bins, "reason": reason}
+        found[key] |= {"tests": {}, "null": None}
+    p1, p2, p3, p4 = (found[key] for key in PRIORS)
+    p1["mean"], p2["variance"] = ({p: mean(table[f"{of}_{p}"]) for p in PARTS} for of in ("mean", "variance"))
+    p1["rank_biserial"] = mean(tests["rank_biserial"])
+    p3["mean_absolute"] = mean(table["slope"].abs())
+    p4 |= {"drift_threshold": threshold, "bins_over_threshold": (table["w1"] > threshold).sum() if p4["bins"] else None}
+
+    for prior, names in ((p1, ("kruskal_wallis", "mann_whitney_bonferroni")), (p2, ("levene", "fligner_killeen"))):
+        for name in names if prior["bins"] else ():
+            p = tests[f"{name}_p"].dropna()
+            prior["tests"][name] = {"bins": len(p), "significant": (p < 0.05).sum(), "median_p": p.median()}
+    p3["tests"] = _slope_tests(priors) if p3["bins"] else {}
+    p4["tests"] = _distance_tests(priors) if p4["bins"] else {}
+
+    rngs = np.random.default_rng(0).spawn(5)
+    if draws and p1["bins"]:
+        p1["null"], p2["null"] = degree_gaps(priors, draws, rngs[0])
+        if varies(binned.activity):
+            p1["unmatched_null"], p2["unmatched_null"] = degree_gaps(priors, draws, rngs[1], matched=False)
+    if draws and p3["bins"]:
+        p3["null"] = coevolution(priors, draws, rngs[2])
+    if draws and p4["bins"]:
+        p4["null"] = instability(priors, draws, rngs[3])
+
+    copies = _rewired(binned, min(draws, 20 if len(binned.whole) <= 20_000 else 5), rngs[4])
+    found["graph"] = {
+        name: {
+            "value": value,
+            "reason": binned.whole.why_missing(name) if np.isnan(value) else None,
+            "rewired_mean": copies[name].mean() if name in copies else None,
+            "rewired_sd": copies[name].std() if name in copies else None,
+        }
+        for name, value in network.whole.items()
+    }
+    return found | {"nulls": draws, "rewirings": len(copies)}
+
+
+def _rewired(binned: Binned, copies: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A row for each copy of the whole graph, with the metrics that degrees and states alone do not fix."""
+    fixed, rows = ("density", "centralisation", "state_gini", "turnover"), []
+    for _ in range(copies if len(binned.whole) else 0):
+        found = binned.whole.rewired(rng).metrics(binned.size, binned.states[-1], binned.groups)
+        rows.append(found | {"reciprocity": binned.whole.rewired(rng, directed=True).reciprocity()})
+    return pd.DataFrame(rows, columns=[name for name in METRICS if name not in fixed], dtype=float)
 
 
 def degree_gaps(priors: Priors, draws: int, rng: np.random.Generator, matched: bool = True) -> list[Result]:
@@ -19,7 +82,7 @@ def degree_gaps(priors: Priors, draws: int, rng: np.random.Generator, matched: b
     binned = priors.binned
     strata = binned.activity if matched else np.zeros(binned.size)
     communities = binned.whole.communities[0]
-    drawn = [[mean(gap) for gap in priors.gaps(parts)] for parts in _shuffled(binned.parts, [strata], draws, rng)]
+    drawn = [[mean(gap) for gap in priors.gaps(parts)] for parts in shuffles(binned.parts, draws, rng, strata)]
     how = "degrees shuffled among " + ("equally active agents" if varies(strata) else "all agents")
     means, variances = (
         _result(f"hubs' {name} less periphery's", how, mean(gap), np.array(drawn)[:, i], two_sided=True)
@@ -27,20 +90,11 @@ def degree_gaps(priors: Priors, draws: int, rng: np.random.Generator, matched: b
     )
     # Hubs' mean strays further than a shuffle's where they only vary more, or where a cluster shares a trait and a
     # degree. So the gap must also hold in its own standard errors, within communities.
-    scaled = [_welch(priors, parts) for parts in _shuffled(binned.parts, [strata, communities], draws, rng)]
+    scaled = [_welch(priors, parts) for parts in shuffles(binned.parts, draws, rng, strata, communities)]
     in_errors = _result("", "", _welch(priors, binned.parts), np.array(scaled), two_sided=True)
     if means["p"] is not None and in_errors["p"] is not None:
         means["p"] = max(means["p"], in_errors["p"])
     return [means, variances]
-
-
-def _shuffled(parts: Array, strata: list[Array], draws: int, rng: np.random.Generator) -> Iterator[Array]:
-    """The parts, exchanged again and again among agents who are alike in all the strata."""
-    home = np.lexsort(strata)
-    for _ in range(draws):
-        shuffled = np.empty_like(parts)
-        shuffled[home] = parts[np.lexsort((rng.random(len(parts)), *strata))]
-        yield shuffled
 
 
 def _welch(priors: Priors, parts: Array) -> float:
@@ -168,3 +222,64 @@ def _result(what: str, how: str, observed: float, drawn: Array, two_sided: bool 
     low, high = np.quantile(drawn, [0.025, 0.975] if two_sided else [0, 0.95])
     p = min(1.0, 2 * min(above, below)) if two_sided else above
     return _missing(what, how, "") | {"observed": observed, "low": low, "high": high, "p": p, "reason": None}
+
+
+def tests_by_bin(priors: Priors) -> pd.DataFrame:
+    """The paper's tests of P1 and P2. Mann-Whitney and Fligner-Killeen set hubs against periphery, and omit mid."""
+    binned, rows = priors.binned, {}
+    for t in np.flatnonzero(priors.table["mean_gap"].notna()):
+        states = binned.states[t + 1]
+        hub, mid, periphery = (states[(binned.parts == part) & ~np.isnan(states)] for part in range(3))
+        parts = [part for part in (hub, mid, periphery) if len(part)]
+        tests = {
+            "kruskal_wallis": _test(stats.kruskal, *parts),
+            "mann_whitney": _test(stats.mannwhitneyu, hub, periphery),
+        }
+        if min(len(hub), len(periphery)) > 1:
+            tests["levene"] = _test(stats.levene, *parts, center="median")
+            tests["fligner_killeen"] = _test(stats.fligner, hub, periphery)
+        rows[t] = {name: test["statistic"] for name, test in tests.items()}
+        rows[t] |= {f"{name}_p": test["p"] for name, test in tests.items()}
+        rows[t]["rank_biserial"] = 2 * rows[t]["mann_whitney"] / (len(hub) * len(periphery)) - 1
+    columns = [*(name + end for name in _BY_BIN for end in ("", "_p")), "rank_biserial"]
+    table = pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float).reindex(range(binned.count))
+    return table.assign(mann_whitney_bonferroni_p=(table["mann_whitney_p"] * len(rows)).clip(upper=1))
+
+
+def _slope_tests(priors: Priors) -> dict[str, Test]:
+    slope = priors.table["slope"].dropna()
+    return {
+        "wilcoxon_absolute": _against_zero(stats.wilcoxon, slope.abs(), alternative="greater"),
+        "t_absolute": _against_zero(stats.ttest_1samp, slope.abs(), 0, alternative="greater"),
+        "wilcoxon_signed": _against_zero(stats.wilcoxon, slope),
+        "t_signed": _against_zero(stats.ttest_1samp, slope, 0),
+        "spearman_trend": _against_zero(stats.spearmanr, slope, slope.index),
+    }
+
+
+def _distance_tests(priors: Priors) -> dict[str, Test]:
+    w1 = priors.table["w1"].dropna()
+    rows: list[Array] = [row[~np.isnan(row)] for row in priors.binned.states if not np.isnan(row).all()]
+    return {
+        "wilcoxon": _against_zero(stats.wilcoxon, w1, alternative="greater"),
+        "t": _against_zero(stats.ttest_1samp, w1, 0, alternative="greater"),
+        "ks_first_last": _test(stats.ks_2samp, rows[0], rows[-1]),
+        "spearman_trend": _against_zero(stats.spearmanr, w1, w1.index),
+    }
+
+
+def _against_zero(test: Callable[..., Any], values: pd.Series, *more: Any, **options: Any) -> Test:
+    array = values.to_numpy()
+    if len(array) < 3 or not (array.any() if test is stats.wilcoxon else varies(array)):
+        return {"statistic": np.nan, "p": np.nan}
+    return _test(test, array, *more, **options)
+
+
+def _test(test: Callable[..., Any], *samples: Any, **options: Any) -> Test:
+    with warnings.catch_warnings(action="ignore"):  # Samples without spread give NaN, which is reported as missing.
+        result = test(*samples, **options)
+    defined = np.isfinite(result.statistic)
+    return {
+        "statistic": float(result.statistic) if defined else np.nan,
+        "p": float(result.pvalue) if defined else np.nan,
+    }
