@@ -156,7 +156,7 @@ def interview(
     from careb.engine.session import Session
     from careb.runs.asking import interviews
     from careb.runs.asking.inquiry import Inquiry
-    from careb.runs.asking.questionnaires import questionnaire
+    from careb.runs.asking.question import questionnaire
     from careb.runs.progress import warn
     from careb.runs.run import Run, catalogue_of
     from careb.studies.interviews import StudyInterview

@@ -12,7 +12,7 @@ from typing import Any
 from careb.formatting.documents import TextTable, fenced, paragraph
 from careb.formatting.text import count, inline
 from careb.metrics.tables import Tables
-from careb.runs.people import answerers_by_stage
+from careb.runs.catalogue import answerers_by_stage
 from careb.runs.summary import changes_in_words, origin_line, served_lines
 from careb.runs.usage import call_counts, usage
 from careb.store.format import ANSWERED, step_name

@@ -15,9 +15,8 @@ import pandas as pd
 from careb.core.errors import InputError, unknown
 from careb.formatting.text import printable
 from careb.metrics.tables import Tables, numeric
-from careb.runs.catalogue import Catalogue
+from careb.runs.catalogue import Catalogue, agents_table
 from careb.runs.lookup import check_round
-from careb.runs.people import agents_table
 from careb.runs.summary import change_in_words, intervention_in_words, origin_line, rounds_in_words
 
 if TYPE_CHECKING:

@@ -17,18 +17,15 @@ from careb.engine.session import Session
 from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.general import agreement
 from careb.metrics.tables import Tables
-from careb.runs.asking.explanation import Explanation
-from careb.runs.asking.inquiries import explanations_table, stored_answers
 from careb.runs.asking.inquiry import Inquiry
-from careb.runs.asking.interviews import interview
-from careb.runs.asking.questionnaires import Questions, questionnaire
-from careb.runs.asking.why import explain
-from careb.runs.catalogue import Catalogue
+from careb.runs.asking.interviews import interview, stored_answers
+from careb.runs.asking.question import Questions, questionnaire
+from careb.runs.asking.why import Explanation, explain, explanations_table
+from careb.runs.catalogue import Catalogue, agents_table, turnover_table
 from careb.runs.export import export_run, write_file
 from careb.runs.forks import extended_job, forked_job, warn_of_leaks
 from careb.runs.jobs import ModelOverride, ScenarioSource, free_path, new_job, recorded_job
 from careb.runs.methods import run_methods
-from careb.runs.people import agents_table, turnover_table
 from careb.runs.progress import Progress
 from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace

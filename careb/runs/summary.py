@@ -8,8 +8,7 @@ from careb.core.records import Record
 from careb.core.version import __version__
 from careb.formatting.text import count, inline, quoted
 from careb.metrics.tables import Tables
-from careb.runs.catalogue import Catalogue
-from careb.runs.people import all_answerers
+from careb.runs.catalogue import Catalogue, all_answerers
 from careb.runs.usage import CallCounts, Served, Usage, adaptations, call_counts, served, usage
 from careb.store.reader import RunFile
 

@@ -13,7 +13,7 @@ import pandas as pd
 from careb.core.errors import InputError, unknown
 from careb.formatting.text import count
 from careb.runs.asking.polls import MeasuredFile
-from careb.runs.people import answerers
+from careb.runs.catalogue import answerers
 from careb.runs.run import TABLES, Run, catalogue_of
 from careb.runs.usage import usage
 from careb.stats.paired import interval

@@ -16,10 +16,10 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.inquiry import Inquiry, Replies
 from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to
 from careb.runs.asking.polls import present, spelt
-from careb.runs.asking.question import Question, listed
+from careb.runs.asking.question import Question, agent_names
 from careb.runs.asking.rewinding import executing, rewind
+from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import NO_OVERRIDE, ModelOverride, reconnected_job
-from careb.runs.people import all_answerers
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of
 from careb.store.reader import RunFile
@@ -51,7 +51,7 @@ class StudyInterview:
         agents: str | Iterable[str] | None,
     ) -> None:
         self._findings, self._plan, self._questions, self._after = findings, plan, questions, after
-        self._agents = None if agents is None else listed(agents)
+        self._agents = None if agents is None else agent_names(agents)
         self._override = override if override.model is None else replace(override, model=as_model(override.model))
         self._complete = complete_runs(findings)
         self._left_out: dict[str, set[Key]] = collections.defaultdict(set)

@@ -12,9 +12,9 @@ from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.formatting.documents import html_document
 from careb.llm.budget import LimitArguments, Limits
-from careb.runs.asking.explanation import Explanation
 from careb.runs.asking.polls import Polls, described, rebuilt, take_polls
-from careb.runs.asking.questionnaires import Questions, questionnaire
+from careb.runs.asking.question import Questions, questionnaire
+from careb.runs.asking.why import Explanation
 from careb.runs.jobs import ModelOverride, recorded_job
 from careb.runs.progress import Progress
 from careb.runs.run import Run, catalogue_of, code_of, session_with, with_code

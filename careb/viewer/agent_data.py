@@ -13,8 +13,8 @@ from careb.core.errors import InputError
 from careb.core.module import Module
 from careb.engine.steps import Step
 from careb.metrics import Tables
-from careb.runs.asking.explanation import sentences
-from careb.runs.asking.inquiries import stored_answers, stored_explanations
+from careb.runs.asking.interviews import stored_answers
+from careb.runs.asking.why import sentences, stored_explanations
 from careb.runs.catalogue import stored
 from careb.runs.lookup import step_labels
 from careb.runs.run import Run, catalogue_of

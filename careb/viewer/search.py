@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from careb.engine.steps import Step
 from careb.metrics.tables import Tables
-from careb.runs.asking.explanation import sentences
-from careb.runs.asking.inquiries import stored_answers, stored_explanations
+from careb.runs.asking.interviews import stored_answers
+from careb.runs.asking.why import sentences, stored_explanations
 from careb.runs.trace import ModuleFormatter, steps_in
 from careb.store.format import step_name
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from careb.runs.people import answerers
+from careb.runs.catalogue import answerers
 from careb.runs.run import Run, catalogue_of
 from careb.store.writer import is_being_written
 from careb.studies.arms import level_label

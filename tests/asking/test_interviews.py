@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 import careb
 from careb import InputError, Paused, Question
-from careb.runs.asking.questionnaires import questionnaire
+from careb.runs.asking.question import questionnaire
 from careb.testing import ScriptedModel
 from tests.test_turnover import CHANGING, inn
 

@@ -14,9 +14,8 @@ import careb
 from careb import Agent, Ask, InputError, Module, Paused, Scenario, World
 from careb.core.sampling import sample
 from careb.core.schema import schema_of
-from careb.runs.asking.distance import distance
+from careb.runs.asking.causes import distance, p_of_difference
 from careb.runs.asking.ingredients import Traces
-from careb.runs.asking.shifts import p_of_difference
 from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.rules import Proposal

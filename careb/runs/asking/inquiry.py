@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel
 
@@ -14,6 +14,7 @@ from careb.core.errors import InputError, Paused
 from careb.engine.estimate import Counter, Estimate
 from careb.engine.journal import Journal, ModelQuestion, request_hash
 from careb.engine.session import Session, Stopped
+from careb.metrics.tables import Tables
 from careb.scenario.files import is_recording
 from careb.store.format import Address, CallRow, InquiryRow
 from careb.store.reader import RunFile
@@ -202,3 +203,12 @@ def addressed(question: ModelQuestion) -> ModelQuestion:
     """Its address holds its request's hash, so that the same question always finds the same reply."""
     step = f"{question.address.step} {request_hash(question, question.request)[:16]}"
     return replace(question, address=question.address._replace(step=step))
+
+
+def stored_results(tables: Tables, kind: str, agent: str | None) -> list[dict[str, Any]]:
+    """The stored interview answers or explanations, each with its round and agent."""
+    rows = tables.rows("inquiries", "kind = ? AND agent = COALESCE(?, agent)", (kind, agent))
+    values = tables.parsed(row.value for row in rows)
+    if not all(isinstance(value, dict) for value in values):
+        raise tables.file.damaged("a stored answer is incomplete")
+    return [{"round": row.round, "agent": row.agent} | value for row, value in zip(rows, values, strict=True)]

@@ -18,9 +18,8 @@ from careb.engine.orchestrator import Orchestrator
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs.asking.ingredients import CopiedMind
-from careb.runs.asking.inquiry import Inquiry
-from careb.runs.asking.question import Question, as_ask, is_free, listed
-from careb.runs.asking.questionnaires import PURPOSE
+from careb.runs.asking.inquiry import Inquiry, stored_results
+from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free
 from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.jobs import Code, ModelOverride, reconnected_job
 from careb.runs.lookup import agent_named, check_round
@@ -60,7 +59,7 @@ def interview(
     job, model = reconnected_job(tables, code, override)
     after = tables.rounds if after is None else after
     check_round(tables, after, first=0)
-    named = None if agents is None else [agent_named(tables, name) for name in listed(agents)]
+    named = None if agents is None else [agent_named(tables, name) for name in agent_names(agents)]
     with Progress("Rebuilding the minds", after, "round", progress) as bar:
         inquiry.session.note = bar.note
         society = rewind(job, tables.file, int(after), bar.update)
@@ -152,3 +151,8 @@ def _tidy(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any
         yield question.name, next(iter(fields.values()))
     else:
         yield from ((f"{question.name}.{field}", value) for field, value in fields.items())
+
+
+def stored_answers(tables: Tables, agent: str | None = None) -> list[dict[str, Any]]:
+    """The answers of earlier interviews, each with its round, agent, question, text, answer, and who it is by."""
+    return stored_results(tables, "interview", agent)

@@ -1,7 +1,11 @@
-"""A question for an interview, and its answers as a study's metric."""
+"""Interview questions, questionnaires, and a question's answers as a study's metric."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, StrictInt, create_model, model_validator
@@ -10,8 +14,16 @@ from careb.core.ask import Ask
 from careb.core.errors import InputError, unknown
 from careb.core.mind import Mind
 from careb.core.settings import Settings
+from careb.scenario.files import load
 
 MAX_CHARACTERS = 10_000
+MAX_QUESTIONS = 1_000
+PURPOSE = "purpose"
+"""Asks what the agent thinks the experiment tests. Its text is the template `frame.purpose`."""
+_COLUMNS = ("question", "name", "choices", "scale")
+_FILE_NAME = re.compile(r".*\S\.(txt|csv|tsv|py|xlsx?|ods|json|ya?ml|docx?|md|pdf)", re.IGNORECASE)
+"""Those that careb cannot read count too, so that nobody pays to have agents asked a file's name."""
+_SCALE = re.compile(r"([-−]?\d{1,9})\s*(?:to|\.\.+|[-–—])\s*([-−+]?\d{1,9})")
 
 
 class Question(Settings):
@@ -64,7 +76,7 @@ class Question(Settings):
             >>> trust = Question("How far do you trust Bo, from 1 (not at all) to 5 (fully)?", scale=(1, 5))
             >>> metrics = {"trust": trust, "early trust": trust.mean(after=2, agents=["An", "Dana"])}
         """
-        return Poll(question=self, after=after, agents=None if agents is None else listed(agents))
+        return Poll(question=self, after=after, agents=None if agents is None else agent_names(agents))
 
     def share(
         self, choice: str | float, *, after: int | None = None, agents: str | Iterable[str] | None = None
@@ -79,7 +91,7 @@ class Question(Settings):
         Example:
             >>> metrics = {"leavers": Question("Would you leave?", choices=["yes", "no"]).share("yes")}
         """
-        return Poll(question=self, choice=choice, after=after, agents=None if agents is None else listed(agents))
+        return Poll(question=self, choice=choice, after=after, agents=None if agents is None else agent_names(agents))
 
 
 class Poll(Settings):
@@ -113,7 +125,10 @@ class Poll(Settings):
         return self
 
 
-def listed(agents: str | Iterable[str]) -> list[str]:
+Questions = str | Question | Sequence[str | Question] | Mapping[str, str | Question] | PathLike[str]
+
+
+def agent_names(agents: str | Iterable[str]) -> list[str]:
     names = [agents] if isinstance(agents, str) else list(agents)
     if not names:
         raise InputError("The list of agents is empty. Name some, or leave it out to ask everyone.")
@@ -125,7 +140,7 @@ def is_free(question: Question) -> bool:
 
 
 def as_ask(question: Question, agent: str) -> Ask:
-    """Where the question has no `answer` type of its own, the reply has the one field "answer"."""
+    """The question as a world would ask it. With no `answer` type of its own, its reply has the one field "answer"."""
 
     def rule(mind: Mind) -> Any:
         assert question.rule is not None
@@ -134,15 +149,88 @@ def as_ask(question: Question, agent: str) -> Ask:
     kinds = frozenset(map(type, question.choices or ()))
     options = {} if question.choices is None else {"answer": list(question.choices)}
     return Ask(
-        agent, "interview", question.text, question.answer or _reply(kinds, question.scale), rule, options=options
+        agent, "interview", question.text, question.answer or _reply_type(kinds, question.scale), rule, options=options
     )
 
 
 @cache
-def _reply(kinds: frozenset[type], scale: tuple[int, int] | None) -> type[BaseModel]:
+def _reply_type(kinds: frozenset[type], scale: tuple[int, int] | None) -> type[BaseModel]:
     field: Any = (str, Field(max_length=1_000, json_schema_extra={"prose": True}))
     if scale is not None:
         field = (int, Field(ge=scale[0], le=scale[1]))
     elif kinds:
         field = (next(iter(kinds)) if len(kinds) == 1 else str | int | float, ...)
     return create_model("Reply", answer=field)
+
+
+def questionnaire(given: Any) -> list[Question]:
+    """The questions of an interview, each with a unique name, from objects, texts or a file."""
+    if isinstance(given, PathLike) or (isinstance(given, str) and _FILE_NAME.fullmatch(given)):
+        given = _read(Path(given))
+    if isinstance(given, Mapping):
+        found = [_question(one).replace(name=str(name)) for name, one in given.items()]
+    else:
+        found = [_question(one) for one in (given if isinstance(given, list | tuple) else [given])]
+    if not 1 <= len(found) <= MAX_QUESTIONS:
+        raise InputError(f"The interview has {len(found):,} questions. Give from 1 to {MAX_QUESTIONS:,}.")
+    found = [one if one.name else one.replace(name=one.text) for one in found]
+    if twice := [name for name, times in Counter(one.name for one in found).items() if times > 1]:
+        raise InputError(f"The question {twice[0]!r:.80} is there twice. Remove one, or give each a name of its own.")
+    return found
+
+
+def _question(given: Any) -> Question:
+    if not isinstance(given, str | Question):
+        raise InputError(f"A question is {given!r:.60}. Give text, or a careb.Question.")
+    return Question(given.strip()) if isinstance(given, str) else given
+
+
+def _read(path: Path) -> Any:
+    from careb.tables.reading import read_text  # Its libraries are needed only for a file.
+
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    match path.suffix.lower():
+        case ".py":
+            return load(path, "questions", object, {})[0]
+        case ".csv" | ".tsv" | ".xlsx":
+            return _read_table(path)
+        case ".txt" | "":
+            return [line.strip() for line in read_text(path).splitlines() if line.strip() and line.strip()[0] != "#"]
+    raise InputError(
+        f"{path.name} is no questionnaire that careb reads. Give a .txt file with a question on each line, a .csv or "
+        ".xlsx file with the columns question, name, choices and scale, or a .py file that defines `questions`."
+    )
+
+
+def _read_table(path: Path) -> list[Question]:
+    from careb.tables.reading import read_table
+
+    table = read_table(path, ["question"], _COLUMNS)
+    columns = {name: table.cells(at) for at, name in enumerate(table.names)}
+    if len(columns) < len(table.names):
+        raise InputError(f"Two columns of {path.name} have the same heading. Remove one.")
+    if stray := [heading for heading in columns if heading not in _COLUMNS]:
+        raise unknown(f"column of {path.name}:", stray[0], _COLUMNS)
+    found = []
+    for at, row in enumerate(table.rows.index):
+        text, name, choices, scale = (columns[key][at] if key in columns else None for key in _COLUMNS)
+        try:
+            found.append(Question(text or "", name=name or "", choices=_choices(choices), scale=_scale(scale)))
+        except InputError as error:
+            raise table.error(row, str(error)) from None
+    return found
+
+
+def _choices(cell: str | None) -> list[str] | None:
+    if cell is not None and "|" not in cell:
+        raise InputError(f"the choices are {cell!r:.60}. Put | between them, as in yes | no.")
+    return None if cell is None else [choice.strip() for choice in cell.split("|") if choice.strip()]
+
+
+def _scale(cell: str | None) -> tuple[int, int] | None:
+    if cell is None:
+        return None
+    if not (ends := _SCALE.fullmatch(cell)):
+        raise InputError(f'the scale is {cell!r:.60}. Write it as "1 to 7", which no spreadsheet takes for a date.')
+    return int(ends[1].replace("−", "-")), int(ends[2].replace("−", "-"))

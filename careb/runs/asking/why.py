@@ -1,22 +1,68 @@
-"""Finds the decision that a user asks about, measures its causes, and stores the explanation."""
+"""`why`: explains one decision, stores the explanation, and prints it."""
 
 import json
+from html import escape
+from typing import Any
+
+import pandas as pd
+from rich.cells import cell_len, set_cell_size
 
 from careb.core.errors import InputError
 from careb.core.model import Model
+from careb.core.records import Record
 from careb.engine.job import Job
-from careb.formatting.text import count
+from careb.formatting.text import count, inline, printable
 from careb.metrics.tables import Tables
-from careb.runs.asking.causes import exact, sampled
+from careb.runs.asking.causes import Cause, exact_causes, sampled_causes
 from careb.runs.asking.decision import Decision, find_decision
-from careb.runs.asking.explanation import CallTotal, Explanation
-from careb.runs.asking.inquiry import Inquiry
+from careb.runs.asking.inquiry import Inquiry, stored_results
 from careb.runs.jobs import Code, ModelOverride, reconnected_job
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.progress import Progress
 from careb.store.format import InquiryRow, StepRow, dump
 
 MAX_SAMPLES = 200
+_BAR_WIDTH = 24
+_MOST_ROWS = 12
+
+
+class CallTotal(Record):
+    """The calls behind a result, whether they were made now or earlier."""
+
+    total: int
+
+
+class Explanation(Record):
+    """What moved one decision. It prints as a few sentences with a chart, and is also a dict.
+
+    Attributes:
+        agent: Who decided.
+        round: In which round.
+        step: The step's name.
+        by: Who answered: a model's name, "rules", "random" or "scripted".
+        answer: The answer that the run recorded.
+        noise: The shift that comes of asking again with nothing left out.
+        causes: Each ingredient's `cause`, `kind`, `shift`, `low`, `high` and `matters`, the largest shift first.
+        notes: What could not be left out, or not decided.
+        calls: Their `total`.
+    """
+
+    agent: str
+    round: int
+    step: str
+    by: str
+    answer: Any
+    noise: float | None
+    causes: list[Cause]
+    notes: list[str]
+    calls: CallTotal
+
+    def __repr__(self) -> str:
+        parts = [[_heading(self), f"  {inline(self.answer)}"], sentences(self), _chart(self), self.notes]
+        return printable("\n\n".join("\n".join(lines) for lines in parts if lines))
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space:pre-wrap">{escape(repr(self))}</pre>'
 
 
 def explain(
@@ -40,12 +86,12 @@ def explain(
     agent = agent_named(tables, agent)
     with Progress("Rebuilding the minds", number, "round", progress) as bar:
         inquiry.session.note = bar.note
-        label, row, decision = _decision(tables, job, steps_named(tables, agent, number, step), step, bar)
+        label, row, decision = _first_decision(tables, job, steps_named(tables, agent, number, step), step, bar)
     recorded = tables.file.parse(row.output)
     if decision.questions:
-        noise, causes = sampled(decision, inquiry, recorded, samples and int(samples))
+        noise, causes = sampled_causes(decision, inquiry, recorded, samples and int(samples))
     else:
-        noise, causes = exact(decision)
+        noise, causes = exact_causes(decision)
     notes = list(decision.notes)
     if noise is not None and (undecided := sum(not one.decided and (one.shift or 0) > noise for one in causes)):
         some = count(undecided, "other cause" if any(one.matters for one in causes) else "cause")
@@ -66,7 +112,7 @@ def explain(
     return found
 
 
-def _decision(
+def _first_decision(
     tables: Tables, job: Job, steps: list[tuple[str, StepRow]], named: str | None, bar: Progress
 ) -> tuple[str, StepRow, Decision]:
     """The first of these steps that the agent itself was asked for."""
@@ -81,3 +127,87 @@ def _decision(
         f"{row.agent}'s {named or 'action'} in round {row.round} came from a judge or from a node of its graph, "
         "and no question was put to the agent. Name another step."
     )
+
+
+def stored_explanations(tables: Tables, agent: str | None = None) -> list[Explanation]:
+    found = []
+    for stored in stored_results(tables, "why", agent):
+        try:
+            parts: dict[str, Any] = {
+                "causes": [Cause(**one) for one in stored["causes"]],
+                "calls": CallTotal(**stored["calls"]),
+            }
+        except (KeyError, TypeError):
+            raise tables.file.damaged("a stored explanation is incomplete") from None
+        found.append(Explanation(**stored | parts))
+    return found
+
+
+def explanations_table(tables: Tables) -> pd.DataFrame:
+    """A row for each cause of each stored explanation."""
+    keys = ("round", "agent", "step", "by", "noise")
+    return pd.DataFrame(
+        [{key: one[key] for key in keys} | cause for one in stored_explanations(tables) for cause in one.causes]
+    )
+
+
+def _heading(found: Explanation) -> str:
+    return f"Why {found.agent} gave this {found.step} in round {found.round} ({found.by})"
+
+
+def sentences(found: Explanation) -> list[str]:
+    """The finding, in words."""
+    if found.noise is None:
+        shown = [f"Without {_cause_in_words(one)}: {inline(one.instead)}" for one in found.causes if one.samples]
+        return ["The answer is free text, which is shown and not scored.", *shown]
+    mattering = [one for one in found.causes if one.matters]
+    lines = [
+        f"Without {_cause_in_words(one)}, it shifts by {one.shift:.2f}, to: {_without_prose(one.instead)}"
+        for one in mattering
+    ]
+    if not mattering:
+        decided = "was shown to move" if found.calls.total else "moves"
+        lines.append(f"No one ingredient {decided} the answer when it is left out.")
+    if found.calls.total:
+        lines.append(
+            f"Asking again with nothing left out shifts it by {found.noise:.2f}, on a scale from 0 to 1. "
+            f"This rests on {count(found.calls.total, 'call')}."
+        )
+    return lines
+
+
+def _without_prose(answer: Any) -> str:
+    """An answer on one line, without its free text, which is not scored."""
+    fields = answer.items() if isinstance(answer, dict) else ()
+    return inline({key: value for key, value in fields if not (isinstance(value, str) and " " in value)} or answer)
+
+
+def _cause_in_words(cause: Cause) -> str:
+    words = {"module": "its {} module", "agent": "what {} said and did", "memory": "the {}", "identity": "its {}"}
+    return words[cause.kind].format(cause.cause)
+
+
+def _chart(found: Explanation) -> list[str]:
+    if found.noise is None:
+        return []
+    moved = [one for one in found.causes if one.shift]
+    shown = [one for place, one in enumerate(moved) if one.matters or place < _MOST_ROWS]
+    rows = [(f"{one.cause} ({one.kind})", one.shift or 0.0, _remark(one, found.noise)) for one in shown]
+    rows += [("noise", found.noise, "")] if found.calls.total else []
+    width = max((cell_len(name) for name, _, _ in rows), default=0)
+    longest = max([0.25, *(shift for _, shift, _ in rows)])  # So that a tiny shift looks tiny.
+    lines = []
+    for name, shift, remark in rows:
+        bar = "#" * round(_BAR_WIDTH * shift / longest)
+        lines.append(f"  {set_cell_size(name, width)}  {bar:<{_BAR_WIDTH}}  {shift:.2f}{remark}")
+    if still := [one.cause for one in found.causes if not one.shift]:
+        lines.append(f"  No shift: {', '.join(still)}")
+    if len(moved) > len(shown):
+        lines.append(f"  {count(len(moved) - len(shown), 'smaller shift')} not shown")
+    return lines
+
+
+def _remark(cause: Cause, noise: float) -> str:
+    interval = f" ({cause.low:.2f} to {cause.high:.2f})" if cause.samples > 1 else ""
+    is_open = not cause.decided and (cause.shift or 0) > noise
+    return interval + ("  matters" if cause.matters else "  undecided" if is_open else "")
