@@ -1,4 +1,4 @@
-"""The agent as a LangGraph state machine. Every step of every agent passes through it, in every mode."""
+"""The agent as a LangGraph state machine, which is the same in every mode."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

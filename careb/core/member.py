@@ -235,6 +235,9 @@ class Member:
     shared: Shared
     ties: Ties
     attention: Attention
+    off: frozenset[str] = frozenset()
+    """The modules that are off for it."""
+    thinks_by_model: bool = False
     knows_ties: bool = False
     leanings: Leanings = field(default_factory=Leanings)
     payoffs: deque[float] = field(default_factory=lambda: deque(maxlen=2))

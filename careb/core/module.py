@@ -55,12 +55,11 @@ class Module(Settings):
     title: ClassVar[str] = ""
     inputs: ClassVar[tuple[str, ...] | None] = None
     keeps_ties: ClassVar[bool] = False
-    # These have no value here, so that a module may still have a setting of the same name.
-    heading: ClassVar[str]
-    templates: ClassVar[Mapping[str, str]]
-    template_prefix: ClassVar[str]
-    wordings: ClassVar[Mapping[str, Mapping[str, str]]]
-    acts_through: ClassVar[str]
+    heading: ClassVar[str] = ""
+    templates: ClassVar[Mapping[str, str]] = {}
+    template_prefix: ClassVar[str] = ""
+    wordings: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    acts_through: ClassVar[str] = ""
 
     model: ModelChoice | None = None
 

@@ -42,6 +42,13 @@ class Settings(BaseModel):
                     f"{cls.__name__} needs no __init__. Declare each setting in the class, as in `rate: float = 2`; "
                     "a world makes its state in `setup`."
                 )
+            taken = {name for base in cls.__mro__[1:] for name in getattr(base, "__class_vars__", ())}
+            for name, hint in inspect.get_annotations(cls).items():
+                if name in taken and "ClassVar" not in str(hint):
+                    raise InputError(
+                        f"{cls.__name__} cannot have a setting named {name!r}, which careb reads from the class. "
+                        f"Rename the setting, or write `{name} = ...` with no annotation."
+                    )
 
         def __setattr__(self, name, value):
             raise InputError(f"{type(self).__name__} cannot be changed in place. Use .replace({name}=...) for a copy.")

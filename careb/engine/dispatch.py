@@ -7,7 +7,7 @@ from concurrent.futures import Executor, wait
 from contextlib import suppress
 
 from careb.engine.session import Stopped
-from careb.engine.thinking import Turn
+from careb.engine.turn import Turn
 
 _WAITING = 0.001
 """A turn that spends this many seconds off the processor has waited for something."""

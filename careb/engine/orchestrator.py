@@ -1,27 +1,28 @@
 """Takes a society through its rounds: the world's questions, batch by batch, and then reflection."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from typing import Any
 
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.member import Shared
-from careb.core.module import AgentState, Module
+from careb.core.model import Model
 from careb.core.society import Society
 from careb.core.templates import Templates
 from careb.engine.dispatch import Dispatcher
-from careb.engine.interventions import Interventions
 from careb.engine.journal import Answers
 from careb.engine.population import Population, clear_disposition, keep_only
 from careb.engine.session import Watcher
-from careb.engine.thinking import Observer, Thinker, Turn
-from careb.scenario.definition import Scenario, Stages, check_change, in_force
+from careb.engine.thinker import Thinker
+from careb.engine.turn import Observer, Outside, Turn
+from careb.scenario.answerers import thinkers
+from careb.scenario.changes import Force, Hide, Intervention, Reseed
+from careb.scenario.definition import Scenario, Stages, check_change, in_force, modules_off
 from careb.scenario.schedule import announcements, turning_points
-from careb.store.format import EventRow, MeasureRow, RoundRows, StepRow, dump
+from careb.store.format import Address, EventRow, MeasureRow, RoundRows, StepRow, dump
 
 MAX_BATCHES = 100_000
 
@@ -36,7 +37,7 @@ class Orchestrator:
         watcher: Watcher | None = None,
         observer: Observer | None = None,
     ) -> None:
-        self.stages, self.answers, self.watcher, self.observer = stages, answers, watcher, observer
+        self.stages, self.answers = stages, answers
         self.dispatcher = Dispatcher(pool)
         self.phases = _phases(stages)
         self.scenario = first = stages[1]
@@ -45,7 +46,8 @@ class Orchestrator:
         self.population = Population(first, self.shared, self._admit)
         self.members, self.minds = self.population.members, self.population.minds
         self.society = Society(self.population, first.rounds)
-        self.interventions = Interventions(self.shared)
+        self.interventions = _Interventions(self.shared)
+        self.outside = Outside(self.interventions.forced, watcher, observer)
         self._adopt(first)
 
     def rounds(self) -> Iterator[RoundRows]:
@@ -76,9 +78,8 @@ class Orchestrator:
                 setattr(self.world, key, value)
         self.scenario = scenario
         self.society.kinship, self.society.has_judge = scenario.kinship, scenario.judge is not None
-        self.thinker = Thinker(scenario, self.answers, self.interventions.forced, self.observer)
-        self.thinker.on_step = self.watcher.step if self.watcher else None
-        self.shared.templates = self.thinker.questions.templates
+        self.thinker = Thinker(scenario, self.answers)
+        self.shared.templates = self.thinker.templates
         self.shared.recall, self.shared.lifelong = scenario.recall.recall, scenario.recall.lifelong
         self.graph = AgentGraph(scenario.modules, scenario.wiring)
         for name, agent in self.population.adopt(scenario).items():
@@ -88,8 +89,9 @@ class Orchestrator:
 
     def _admit(self, name: str) -> None:
         member = self.members[name]
-        self.thinker.admit(member.agent)
-        on = [module for module in self.scenario.modules if module.name not in self.thinker.off[name]]
+        member.off = modules_off(self.scenario, member.agent)
+        member.thinks_by_model = any(isinstance(who, Model) for who in thinkers(self.scenario, member.agent))
+        on = [module for module in self.scenario.modules if module.name not in member.off]
         keep_only(on, member, self.minds[name])
 
     def _begin_round(self, number: int) -> None:
@@ -103,7 +105,7 @@ class Orchestrator:
         self.society.round = number
         self.interventions.begin_round(scenario.interventions)
         self.answers.begin_round(number)
-        self.thinker.questions.begin_round(self.world.instructions(self.society))
+        self.thinker.begin_round(self.world.instructions(self.society))
         for text in announcements(_stage_of(self.stages, number), number):
             self.society.emit(Event(None, "announcement", text))
 
@@ -152,27 +154,29 @@ class Orchestrator:
         mind.facts = self.world.observe(self.society, name)
         if not isinstance(mind.facts, dict | Mapping):
             raise InputError(f'{type(self.world).__name__}.observe should return a dict, such as {{"coins": 3}}.')
-        return Turn(self.thinker, self.members[name], mind, batch, ask)
+        return Turn(self.thinker, self.outside, self.members[name], mind, batch, ask)
 
     def _take(self, turns: list[Turn]) -> list[StepRow]:
         """Whoever finishes first, steps are kept in the order asked."""
         self.population.answering = True
-        if len(turns) > 1 and turns[0].ask is not None and self.graph.acts_at_once:
-            self.graph.take_pass(turns[0].begin(), _SharedPass(turns, self.dispatcher))
-        else:
-            settled = turns if self.scenario.wiring is not None else []  # A module may run beside another's rule.
-            for turn in settled:
-                turn.member.ties_at_batch = dict(turn.member.ties.levels)
-            self.dispatcher.take(self._pass, turns)
-            for turn in settled:
-                turn.member.ties_at_batch = None
+        settled = turns if self.scenario.wiring is not None else []  # A module may run beside another's rule.
+        for turn in settled:
+            turn.member.ties_at_batch = dict(turn.member.ties.levels)
+        self.dispatcher.take(self._pass, turns)
+        for turn in settled:
+            turn.member.ties_at_batch = None
         self.population.answering = False
-        if self.watcher:
-            self.watcher.batch()
+        if self.outside.watcher:
+            self.outside.watcher.batch()
         return [step for turn in turns for step in turn.steps]
 
     def _pass(self, turn: Turn) -> None:
-        turn.end(self.graph.take_pass(turn.begin(), turn))
+        if turn.ask is not None and self.graph.acts_at_once:
+            # The way is the one node `act`, and entering LangGraph would cost several times what a rule does.
+            turn.act(turn.begin())
+            turn.end(None)
+        else:
+            turn.end(self.graph.take_pass(turn.begin(), turn))
 
     def _collect(self, steps: list[StepRow]) -> RoundRows:
         shared, number = self.shared, self.shared.round
@@ -180,36 +184,10 @@ class Orchestrator:
         measured = [MeasureRow(number, name, dump(measures[name])) for name in (None, *roll) if name in measures]
         events = [_event_row(number, batch, event) for batch, event in shared.events]
         for name in self.population.leavers:
-            self.thinker.dismiss(name)
+            self.thinker.forget(name)
         ties, turnover = self.population.close_round()
         shared.events, shared.measures = [], {}
         return RoundRows(number, steps, events, measured, ties, turnover)
-
-
-@dataclass
-class _SharedPass:
-    """Takes a batch through the graph together, since entering it costs several times what a rule does.
-
-    That changes nothing where a question's way is `act` alone, and it is used only there.
-    """
-
-    turns: list[Turn]
-    dispatcher: Dispatcher
-
-    def act(self, state: AgentState) -> dict[str, Any]:
-        self.dispatcher.take(self._act, self.turns)
-        return {"answer": self.turns[0].answer}
-
-    def think(self, state: AgentState, module: Module) -> dict[str, Any]:
-        raise AssertionError("A shared pass meets no module.")
-
-    def passed(self, nodes: list[str]) -> None:
-        raise AssertionError("A shared pass meets no node of the user's.")
-
-    @staticmethod
-    def _act(turn: Turn) -> None:
-        turn.act(turn.begin())
-        turn.end(None)
 
 
 def _stage_of(stages: Stages, number: int) -> Scenario:
@@ -233,3 +211,39 @@ def _event_row(number: int, batch: int, event: Event) -> EventRow:
         number, batch, event.actor, event.kind, event.target, event.text, event.quote,
         dump(witnesses), dump(signals), dump(event.data),
     )  # fmt: skip
+
+
+class _Interventions:
+    """Carries out what a fork has forced, hidden or given a new seed in the round in progress."""
+
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.forced: dict[Address, dict[str, Any]] = {}
+        self._hides: list[Hide] = []
+        self._seeds: list[Reseed] = []
+
+    def begin_round(self, everything: Iterable[Intervention]) -> None:
+        due = [one for one in everything if one.round == self.shared.round]
+        for force in (one for one in due if isinstance(one, Force)):
+            self.forced[Address(force.round, force.batch, force.agent, force.step)] = force.answer
+        self._hides = [one for one in due if isinstance(one, Hide)]
+        self._seeds = [one for one in due if isinstance(one, Reseed)]
+        self.shared.hidden = {hide.place for hide in self._hides}
+        self.reach(0)
+
+    def reach(self, batch: float) -> None:
+        """That batch of questions is about to be asked."""
+        for reseed in [one for one in self._seeds if one.batch <= batch]:
+            self.shared.seed = reseed.seed
+            self._seeds.remove(reseed)
+
+    def end_round(self) -> None:
+        """Another change may have sent the round a different way, past what was to be forced or hidden."""
+        self.reach(float("inf"))
+        fix = "The fork's other changes alter that round first. Fork the original run, with one change at a time."
+        if self.forced:
+            raise InputError(f"The answer for {min(self.forced)} cannot be forced, since it is not asked for. {fix}")
+        for hide in self._hides:
+            found = [(event.actor, event.kind) for _, event in self.shared.events[hide.place : hide.place + 1]]
+            if found != [(hide.actor, hide.kind)]:
+                raise InputError(f"The {hide.kind} that was to be hidden in round {hide.round} does not happen. {fix}")

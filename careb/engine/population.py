@@ -157,7 +157,7 @@ class Population:
 
     def _refuse_in_fixed_cast(self, method: str) -> None:
         world = type(self.scenario.world)
-        if getattr(world, "fixed_cast", False):
+        if world.fixed_cast:
             raise TurnoverError(
                 f"Nobody can {method} {world.__name__}, whose state and metrics are made for its first agents. "
                 "If your subclass keeps those up itself, set fixed_cast = False in it."

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
-from careb.engine.answering import InvalidAnswer
 from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
+from careb.engine.thinker import InvalidAnswer
 from careb.runs.forks import forked_job, intervened, warn_of_leaks
 from careb.runs.jobs import ModelOverride, ScenarioSource, recorded_job
 from careb.runs.run import Run, catalogue_of, code_of

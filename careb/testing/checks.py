@@ -10,16 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic import BaseModel
-
 from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.errors import CarebError, explain
 from careb.core.mind import Mind
 from careb.core.module import Module
 from careb.engine.job import Job, pack
-from careb.engine.journal import ModelQuestion
-from careb.engine.orchestrator import Orchestrator
+from careb.engine.rehearsal import play
 from careb.llm.scripted import ScriptedModel
 from careb.runs.run import Run, catalogue_of, run
 from careb.scenario.answerers import on_rules
@@ -87,9 +84,10 @@ def check_module(module: Module, scenario: Scenario | None = None) -> None:
 
     # The same outputs, now arriving as if from a model, should have the same effect.
     by_model = absent.replace(modules=[*absent.modules, module.replace(model=ScriptedModel())])
+    outputs = {Address(*step[:4]): step.output for step in catalogue_of(ruled).tables.rows("steps")}
     digest = ""
     with _expecting("Its rule's outputs should work when a model gives them"):
-        for rows in Orchestrator({1: by_model}, 1, _Outputs(ruled), None).rounds():
+        for rows in play({1: by_model}, 1, lambda asked: asked.answer.model_validate_json(outputs[asked.address])):
             digest = rows.digest(digest)
     if digest != ruled.digest:
         raise AssertionError(f"The rule of {module.name} has an effect besides its output. Move that into `apply`.")
@@ -130,19 +128,6 @@ def _check_elsewhere(scenario: Scenario, digest: str) -> None:
         )
     if {out.split()[-1].decode() for out, _ in printed} != {digest}:
         raise AssertionError("The result differs from one process to the next. Sort any set before looping over it.")
-
-
-class _Outputs:
-    """Answers each question as a recorded run did, without calling its rule."""
-
-    def __init__(self, recorded: Run) -> None:
-        self._outputs = {Address(*step[:4]): step.output for step in catalogue_of(recorded).tables.rows("steps")}
-
-    def begin_round(self, number: int) -> None:
-        pass
-
-    def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
-        return question.answer.model_validate_json(self._outputs[question.address]), "model"
 
 
 def _dawdle(prompt: str, answer: object) -> None:

@@ -10,7 +10,7 @@ from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.settings import Settings
 from careb.core.society import Society
-from careb.metrics import Metric, Tables
+from careb.metrics import Display, Metric, Proposition, Tables
 
 Round = Generator[Sequence[Ask], list[Any], None]
 
@@ -59,13 +59,12 @@ class World(Settings):
 
     reflects: ClassVar[bool] = True
     state: ClassVar[str | None] = None
-    # These have no value here, so that a world may still have a setting of the same name.
-    templates: ClassVar[Mapping[str, str]]
-    wordings: ClassVar[Mapping[str, Mapping[str, str]]]
-    control_settings: ClassVar[Mapping[str, Mapping[str, Any]]]
-    display: ClassVar[Any]
-    fixed_cast: ClassVar[bool]
-    propositions: ClassVar[Sequence[Any]]
+    templates: ClassVar[Mapping[str, str]] = {}
+    wordings: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    control_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    display: ClassVar[Display] = Display()
+    fixed_cast: ClassVar[bool] = False
+    propositions: ClassVar[Sequence[Proposition]] = ()
 
     if not TYPE_CHECKING:
         __setattr__ = object.__setattr__

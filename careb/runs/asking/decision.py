@@ -12,11 +12,11 @@ from careb.core.errors import InputError, explain
 from careb.core.model import Model
 from careb.core.module import Module
 from careb.core.schema import AnswerError, Schema, schema_of
-from careb.engine.answering import without_a_model
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
 from careb.engine.replay import OnRound
-from careb.engine.thinking import Asked, Turn
+from careb.engine.thinker import without_a_model
+from careb.engine.turn import Asked, Turn
 from careb.llm.prompt import PromptContent
 from careb.runs.asking.ingredients import (
     IDENTITY,
@@ -97,8 +97,8 @@ class _Trial:
 
     def __init__(self, turn: Turn, asked: Asked, effects: dict[str, Effect], reports: Collection[str] | None) -> None:
         self.turn, self.asked, self.ask, self.effects = turn, asked, asked.ask, effects
-        self.questions, self.name = turn.thinker.questions, turn.mind.name
-        self.on = {name: one for name, one in turn.thinker.modules.items() if name not in turn.thinker.off[self.name]}
+        self.thinker, self.name = turn.thinker, turn.mind.name
+        self.on = {name: one for name, one in turn.thinker.modules.items() if name not in turn.member.off}
         self.witnessed = [*self._copy().past, *turn.member.attention.held()]
         self.reports, self.everyone = reports, turn.member.shared.names | turn.member.shared.departed
 
@@ -163,11 +163,9 @@ class _Trial:
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
         # The history is cut afterwards, so that no other event takes the room of one that is left out.
         keeps, mind.keeps = mind.keeps, lambda memory: True
-        whole: PromptContent = self.questions.brief(mind.member, mind, self.ask, inputs, module)
+        whole: PromptContent = self.thinker.content(mind.member, mind, self.ask, inputs, module)
         brief = replace(whole, history=list(filter(keeps, whole.history)), sees=self._sees(left_out))
-        return self.questions.question(
-            mind.member, mind, self.ask, self.asked.address._replace(step="why"), model, brief
-        )
+        return self.thinker.question(mind.member, mind, self.ask, self.asked.address._replace(step="why"), model, brief)
 
     def _of_prompt(self, questions: dict[Ingredient | None, ModelQuestion]) -> list[str]:
         carriers, plain = self.turn.thinker.carriers, questions[None].request.messages

@@ -13,8 +13,8 @@ from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.core.seeds import stream
 from careb.engine import journal
-from careb.engine.answering import at_random, drawn, within_options
 from careb.engine.orchestrator import Orchestrator
+from careb.engine.thinker import at_random, drawn, within_options
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs.asking.ingredients import CopiedMind
@@ -75,7 +75,7 @@ def put_to(
 ) -> list[Put]:
     """Every question for every interviewee. No model is called yet."""
     if not society.shared.round:
-        society.thinker.questions.begin_round(society.world.instructions(society.society))
+        society.thinker.begin_round(society.world.instructions(society.society))
     chosen = _interviewees(society, named, questions, model)
     return [_put(society, name, who, question) for name, who in chosen.items() for question in questions]
 
@@ -129,7 +129,7 @@ def _text(society: Orchestrator, question: Question) -> str:
 
 def _put(society: Orchestrator, agent: str, who: Model | str, question: Question) -> Put:
     """Each question meets a fresh copy of the mind, so that none can colour the next."""
-    turn, questions = society.turn(agent, 0), society.thinker.questions
+    turn, thinker = society.turn(agent, 0), society.thinker
     ask = replace(as_ask(question, agent), question=_text(society, question))
     asked = turn.put_afterwards(ask)
     turn.member.moment.name = f"interview {ask.question}"
@@ -140,8 +140,8 @@ def _put(society: Orchestrator, agent: str, who: Model | str, question: Question
     if not isinstance(who, Model):
         answer = within_options(ask.rule(mind), ask, f"The rule of {question.name!r:.60}")
         return made(who, answer)
-    brief = questions.brief(mind.member, mind, ask, asked.inputs)
-    put = questions.question(mind.member, mind, ask, asked.address, who, brief)
+    brief = thinker.content(mind.member, mind, ask, asked.inputs)
+    put = thinker.question(mind.member, mind, ask, asked.address, who, brief)
     stand_in = partial(drawn, ask.answer, brief.form.schema, stream(0))  # For a dry run.
     return made(who.name, replace(put, rule=stand_in))
 

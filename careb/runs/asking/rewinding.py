@@ -9,7 +9,7 @@ from careb.engine.journal import Diverged, Journal
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.replay import OnRound
 from careb.engine.session import Session, Watcher
-from careb.engine.thinking import Observer
+from careb.engine.turn import Observer
 from careb.llm.budget import Limits
 from careb.store.reader import RunFile
 

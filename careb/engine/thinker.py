@@ -1,22 +1,27 @@
-"""Makes the question that a model is asked for one step."""
+"""Answers one `Ask`: by a model, for which it makes the request, or by a rule, an agent's policy or chance."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+import random
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from careb.core.answer_types import from_json
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.member import Member
 from careb.core.mind import Mind
 from careb.core.model import Model
-from careb.core.schema import AnswerError, schema_of
+from careb.core.module import Module
+from careb.core.sampling import sample
+from careb.core.schema import AnswerError, Schema, schema_of
 from careb.core.seeds import seed_for, stream
 from careb.core.templates import Templates
-from careb.engine.answering import by_rule
-from careb.engine.journal import ModelQuestion
+from careb.engine.journal import Answers, ModelQuestion
 from careb.formatting.text import outline
+from careb.llm.parsing import Unreadable, conform
 from careb.llm.prompt import Form, PromptContent, form_of, note, render, words_of
 from careb.llm.request import Request
 from careb.scenario.definition import Scenario
@@ -31,15 +36,16 @@ class _Note(NamedTuple):
     text: str
 
 
-class Questions:
-    """For the rounds in which one scenario is in force."""
+class Thinker:
+    """Turns an `Ask` into a model's prompt and request, in the rounds in which one scenario is in force."""
 
-    def __init__(self, scenario: Scenario, off: Mapping[str, Collection[str]]) -> None:
-        self.scenario = scenario
+    def __init__(self, scenario: Scenario, answers: Answers) -> None:
+        self.scenario, self.answers = scenario, answers
         self.templates = Templates(scenario.wording())
         self.instructions = ""
-        self._off = off
-        self._modules = {module.name: module for module in scenario.modules}
+        self.modules = {module.name: module for module in scenario.modules}
+        self.places = {name: place for place, name in enumerate(self.modules)}
+        self.carriers = _carriers(scenario.modules)
         self._prefixes = {module.name: prefix_of(module) for module in scenario.modules}
         self._descriptions = self._by_step("")
         self._labels = self._by_step("label.")
@@ -54,6 +60,7 @@ class Questions:
         }
 
     def begin_round(self, instructions: str) -> None:
+        """`instructions` are the world's rules, as it now tells them."""
         self.instructions = instructions
         self._forms.clear()
 
@@ -63,7 +70,7 @@ class Questions:
     def prompt_of(self, module: str) -> str:
         return self.templates.fill(f"{self._prefixes[module]}.prompt")
 
-    def brief(
+    def content(
         self, member: Member, mind: Mind, ask: Ask, inputs: Mapping[str, BaseModel], without: str = ""
     ) -> PromptContent:
         """All that the prompt says. `inputs` are the modules' outputs that it shows; `without` gives no profile."""
@@ -93,19 +100,19 @@ class Questions:
             history=shown + events,
             dropped=member.attention.witnessed - len(events) + len(recalled) - len(shown),
             notes=[self._note(member, mind, name, output, ask.reads) for name, output in inputs.items()],
-            profile=self._profile(mind, ask, step, without),
+            profile=self._profile(member, mind, ask, step, without),
         )
 
     def question(
-        self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, brief: PromptContent
+        self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, content: PromptContent
     ) -> ModelQuestion:
         scenario = self.scenario
         request = Request(
-            messages=render(brief, scenario.presentation, self.templates),
-            schema=brief.form.schema,
+            messages=render(content, scenario.presentation, self.templates),
+            schema=content.form.schema,
             temperature=scenario.temperature,
             top_p=scenario.top_p,
-            max_tokens=scenario.max_tokens or brief.form.token_limit,
+            max_tokens=scenario.max_tokens or content.form.token_limit,
             seed=seed_for(*_stream_of(member), *([scenario.resample] if scenario.resample else [])),
             tool=self.templates.fill("frame.tool"),
             chosen=self._chosen,
@@ -145,8 +152,8 @@ class Questions:
     def _note(self, member: Member, mind: Mind, name: str, output: BaseModel, reads: Collection[str]) -> str:
         """Its text is kept, since it appears in prompt after prompt. A module's own note can change with the mind."""
         shaped = None
-        if name in self._modules:
-            shaped = _plain_data(self._modules[name].prompt_note(mind, output, reads), f"{name}'s prompt_note")
+        if name in self.modules:
+            shaped = _plain_data(self.modules[name].prompt_note(mind, output, reads), f"{name}'s prompt_note")
         round = member.noted_in.get(name, mind.round)
         notes, key, shape = self._notes.setdefault(mind.name, {}), (name, *reads), repr((round, shaped))
         known = notes.get(key)
@@ -155,14 +162,14 @@ class Questions:
             known = notes[key] = _Note(output, shape, note(self._prefixes[name], shown, round, self.templates))
         return known.text
 
-    def _profile(self, mind: Mind, ask: Ask, step: str, without: str) -> list[str]:
+    def _profile(self, member: Member, mind: Mind, ask: Ask, step: str, without: str) -> list[str]:
         """From the modules that are on and that this step reads. A module shows itself what it needs by `sees`."""
         if "profile" not in ask.reads:
             return []
-        inputs = self._modules[step].inputs if step else None
+        inputs = self.modules[step].inputs if step else None
         lines: list[str] = []
-        for name, module in self._modules.items():
-            if name not in (step, without) and name not in self._off[mind.name] and (inputs is None or name in inputs):
+        for name, module in self.modules.items():
+            if name not in (step, without) and name not in member.off and (inputs is None or name in inputs):
                 traits = _plain_data(module.prompt_profile(mind), f"{name}'s prompt_profile")
                 lines += outline(traits, words_of(self.templates, self._prefixes[name]))
         return lines
@@ -182,3 +189,95 @@ def _plain_data(given: Any, hook: str) -> Mapping[str, Any]:
     if not isinstance(given, dict | Mapping):
         raise InputError(f"The module {hook} gave {given!r:.60}. Return a dict.")
     return given
+
+
+def _carriers(modules: Sequence[Module]) -> dict[str, str]:
+    """By a module's name, the later one through which it acts."""
+    names, carriers = [module.name for module in modules], {}
+    for place, module in enumerate(modules):
+        if module.acts_through in names[place + 1 :]:
+            carriers[module.name] = module.acts_through
+    return carriers
+
+
+class InvalidAnswer(InputError):
+    """A rule, a policy or a fork gave an answer that does not fit its question."""
+
+
+def without_a_model(ask: Ask, mind: Mind, who: str) -> BaseModel:
+    """`who` is "rules", "random" or "scripted"."""
+    if who == "random":
+        return at_random(ask, mind)
+    return by_policy(ask, mind, mind.agent.policy) if who == "scripted" else by_rule(ask, mind)
+
+
+def at_random(ask: Ask, mind: Mind) -> BaseModel:
+    return drawn(ask.answer, _schema(ask), mind.rng)
+
+
+def drawn(answer: type[BaseModel], schema: Schema, rng: random.Random) -> BaseModel:
+    fields = sample(schema, rng)
+    try:
+        return from_json(answer, fields)
+    except ValidationError as error:
+        raise InputError(
+            f"{answer.__name__} refuses the random answer {fields!r:.100}: {_problem(error)}. "
+            "State that demand as a bound, a pattern or options, which models are told and held to."
+        ) from None
+
+
+def by_rule(ask: Ask, mind: Mind) -> BaseModel:
+    answer = ask.rule(mind)
+    return answer if isinstance(answer, ask.answer) else _typed(answer, ask, f"The rule for {ask.phase}")
+
+
+def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseModel:
+    answer = policy(ask, mind) if policy else None
+    if answer is None:
+        return by_rule(ask, mind)
+    return within_options(answer, ask, f"{ask.agent}'s policy for {ask.phase}")
+
+
+def within_options(answer: Any, ask: Ask, who: str) -> BaseModel:
+    """What the user's code gave, as the answer's type and among its options."""
+    valid = _typed(answer, ask, who)
+    if not ask.options:
+        return valid
+    schema = _schema(ask)
+    try:
+        return from_json(ask.answer, conform(valid.model_dump(mode="json"), schema))
+    except (ValidationError, Unreadable) as error:
+        raise _invalid(answer, ask, who, error) from None
+
+
+def _schema(ask: Ask) -> Schema:
+    """Most questions come again with the same lists of names."""
+    if all(type(some) in (list, tuple) and set(map(type, some)) <= {str} for some in ask.options.values()):
+        return _known_schema(ask.answer, *((field, tuple(some)) for field, some in ask.options.items()))
+    return schema_of(ask.answer, ask.options)
+
+
+@lru_cache(maxsize=256)
+def _known_schema(answer: type[BaseModel], *options: tuple[str, tuple[str, ...]]) -> Schema:
+    return schema_of(answer, dict(options))
+
+
+def _typed(answer: Any, ask: Ask, who: str) -> BaseModel:
+    try:
+        return ask.answer.model_validate(answer)
+    except ValidationError as error:
+        if any(problem["type"] == "missing" for problem in error.errors()):
+            with suppress(ValidationError):  # Code knows a field by its name, and not by its alias.
+                return ask.answer.model_validate(answer, by_alias=True, by_name=True)
+        raise _invalid(answer, ask, who, error) from None
+
+
+def _invalid(answer: Any, ask: Ask, who: str, error: ValidationError | Unreadable) -> InputError:
+    return InvalidAnswer(f"{who} gave {answer!r:.100}, which is not a valid {ask.answer.__name__}: {_problem(error)}.")
+
+
+def _problem(error: ValidationError | Unreadable) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()

@@ -1,14 +1,14 @@
 """Takes the steps of one agent's pass through its graph, and records them."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
 from careb.cognition import LastRounds
-from careb.core.agent import Agent
 from careb.core.answer_types import order_sets
 from careb.core.ask import Ask
 from careb.core.errors import CarebError, GraphError, InputError
@@ -17,16 +17,12 @@ from careb.core.member import Member, Moment
 from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import AgentState, Module
-from careb.engine.answering import within_options, without_a_model
-from careb.engine.journal import Answers
-from careb.engine.questions import Questions
+from careb.engine.session import Watcher
+from careb.engine.thinker import Thinker, within_options, without_a_model
 from careb.formatting.text import outline
 from careb.llm.prompt import event_text
-from careb.scenario.answerers import acts_with, thinkers, thinks_with
-from careb.scenario.definition import Scenario, modules_off
+from careb.scenario.answerers import acts_with, thinks_with
 from careb.store.format import Address, CallRow, StepRow, dump, step_name
-
-OnStep = Callable[[StepRow, Sequence[CallRow]], None]
 
 
 class Asked(NamedTuple):
@@ -48,35 +44,24 @@ class Observer(Protocol):
         """Apply the module's output, in place of the turn."""
 
 
-class Thinker:
-    """What all passes share while one scenario is in force."""
+@dataclass
+class Outside:
+    """What acts on a run's turns, or looks into them, from outside the scenario."""
 
-    def __init__(
-        self, scenario: Scenario, answers: Answers, forced: dict[Address, dict[str, Any]], observer: Observer | None
-    ) -> None:
-        self.scenario, self.answers, self.forced, self.observer = scenario, answers, forced, observer
-        self.on_step: OnStep | None = None
-        self.modules = {module.name: module for module in scenario.modules}
-        self.places = {name: place for place, name in enumerate(self.modules)}
-        self.off: dict[str, frozenset[str]] = {}
-        self.thinks_by_model: dict[str, bool] = {}
-        self.questions = Questions(scenario, self.off)
-        self.carriers = _carriers(scenario.modules)
-
-    def admit(self, agent: Agent) -> None:
-        self.off[agent.name] = modules_off(self.scenario, agent)
-        self.thinks_by_model[agent.name] = any(isinstance(who, Model) for who in thinkers(self.scenario, agent))
-
-    def dismiss(self, name: str) -> None:
-        del self.off[name], self.thinks_by_model[name]
-        self.questions.forget(name)
+    forced: dict[Address, dict[str, Any]]
+    """The answers that a fork forces in this round. The step that uses one takes it out."""
+    watcher: Watcher | None = None
+    observer: Observer | None = None
 
 
 class Turn:
     """One agent's pass: the way to its answer to `ask` or, with none, its reflection at the end of the round."""
 
-    def __init__(self, thinker: Thinker, member: Member, mind: Mind, batch: int, ask: Ask | None = None) -> None:
+    def __init__(
+        self, thinker: Thinker, outside: Outside, member: Member, mind: Mind, batch: int, ask: Ask | None = None
+    ) -> None:
         self.thinker, self.member, self.mind, self.batch, self.ask = thinker, member, mind, batch, ask
+        self.outside = outside
         self.answer: Any = None
         self._answered: Ask | None = None
         self.steps: list[StepRow] = []
@@ -89,7 +74,7 @@ class Turn:
     def calls_a_model(self) -> bool:
         acts = self.ask is not None and isinstance(self._actor(self.ask), Model)
         may_think = self.ask is None or self._scenario.wiring is not None
-        return acts or (may_think and self.thinker.thinks_by_model[self.mind.name])
+        return acts or (may_think and self.member.thinks_by_model)
 
     def begin(self) -> AgentState:
         """The state with which it enters the graph."""
@@ -116,11 +101,11 @@ class Turn:
     def think(self, state: AgentState, module: Module) -> dict[str, Any]:
         """A module's node."""
         mind, member, name = self.mind, self.member, module.name
-        if name in self.thinker.off[mind.name]:
+        if name in self.member.off:
             self._record(self._numbered(name), "off", self._on_the_way(module), None)
             return {}
         self._read(state)
-        who, prompt = thinks_with(self._scenario, self._agent, module), self.thinker.questions.prompt_of(name)
+        who, prompt = thinks_with(self._scenario, self._agent, module), self.thinker.prompt_of(name)
         member.moment = Moment(f"before {name}", member.taken[name], question=partial(str, prompt))
         if self._scenario.wiring is not None:  # In the usual graph no module runs again before all are cleared.
             member.leanings.begin(name)
@@ -197,7 +182,7 @@ class Turn:
         for name, module in self.thinker.modules.items():
             if name not in outputs:
                 continue
-            if name in self.thinker.off[mind.name]:
+            if name in self.member.off:
                 mind.outputs = {key: output for key, output in mind.outputs.items() if key != name}
                 continue
             output = self._given_by_a_node(outputs[name], Ask(mind.name, name, "", module.output, module.rule))
@@ -221,8 +206,8 @@ class Turn:
         member = self.member
         # A stream of its own, so that it draws the same whether or not the rule has drawn.
         member.moment = Moment(f"after {module.name}", member.taken[module.name], question=member.moment.question)
-        if self.thinker.observer:
-            self.thinker.observer.apply(self, module, output)
+        if self.outside.observer:
+            self.outside.observer.apply(self, module, output)
         else:
             module.apply(self.mind, output)
         self.member.leanings.end()
@@ -242,17 +227,16 @@ class Turn:
         shown["desires"] = mind.desires
         dropped = max(0, member.attention.witnessed - member.shared.max_events)
         calls: Sequence[CallRow] = ()
-        address, forced = Address(mind.round, self.batch, mind.name, step), self.thinker.forced
-        if self.thinker.observer:
-            self.thinker.observer.asked(self, Asked(address, ask, who, inputs))
+        address, forced = Address(mind.round, self.batch, mind.name, step), self.outside.forced
+        if self.outside.observer:
+            self.outside.observer.asked(self, Asked(address, ask, who, inputs))
         if forced and address in forced:
             answer, mode = within_options(forced.pop(address), ask, f"For {address}, the fork"), "forced"
         elif isinstance(who, Model):
-            questions = self.thinker.questions
-            brief = questions.brief(member, mind, ask, inputs)
-            question = questions.question(member, mind, ask, address, who, brief)
+            content = self.thinker.content(member, mind, ask, inputs)
+            question = self.thinker.question(member, mind, ask, address, who, content)
             answer, mode = self.thinker.answers.answer(question)
-            dropped, calls = brief.dropped, question.calls
+            dropped, calls = content.dropped, question.calls
         else:
             answer, mode = without_a_model(ask, mind, who), who
         order_sets(answer)
@@ -312,18 +296,8 @@ class Turn:
         self.steps.append(row)
         if output is not None:
             self._recorded[step_name(step)] = row.output
-        if self.thinker.on_step:
-            self.thinker.on_step(row, calls)
-
-
-def _carriers(modules: Sequence[Module]) -> dict[str, str]:
-    """By a module's name, the later one through which it acts."""
-    names, carriers = [module.name for module in modules], {}
-    for place, module in enumerate(modules):
-        through = getattr(type(module), "acts_through", None)
-        if through in names[place + 1 :]:
-            carriers[module.name] = through
-    return carriers
+        if self.outside.watcher:
+            self.outside.watcher.step(row, calls)
 
 
 def _in_words(ask: Ask) -> str:
