@@ -6,8 +6,11 @@ Resume, replay and fork all re-execute the scenario; they differ only in where r
 import hashlib
 import json
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
@@ -16,19 +19,19 @@ from careb.core.errors import CarebError, InputError, Paused
 from careb.core.model import Model
 from careb.core.seeds import seed_for
 from careb.core.templates import Templates
-from careb.engine.calling import Caller
-from careb.engine.session import Session
+from careb.engine.session import Session, Stopped
 from careb.formatting.text import count
 from careb.llm.budget import Spent
-from careb.llm.dialect import recorded_dialects
+from careb.llm.dialect import Dialect, as_column
 from careb.llm.parsing import CUT_OFF, Unreadable, parse_reply
 from careb.llm.prompt import retry_messages
-from careb.llm.request import Request
-from careb.store.format import Address, CallRow
+from careb.llm.request import Call, Reply, Request
+from careb.store.format import ANSWERED, Address, CallRow
 from careb.store.reader import RunFile
 from careb.store.writer import RunWriter
 
 _NO_REPLY = ("error", "rejected")
+_to_json, _to_sorted_json = json.JSONEncoder(ensure_ascii=False).encode, json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,9 @@ class Unusable(Paused):
 
 
 class Journal:
-    """With no writer it replays. A `lender`, such as a fork's parent, answers any request that is the same in both.
+    """With no writer it replays. A `cache`, such as a fork's parent, answers any request that is the same in both.
 
-    It does so up to round `lent_rounds`, and up to round `shared_rounds` it must.
+    It does so up to round `cached_rounds`, and up to round `shared_rounds` it must.
     """
 
     missing: type[CarebError] = Diverged
@@ -77,25 +80,25 @@ class Journal:
         file: RunFile,
         writer: RunWriter | None,
         session: Session,
-        lender: RunFile | None = None,
-        lent_rounds: int = 0,
+        cache: RunFile | None = None,
+        cached_rounds: int = 0,
         shared_rounds: int = 0,
     ) -> None:
-        self.file, self.writer, self.session, self.lender = file, writer, session, lender
+        self.file, self.writer, self.session = file, writer, session
         self.halted = threading.Event()
+        """Set once the run is to make no further call."""
         self._done = max(file.digests(), default=0)
-        self._lent_rounds, self._shared_rounds = lent_rounds, shared_rounds
+        self._cache, self._cached_rounds, self._shared_rounds = cache, cached_rounds, shared_rounds
         self._own: dict[Address, list[CallRow]] = {}
-        self._lent: dict[Address, list[CallRow]] = {}
+        self._cached: dict[Address, list[CallRow]] = {}
         self._live = False
-        self._caller = Caller(session, self.halted, self._write)
-        for source in filter(None, (file, lender)):
+        for source in filter(None, (file, cache)):
             for model, dialect in recorded_dialects(source).items():
                 session.dialects.setdefault(model, dialect)
 
     def begin_round(self, number: int) -> None:
         self._own = self.file.calls(number)
-        self._lent = self.lender.calls(number) if self.lender and number <= self._lent_rounds else {}
+        self._cached = self._cache.calls(number) if self._cache and number <= self._cached_rounds else {}
         self._live = self.writer is not None and number > self._done
 
     def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
@@ -107,34 +110,31 @@ class Journal:
             raise
 
     def _answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
-        own, lent = self._own.get(question.address, []), self._lent.get(question.address, [])
-        request, problem, attempt, replies, faults = question.request, "", 0, 0, 0
-        limits, unusable, cut_off = self.session.limits, 0, False
+        address, calls = question.address, question.calls
+        own, cached = self._own.get(address, []), self._cached.get(address, [])
+        request, problem, replies, unusable, cut_off = question.request, "", 0, 0, False
+        calls.clear()
         while True:
-            attempt += 1
-            blank = CallRow(*question.address, attempt, request_hash(question, request), question.model.name, "")
-            if attempt <= len(own):
-                call = own[attempt - 1]
-                if call.request != blank.request and call.status not in _NO_REPLY:
-                    raise Diverged(f"The request for {question.address} (attempt {attempt}) is not the one recorded.")
+            done, digest = len(calls), request_hash(question, request)
+            if done < len(own):
+                if own[done].request != digest and own[done].status not in _NO_REPLY:
+                    raise Diverged(f"The request for {address} (attempt {done + 1}) is not the one recorded.")
+                calls.append(own[done])
             elif not self._live:
-                raise self.missing(f"The journal holds no usable reply for {question.address} (attempt {attempt}).")
-            elif attempt <= len(lent) and lent[attempt - 1].request == blank.request:
-                call = self._write(lent[attempt - 1]._replace(inherited=1))
-            elif question.address.round <= self._shared_rounds:
-                raise InputError(f"The parent does not replay at {question.address}. See `careb replay`.")
-            elif replies >= limits.attempts:
-                call = self._give_up(question, blank, replies, problem, cut_off)
+                raise self.missing(f"The journal holds no usable reply for {address} (attempt {done + 1}).")
+            elif done < len(cached) and cached[done].request == digest:
+                self._write(question, cached[done]._replace(inherited=1))
+            elif address.round <= self._shared_rounds:
+                raise InputError(f"The parent does not replay at {address}. See `careb replay`.")
+            elif replies >= self.session.limits.attempts:
+                self._give_up(question, digest, replies, problem, cut_off)
             else:
                 # Server faults leave the seed alone, so that an outage does not change the answer.
-                seed = seed_for(request.seed, unusable + 1) % 2**31
-                call, fault = self._caller.call(question.model, replace(request, seed=seed), blank)
-                replies += fault is None
-                if fault is not None:
-                    faults += fault.kind == "passing"
-                    self._caller.back_off(question.model, fault, faults)
+                seeded = replace(request, seed=seed_for(request.seed, unusable + 1) % 2**31)
+                self.session.client(question.model).ask(seeded, partial(self._record, question, digest), self._wait)
+                replies += 1
 
-            question.calls.append(call)
+            call = calls[-1]
             if call.status == "fallback":
                 stand_in = question.default if call.reply == "default" and question.default else question.rule()
                 return stand_in, "fallback"
@@ -158,9 +158,8 @@ class Journal:
             schema, exact = question.request.schema, question.exact_totals
             answer, repaired, clipped, totals = parse_reply(call.reply, call.finish, question.answer, schema, exact)
             status = "repaired" if repaired else "ok"
-            if totals and not exact and call.status == "received" and not self.session.told_of_sums:
-                self.session.told_of_sums = True
-                self.session.note(f"In a reply, {totals[0]}. To use no such numbers, set exact_totals.")
+            if totals and not exact and call.status == "received":
+                self.session.note_once(f"In a reply, {totals[0]}. To use no such numbers, set exact_totals.", "sums")
             problem = "; ".join(filter(None, [problem, *clipped, *totals]))
         except Unreadable as error:
             status, problem = "invalid", question.templates.fill_phrase(error.phrase)
@@ -171,10 +170,12 @@ class Journal:
             question.calls[-1] = call._replace(status=status, problem=problem)
         return answer, problem
 
-    def _give_up(self, question: ModelQuestion, blank: CallRow, replies: int, problem: str, cut_off: bool) -> CallRow:
+    def _give_up(self, question: ModelQuestion, digest: str, replies: int, problem: str, cut_off: bool) -> None:
         if fallback := self.session.limits.fallback:
             used = fallback if question.default else "rules"
-            return self._write(blank._replace(status="fallback", reply=used, problem=problem))
+            place = (*question.address, len(question.calls) + 1)
+            self._write(question, CallRow(*place, digest, question.model.name, "fallback", reply=used, problem=problem))
+            return
         fix = "Fork or start anew with --set max_tokens=N" if cut_off else "Raise --attempts"
         if question.calls[-1].finish == "content_filter":
             fix = "The provider's content filter stopped it. Have that filter relaxed"
@@ -186,10 +187,64 @@ class Journal:
     def _named(self, address: Address) -> str:
         return str(address)
 
-    def _write(self, call: CallRow) -> CallRow:
+    def _record(self, question: ModelQuestion, digest: str, call: Call) -> None:
+        reply, fault = call.reply or Reply(""), call.fault
+        if fault and fault.kind == "lasting":
+            self.halted.set()  # Before the next thread has its turn.
+        tokens = reply.tokens
+        row = CallRow(
+            *question.address,
+            attempt=len(question.calls) + 1,
+            request=digest,
+            model=question.model.name,
+            status="received" if fault is None else "rejected" if fault.kind == "refused" else "error",
+            output_mode=call.mode,
+            prompt=_to_json(call.messages),
+            reply=reply.text,
+            reasoning=reply.reasoning,
+            finish=reply.finish,
+            problem=fault.message if fault else call.warning,
+            input_tokens=tokens.input if tokens else None,
+            output_tokens=tokens.output if tokens else None,
+            reasoning_tokens=tokens.reasoning if tokens else None,
+            cost=call.cost,
+            seconds=call.seconds,
+            cached_tokens=tokens.cached if tokens else None,
+            priced_by=call.priced_by,
+            sent=_to_json(call.settings) if call.settings else "{}",
+            dialect=as_column(call.dialect),
+            served=reply.served,
+            fingerprint=reply.fingerprint,
+        )
+        self._write(question, row)
+
+    def _write(self, question: ModelQuestion, row: CallRow) -> None:
         assert self.writer is not None
-        self.writer.add_call(call)
-        return call
+        self.writer.add_call(row)
+        question.calls.append(row)
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not (self.halted.is_set() or self.session.stop.is_set()):
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            self.halted.wait(min(left, 0.1))
+        raise Stopped("Interrupted.")
+
+
+def recorded_dialects(file: RunFile) -> dict[str, Dialect]:
+    """By model name, the dialect of the latest reply in a run, also of one that thinking used up."""
+    replied = f"{ANSWERED} OR (status = 'rejected' AND finish != '')"
+    # With MAX, SQLite takes the other columns from that same row.
+    latest = "model, output_mode, dialect, served, fingerprint, MAX(rowid)"
+    found = {}
+    for model, mode, text, served, fingerprint, _ in file.query(
+        f"SELECT {latest} FROM {file.calls_table()} WHERE {replied} GROUP BY model"
+    ):
+        with suppress(ValueError, TypeError):  # What cannot be read is learned again.
+            fields = json.loads(text) if text else {"mode": mode}
+            found[model] = Dialect(**fields, served=served, fingerprint=fingerprint)
+    return found
 
 
 def request_hash(question: ModelQuestion, request: Request) -> str:
@@ -203,7 +258,7 @@ def request_hash(question: ModelQuestion, request: Request) -> str:
         request.max_tokens,
         request.seed,
     ]
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_to_sorted_json(content).encode()).hexdigest()
 
 
 def _rejection(error: ValidationError, templates: Templates) -> str:

@@ -3,16 +3,21 @@
 import re
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from careb.llm.error_bodies import body_of, texts_in
-from careb.llm.refusals import refused_parts
+from careb.llm.dialect import refused_parts
 
 Kind = Literal["passing", "refused", "content_filter", "failed_generation", "lasting"]
 
 _MOST_READ = 4000
+_MAX_DEPTH = 10
+_MAX_CHARACTERS = 100_000
+# An error's body may quote the prompt or the reply, whose words say nothing of the fault.
+_QUOTING = ("input", "flagged_input", "failed_generation")
+_MESSAGES_KEY = re.compile(r"""["']messages\\*["']\s*:\s*\[""")
 # Not "exceeded your current quota", which Gemini also says of a limit per minute.
 _QUOTA = re.compile(
     "insufficient_quota|credit balance|insufficient (balance|credits)|usage limits|weight_exceeds|budget limit exceeded"
@@ -53,12 +58,17 @@ class Fault(Exception):
 
 
 def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) -> Fault:
-    """By status, code and body. `hide` takes secrets out of a text; `by_http` is whether a known client raised it."""
+    """`hide` takes secrets out of a text; `by_http` is whether a known client raised the error.
+
+    LangChain's types follow the status alone, and Ollama's client has none, so the code and the body count too.
+    """
+    from langchain_core.exceptions import ContextOverflowError, ModelError
+
     chain = list(_causes(error))
     names = " ".join(kind.__name__ for cause in chain for kind in type(cause).__mro__)
-    body = next(filter(None, map(body_of, chain)), None)
+    body = next(filter(None, map(_body_of, chain)), None)
     status, retry_after = _status(chain, body), _retry_after(chain)
-    texts = list(dict.fromkeys(texts_in(body))) or list(texts_in(str(error)))
+    texts = list(dict.fromkeys(_texts_in(body))) or list(_texts_in(str(error)))
     said = " ".join(texts)
     text = said.lower()[:_MOST_READ]
     detail = hide(" ".join(f"{type(error).__name__}: {status or ''} {said}".split()))[:300]
@@ -85,7 +95,7 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
         return Fault("refused", detail, parts=("mode",))
     if status == 404:
         return lasting("the server does not know this model", "Check the model's name and the base URL.")
-    if _overflows(status, text):
+    if isinstance(error, ContextOverflowError) or _overflows(status, text):
         return overflow(detail)
     if "unexpected keyword argument" in text:
         return lasting("the provider's client refuses an option", "Check the model's options.")
@@ -99,7 +109,8 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
     if "ConnectError" in names or "ConnectionRefusedError" in names or "failed to connect" in text:
         return lasting("the server cannot be reached", "Start it, or check the base URL and your network.")
     answered = hasattr(error, "response") or (by_http and isinstance(error, _GARBLED))
-    if status is None and (answered or _DROPPED.search(names)):
+    retryable = isinstance(error, ModelError) and error.is_retryable
+    if status is None and (retryable or answered or _DROPPED.search(names)):
         return Fault("passing", detail, may_be_billed=True)
     if status is not None and (status in (-1, 402, 408, 409, 429) or status >= 500):
         return Fault("passing", detail, retry_after)
@@ -109,7 +120,7 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
 def overflow(detail: str) -> Fault:
     """Lowering the token limit instead would cut off a model's thinking, and a fallback would then answer for it."""
     fix = "Give the server a larger one, lower max_events or max_tokens, or turn thinking down."
-    return Fault("lasting", f"the prompt, with room for its reply, overflows the context ({detail}). {fix}")
+    return Fault("lasting", f"the prompt, with its reply, overflows the context ({detail}). {fix}")
 
 
 def lasting_refusal(fault: Fault, mode: str, sent: Collection[str]) -> Fault:
@@ -162,3 +173,51 @@ def _retry_after(chain: list[BaseException]) -> float | None:
             except ValueError:
                 continue
     return None
+
+
+class ErrorInReply(ValueError):
+    """It came with status 200. Its argument is the error's body."""
+
+
+def error_in(body: Any) -> ErrorInReply | None:
+    """The error that a response with status 200 holds. OpenRouter may put it inside the choice."""
+    with suppress(LookupError, TypeError, AttributeError):
+        if error := body.get("error") or body["choices"][0].get("error"):
+            return ErrorInReply(error if isinstance(error, dict) else {"message": error})
+    return None
+
+
+def _body_of(error: BaseException) -> Any:
+    """The text of an SDK's exception holds little of the body, and nothing of Gemini's, which is a list."""
+    with suppress(Exception):  # No response, one that was never read, or one that is not JSON.
+        if isinstance(body := error.response.json(), dict | list):  # type: ignore[attr-defined]
+            return body
+    # LangChain raises the `error` of a response with status 200 as it is.
+    return next((argument for argument in error.args if isinstance(argument, dict)), None)
+
+
+def _texts_in(body: Any, depth: int = 0) -> Iterator[str]:
+    """The texts in an error's body, its message first."""
+    if isinstance(body, str):
+        yield " ".join(_without_request(body[:_MAX_CHARACTERS]).split())
+    elif isinstance(body, dict) and depth < _MAX_DEPTH and not {"model", "messages"} <= body.keys():
+        for key in sorted(body, key=lambda key: key not in ("error", "message")):
+            yield from () if key in _QUOTING else _texts_in(body[key], depth + 1)
+    elif isinstance(body, list) and depth < _MAX_DEPTH:
+        for item in body:
+            yield from _texts_in(item, depth + 1)
+
+
+def _without_request(text: str) -> str:
+    """Cuts out every object that has `messages`, since an echoed request names every part that could be refused."""
+    kept: list[str] = [""]  # The text so far, and then that of each object that is still open.
+    for piece in re.split("([{}])", text):
+        if piece == "{":
+            kept.append(piece)
+        elif piece == "}" and len(kept) > 1:
+            closed = kept.pop() + piece
+            kept[-1] += "..." if _MESSAGES_KEY.search(closed) else closed
+        else:
+            kept[-1] += piece
+    cut_short = next((at for at in range(1, len(kept)) if _MESSAGES_KEY.search(kept[at])), len(kept))
+    return "".join(kept[:cut_short])

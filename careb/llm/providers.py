@@ -59,6 +59,11 @@ TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "
 SAMPLING = ("temperature", "top_p", "seed")
 _NESTED = ("extra_body", "model_kwargs")  # What these hold goes into the request too, past careb's own settings.
 _ANSWER_FORMS = ("response_format", "tools", "tool_choice")
+_SETTINGS = {
+    "openai": ["temperature", "top_p", "seed", "max_tokens", "max_completion_tokens"],
+    "anthropic": ["temperature", "top_p", "max_tokens"],
+    "ollama": ["temperature", "top_p", "seed", "num_predict"],
+}
 _CLASSES = {"openai": "ChatOpenAI", "anthropic": "ChatAnthropic", "ollama": "ChatOllama"}
 # LangChain has these for OpenAI's Responses API, and its client refuses them elsewhere. Other servers have their own.
 _OF_RESPONSES_API = ("reasoning", "context_management", "include", "truncation")
@@ -270,6 +275,16 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
         return kind(**settings | options)
     except (ValueError, TypeError) as error:
         raise _refused(model, error) from None
+
+
+def setting_names(model: Model, protocol: Protocol, chat: Any) -> list[str]:
+    """The sampling settings that can be sent, and the names for a token limit with the preferred one first."""
+    if protocol == "openai":
+        # OpenAI and Azure have retired `max_tokens`. Other servers may ignore its successor, and then set no limit.
+        retired = provider_name(model) == "azure_openai" or (provider_name(model) == "openai" and not address_of(model))
+        if retired or "max_completion_tokens" in sorted_options(model).limits:
+            return [*SAMPLING, "max_completion_tokens", "max_tokens"]
+    return _SETTINGS.get(protocol) or [key for key in (*SAMPLING, *TOKEN_LIMITS) if key in type(chat).model_fields]
 
 
 def _sort_for_anthropic(model: Model, options: dict[str, Any], known: set[str]) -> None:

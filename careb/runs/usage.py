@@ -1,7 +1,7 @@
 """What a run's calls came to."""
 
 from careb.core.records import Record
-from careb.llm.dialect import recorded_dialects
+from careb.engine.journal import recorded_dialects
 from careb.store.format import ANSWERED
 from careb.store.reader import RunFile
 

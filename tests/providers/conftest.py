@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from careb.engine import calling
 from tests.providers.server import Server
 
 POLL = """
@@ -35,13 +34,21 @@ VOTE = {"type": "object", "properties": {"level": {"type": "integer", "minimum":
 @pytest.fixture
 def server(monkeypatch):
     """With it comes poll.py: two agents vote in each of two rounds, which makes four calls."""
-    monkeypatch.setattr(calling, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr("careb.llm.client.FIRST_WAIT", 0.001)
     # Plain HTTP needs no certificates, and loading them is most of the cost of a client.
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("SSL_CERT_DIR", str(Path.cwd()))
     Path("poll.py").write_text(POLL)
     with Server(schema=VOTE) as running:
         yield running
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits asked for, none of which is sat through."""
+    asked = []
+    monkeypatch.setattr("careb.engine.journal.Journal._wait", lambda _, seconds: seconds > 0 and asked.append(seconds))
+    return asked
 
 
 @pytest.fixture(params=["openai", "anthropic", "ollama"])

@@ -100,6 +100,7 @@ class Server(ThreadingHTTPServer):
     """
 
     request_queue_size = 1024
+    keeps_connections = True
 
     def __init__(self, delay=0.0, schema=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -175,6 +176,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
+        if not self.server.keeps_connections:
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
 

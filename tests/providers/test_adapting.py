@@ -6,13 +6,15 @@ from pathlib import Path
 import pytest
 
 import careb
-from careb.engine.session import Session
-from careb.llm import schemas
-from careb.llm.budget import Limits
-from careb.llm.client import Client
-from careb.llm.dialect import Dialect
 from tests.providers.conftest import column, only
-from tests.providers.server import Fail, Received, Say, reply
+from tests.providers.server import Fail, Say, reply
+
+SUITE = """
+import careb
+poll = careb.load_scenario("poll.py", rounds=1)
+metrics = {"events": lambda run: len(run.table("events"))}
+study = careb.Study("s", scenario=poll, seeds=[1, 2], arms={"cool": {"top_p": 0.5}}, metrics=metrics)
+"""
 
 
 def openai_error(message, param=None, code=None):
@@ -71,7 +73,8 @@ def test_each_refusal_is_met_once_said_once_recorded_and_kept_on_resume(poll, cl
     assert sent[-1] == {"max_completion_tokens": 512}
     [[role, text]] = json.loads(column("prompt")[-1])
     assert server.requests[-1].body["messages"] == [{"role": role, "content": text}]
-    assert role == "user" and "You are Bo" in text
+    system, user = (message["content"] for message in server.requests[0].body["messages"])
+    assert role == "user" and f"{system}\n\n{user}" in [request.prompt.strip() for request in server.requests[5:7]]
 
     server.always = lambda request: None
     poll(out="plain.careb")
@@ -80,11 +83,7 @@ def test_each_refusal_is_met_once_said_once_recorded_and_kept_on_resume(poll, cl
 
 
 def test_a_study_learns_once_also_across_commands(cli, server):
-    Path("suite.py").write_text(
-        "import careb\n"
-        "study = careb.Study('s', scenario=careb.load_scenario('poll.py', rounds=1), seeds=[1, 2],\n"
-        "    arms={'cool': {'top_p': 0.5}}, metrics={'events': lambda run: len(run.table('events'))})\n"
-    )
+    Path("suite.py").write_text(SUITE)
     server.always = refusing("temperature")
     command = ("ablate", "suite.py", "--model", "openai:m", "--base-url", server.url(), "--out", "study")
     assert cli(*command, "--model-option", "top_k=5").code == 0
@@ -94,13 +93,18 @@ def test_a_study_learns_once_also_across_commands(cli, server):
     assert cli(*command, "--model-option", "top_k=6", "--seeds", 3).code == 2
 
 
-def test_what_a_worker_learned_is_told_once():
-    notes = []
-    session = Session(Limits(), notes.append)
-    for served in ("old", "old", "new", "new"):
-        session.adopt({"m": Dialect(mode="json", refused=("seed",), served=served)})
-    assert notes == ["Note: m takes no seed.", "Warning: m was answered by old, and now by new."]
-    assert session.dialects["m"].mode == "json"
+def test_what_workers_learn_is_told_once_and_kept(cli, server):
+    Path("suite.py").write_text(SUITE)
+    refusal = Fail(400, "Unknown option: seed.")
+    server.always = lambda request: refusal if request.seed else Say(served="new")
+    server.script = [Say(served="old")] * 4
+    command = ("ablate", "suite.py", "--model", "ollama:m", "--base-url", server.url("ollama"), "--out", "study")
+    assert cli(*command, "--seeds", 1).code == 0
+    told = cli(*command, "--seeds", 3, "--workers", 2).err
+    assert (told.count("takes no seed"), told.count("was answered by old, and now by new")) == (1, 1)
+    server.requests.clear()
+    assert cli(*command, "--seeds", 4).code == 0
+    assert {request.seed for request in server.requests} == {None}
 
 
 @only("openai")
@@ -117,22 +121,33 @@ def test_a_chosen_top_p_that_cannot_be_sent_is_said(poll):
     assert poll("--set", "top_p=0.5").err.count("your top_p of 0.5 is not sent") == 1
 
 
+@pytest.mark.parametrize("name", ["anthropic:claude-sonnet-5-6", "openai:gpt-6-astra"])
+def test_what_langchain_declares_costs_no_refusal(server, capsys, name):
+    run = careb.run("poll.py", model=name, base_url=server.url(name.partition(":")[0]))
+    assert [{"temperature", "top_p"} & set(request.body) for request in server.requests] == [set()] * 4
+    assert set(run.table("calls")["status"]) == {"ok"}
+    assert capsys.readouterr().err.count("takes no temperature") == 1
+    assert "takes no temperature" in run.summary()["adaptations"][0]
+
+
 def test_a_refusal_by_langchain_itself_is_learned_too(server):
-    careb.run("poll.py", model="anthropic:claude-sonnet-5-6", base_url=server.url("anthropic"))
+    model = careb.Model("anthropic:claude-sonnet-5-6", base_url=server.url("anthropic"), options={"profile": {}})
+    assert careb.run("poll.py", model=model).table("calls")["status"].iloc[0] == "rejected"
     assert [{"temperature", "top_p"} & set(request.body) for request in server.requests] == [set()] * 4
 
 
-def test_a_model_that_thinks_gets_room_once_and_its_lost_thinking_is_billed(poll, server):
+def test_a_model_that_thinks_gets_more_tokens_once_and_its_lost_thinking_is_billed(poll, server):
     server.always = thinking(3000)
     result = poll("--concurrency", 8, "--price", "0,1", "--json")
     assert column("status") == ["rejected"] * 2 + ["ok"] * 4
     assert column("cost")[:2] == [512e-6, 2560e-6]
     assert result.json["usage"][0]["cost"] == pytest.approx(sum(column("cost")))
     assert "4,096 more tokens" in result.json["adaptations"][0]
+    assert column("dialect")[-1] == '{"mode":"schema","room":4096}'
 
 
 @only("openai")
-def test_room_stays_within_a_chosen_limit_the_budget_and_what_the_server_allows(poll, server):
+def test_a_raised_limit_stays_within_a_chosen_limit_the_budget_and_what_the_server_allows(poll, server):
     server.always = thinking(3000)
     assert "cut off" in poll("--set", "max_tokens=600", out="chosen.careb").err
     assert {request.body["max_tokens"] for request in server.requests} == {600}
@@ -146,7 +161,7 @@ def test_room_stays_within_a_chosen_limit_the_budget_and_what_the_server_allows(
 
 
 @only("openai")
-def test_room_that_was_paid_for_before_the_first_answer_is_kept_on_resume(poll, server):
+def test_a_raised_limit_that_was_paid_for_before_the_first_answer_is_kept_on_resume(poll, server):
     server.always = thinking(3000)
     assert [poll("--max-calls", 1).code, poll("--max-calls", 1).code, poll().code] == [3, 3, 0]
     assert [request.body["max_tokens"] for request in server.requests] == [512, 2560] + [4608] * 4
@@ -162,50 +177,53 @@ def test_a_cap_on_the_limit_is_tried_again_on_resume(poll, server):
 
 
 @pytest.fixture
-def reads_the_prompt(server, monkeypatch):
-    """The server answers a request without a schema as a model does, in the form that the prompt spells out."""
-    forms, send = {}, Client.send
-
-    def noting(client, plan):
-        forms[plan.messages[-1][1]] = plan.request.schema
-        return send(client, plan)
+def remembers(server):
+    """The server repeats its first answer to each question, so it can later answer one that comes with no schema."""
+    answers = {}
 
     def answer(request):
-        plain = Received("ollama", "", {}, {"model": "m", "messages": request.body["messages"]})
-        return Say(reply(plain, Say(), forms[request.body["messages"][-1]["content"]])["message"]["content"])
+        question = request.body["messages"][-1]["content"]
+        if question not in answers:
+            answers[question] = Say(reply(request, Say())["choices"][0]["message"]["content"])
+        return answers[question]
 
-    monkeypatch.setattr(Client, "send", noting)
     server.always = answer
     return answer
 
 
-def test_claude_is_sent_one_small_schema_for_each_type_and_a_marked_prefix(server, reads_the_prompt):
+def size(schema):
+    inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", []), *filter(None, [schema.get("items")])]
+    return len(schema.get("properties", {})) + sum(map(size, inner))
+
+
+def test_claude_is_sent_one_small_schema_for_each_type_and_a_marked_prefix(server, remembers):
     scenario = careb.load_scenario("hamlet", rounds=1, sub_rounds=1).set(option_order="shuffled")
+    first = careb.run(scenario, model="openai:m", base_url=server.url())
+    server.requests.clear()
     calls = careb.run(scenario, model="anthropic:m", base_url=server.url("anthropic")).table("calls")
     sent = {json.dumps(request.schema) for request in server.requests if request.schema}
-    assert set(calls["status"]) == {"ok"}
+    assert sorted(calls["status"]) == sorted(first.table("calls")["status"]) and "invalid" not in set(calls["status"])
     assert 0 < len(sent) == calls[calls["output_mode"] == "schema"]["step"].nunique()
     assert set(calls[calls["step"] == "empathy"]["output_mode"]) == {"prompt"}
     assert all(request.body["system"][-1]["cache_control"] == {"type": "ephemeral"} for request in server.requests)
 
 
-@pytest.mark.parametrize(
-    ("provider", "refusal", "refused"),
-    [
-        ("azure_openai", openai_error("Invalid schema: 145 parameters exceeds limit of 100.", "response_format"), 0),
-        ("google_genai", gemini_error("The schema produces a constraint that has too many states for serving."), 1),
-    ],
-)
-def test_the_check_tries_the_largest_schema_which_a_capped_server_is_spared(
-    cli, server, reads_the_prompt, provider, refusal, refused
-):
-    def too_large(request):
-        return bool(request.schema) and schemas.size(request.schema) > 100
+def test_the_check_tries_the_largest_schema_which_a_capped_server_is_spared(cli, server, remembers):
+    def check(provider, refusal):
+        server.requests.clear()
+        server.always = lambda request: (
+            (request.schema and size(request.schema) > 100 and refusal) or remembers(request)
+        )
+        found = cli("check-model", "--model", f"{provider}:m", "--base-url", server.url(), "--json").json
+        sizes = [size(request.schema) for request in server.requests if request.schema]
+        assert (found["output_mode"], found["largest_valid"]) == ("schema", True)
+        return found["largest_mode"], [found for found in sizes if found > 100]
 
-    server.always = lambda request: refusal if too_large(request) else reads_the_prompt(request)
-    found = cli("check-model", "--model", f"{provider}:m", "--base-url", server.url(), "--json").json
-    assert (found["output_mode"], found["largest_mode"], found["largest_valid"]) == ("schema", "json", True)
-    assert [schemas.size(request.schema) for request in server.requests if too_large(request)] == [145] * refused
+    too_many = openai_error("Invalid schema: 145 parameters exceeds limit of 100.", "response_format")
+    too_complex = gemini_error("The schema produces a constraint that has too many states for serving.")
+    assert check("openai", None) == ("schema", [145])
+    assert check("azure_openai", too_many) == ("json", [])
+    assert check("google_genai", too_complex) == ("json", [145])
 
 
 @only("openai")

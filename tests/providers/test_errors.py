@@ -8,7 +8,6 @@ from email.utils import formatdate
 import pytest
 
 import careb
-from careb.engine.calling import Caller
 from tests.providers.conftest import column, only
 from tests.providers.server import DROP, HANG, Fail, Raw, Say
 
@@ -31,14 +30,6 @@ LASTING = {
     "does not know this model": Fail(404, "model 'm' not found", "not_found_error"),
     "overflows the context": Fail(400, "the request exceeds the available context size", "invalid_request_error"),
 }
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    """The waits asked for, none of which is sat through."""
-    asked = []
-    monkeypatch.setattr(Caller, "_wait", lambda self, seconds: asked.append(seconds) if seconds > 0 else None)
-    return asked
 
 
 @pytest.mark.parametrize("fault", PASSING)
@@ -112,7 +103,7 @@ def test_an_outage_pauses_even_with_a_fallback_and_leaves_no_mark_on_the_result(
 
 @only("openai")
 def test_waits_double_with_jitter_up_to_a_minute(poll, server, waits, monkeypatch):
-    monkeypatch.setattr("careb.engine.calling.FIRST_WAIT", 1.0)
+    monkeypatch.setattr("careb.llm.client.FIRST_WAIT", 1.0)
     server.script = [Fail(500)] * 8
     assert poll("--retries", 8).code == 0
     shares = [wait / most for wait, most in zip(waits, [1, 2, 4, 8, 16, 32, 60, 60], strict=True)]
@@ -130,6 +121,7 @@ def test_retry_after_is_honoured(poll, server, waits, form):
     server.script = [Fail(429, headers=headers[form])]
     assert poll().code == 0
     assert 270 < waits[0] <= 330
+    assert len(waits) == 5 and min(waits) > 270  # It holds for every later call too.
 
 
 @only("openai")
@@ -187,7 +179,7 @@ def test_an_unusable_reply_is_kept_raw_and_asked_again_with_the_reason(poll, ser
     assert poll().code == 0
     assert (column("status")[:2], column("reply")[0]) == (["invalid", "ok"], say.text)
     assert problem in column("problem")[0]
-    assert f"cannot be used: {column('problem')[0]}" in server.requests[1].prompt
+    assert column("problem")[0] in server.requests[1].prompt
     assert json.loads(column("output", "steps")[0]) == {"level": 3}
 
 

@@ -9,7 +9,6 @@ from genai_prices.data_snapshot import get_snapshot
 
 import careb
 from careb.core.model import EXAMPLES, PROVIDERS
-from careb.llm.budget import price_of
 from tests.conftest import ROOT
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Fail, Say
@@ -110,8 +109,10 @@ def test_docs_and_messages_name_only_the_current_models():
 
 
 @pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"ollama"}))
-def test_the_price_table_lists_each_example_as_current(name):
-    price = price_of(careb.Model(EXAMPLES[name]))
-    assert not price.model.deprecated
-    assert re.fullmatch(r"genai-prices [\d.]+, last checked \d{4}-\d\d-\d\d", price.source)
-    assert not get_snapshot().from_auto_update
+def test_the_price_table_lists_each_example_as_current(server, name):
+    table, model = get_snapshot(), EXAMPLES[name]
+    provider = table.find_provider(None, name.replace("azure_openai", "azure"), None)
+    assert not provider.find_model(model.partition(":")[2], all_providers=table.providers).deprecated
+    source = careb.estimate("poll.py", model=model)["priced_by"][model]
+    assert re.fullmatch(r"genai-prices [\d.]+, last checked \d{4}-\d\d-\d\d", source)
+    assert not table.from_auto_update

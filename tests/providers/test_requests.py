@@ -156,9 +156,9 @@ def test_every_question_of_the_village_is_strict_and_answerable(cli, server, pro
 
 def test_each_agent_may_have_a_provider_of_its_own(server):
     an, bo = (careb.Model(f"{name}:m", base_url=server.url(name)) for name in ("anthropic", "ollama"))
-    agents = [careb.Agent("An", model=an), careb.Agent("Bo", model=bo)]
+    agents = [careb.Agent("An", persona="A miller.", model=an), careb.Agent("Bo", model=bo)]
     run = careb.run(careb.load_scenario("poll.py").replace(agents=agents))
-    assert {(r.provider, "You are An" in r.prompt) for r in server.requests} == {("anthropic", True), ("ollama", False)}
+    assert {(r.provider, "A miller." in r.prompt) for r in server.requests} == {("anthropic", True), ("ollama", False)}
     assert run.table("usage").set_index("model")["calls"].to_dict() == {"anthropic:m": 2, "ollama:m": 2}
 
 

@@ -9,7 +9,6 @@ import pytest
 import careb
 from careb.core.model import EXAMPLE
 from careb.llm import budget
-from careb.llm.budget import Budget, Limits
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Raw, Say
 
@@ -111,15 +110,11 @@ def test_the_table_yields_to_a_price_and_knows_nothing_of_other_servers(server, 
     assert estimate()["cost"] is None
 
 
-def test_rpm_spaces_calls_evenly_and_saves_up_no_burst(monkeypatch):
-    clock = SimpleNamespace(now=100.0)
-    monkeypatch.setattr(budget, "time", SimpleNamespace(time=lambda: clock.now))
-    limited = Budget(Limits(rpm=30))
-    assert [limited.reserve(0) for _ in range(3)] == [0, 2, 4]
-    clock.now += 1000
-    assert [limited.reserve(0) for _ in range(2)] == [0, 2]
-    limited.hold(10)
-    assert [limited.reserve(0) for _ in range(2)] == [10, 12]
+@only("openai")
+def test_rpm_spaces_calls_evenly_and_saves_up_no_burst(poll, server, waits, monkeypatch):
+    monkeypatch.setattr(budget, "time", SimpleNamespace(time=lambda: 100 if len(server.requests) < 3 else 1100))
+    assert poll("--rpm", 30, "--rounds", 3).code == 0
+    assert waits == [2, 4, 2, 4]
 
 
 def test_a_dry_run_is_close_to_the_real_one_and_touches_nothing(cli, server):
@@ -129,7 +124,7 @@ def test_a_dry_run_is_close_to_the_real_one_and_touches_nothing(cli, server):
     assert dry["cost"] == pytest.approx(dry["input_tokens"] / 1e6)
     assert cli(*command).code == 0
     assert dry["calls"] == pytest.approx(len(server.requests), rel=0.1)
-    sent = sum(budget.estimate_tokens(request.prompt + json.dumps(request.schema)) for request in server.requests)
+    sent = sum(len(request.prompt + json.dumps(request.schema)) / 3 for request in server.requests)
     assert dry["input_tokens"] == pytest.approx(sent, rel=0.15)
     assert cli(*command, "--dry-run", "--json").json["calls"] == 0
 

@@ -1,14 +1,14 @@
 """The time-out, and servers that queue requests."""
 
 import threading
+import time
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import careb
-from careb.llm import exchange
-from careb.llm.exchange import Line
 from careb.llm.providers import is_local
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import DRIP
@@ -28,6 +28,13 @@ def test_a_request_that_timed_out_is_hung_up_and_counts_against_the_cap(poll, se
     assert server.hung_up.wait(30)
 
 
+def write_village():
+    """Two vote in the first round, and eighteen in the second."""
+    voters = POLL.replace('["An", "Bo"]', "NAMES[: 2 if society.round == 1 else 18]")
+    voters = voters.replace('[Agent("An"), Agent("Bo")]', "list(map(Agent, NAMES))")
+    Path("poll.py").write_text(f"NAMES = 'ABCDEFGHIJKLMNOPQR'\n{voters}")
+
+
 def test_a_village_is_asked_in_one_turn(server):
     everyone = threading.Barrier(18, timeout=30)
     answer = server.finish_request
@@ -38,34 +45,32 @@ def test_a_village_is_asked_in_one_turn(server):
         answer(request, address)
 
     server.finish_request = together
-    voters = POLL.replace('["An", "Bo"]', "NAMES[: 2 if society.round == 1 else 18]")
-    voters = voters.replace('[Agent("An"), Agent("Bo")]', "list(map(Agent, NAMES))")
-    Path("poll.py").write_text(f"NAMES = 'ABCDEFGHIJKLMNOPQR'\n{voters}")
+    write_village()
     careb.run("poll.py", model="openai:m", base_url=server.url(), retries=0)
     assert len(server.requests) == 20
 
 
-@pytest.mark.parametrize(("queues", "late"), [(True, 0), (False, 13)])
-def test_time_in_a_local_servers_queue_does_not_count(monkeypatch, queues, late):
-    """Eighteen requests are served one at a time, 20 s each, on a clock that the test moves."""
-    clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(exchange, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    line, sent, overdue = Line(120, queues), threading.Semaphore(0), 0
+@pytest.mark.parametrize("local", [True, False])
+def test_time_in_a_local_servers_queue_does_not_count(server, monkeypatch, local):
+    """The server takes one request at a time, and each for 20 s on a clock that it moves."""
+    clock, serving, join = SimpleNamespace(now=0.0), threading.Lock(), threading.Thread.join
+    monkeypatch.setattr("careb.llm.providers.is_local", lambda model: local)
+    monkeypatch.setattr("careb.llm.client.time", SimpleNamespace(**vars(time) | {"monotonic": lambda: clock.now}))
+    monkeypatch.setattr("careb.llm.client.TimedRequest.join", lambda thread, seconds: join(thread, 0.01))
+    everyone, answer = threading.Barrier(18, timeout=30), server.finish_request
 
-    def request(turn):
-        line.exchange(lambda: sent.release() or turn.wait())
+    def in_turn(request, address):
+        if len(server.requests) >= 2:
+            everyone.wait()
+        with serving:
+            clock.now += 20
+            answer(request, address)
+            time.sleep(0.02)  # The client hears of this reply before the clock moves on.
 
-    turns = [threading.Event() for _ in range(18)]
-    threads = [threading.Thread(target=request, args=[turn]) for turn in turns]
-    for thread in threads:
-        thread.start()
-        sent.acquire()
-    for turn, thread in zip(turns, threads, strict=True):
-        clock.now += 20
-        overdue += any(line._seconds_left(waiting) <= 0 for waiting in line._open)
-        turn.set()
-        thread.join()
-    assert overdue == late
+    server.finish_request, server.keeps_connections = in_turn, False
+    write_village()
+    with nullcontext() if local else pytest.raises(careb.Paused, match="no whole reply within 200 s"):
+        careb.run("poll.py", model="openai:m", base_url=server.url(), retries=0, timeout=200)
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ class _Journal(Journal):
 
     def __init__(self, file: RunFile, writer: RunWriter | None, session: Session, number: int, lent: Replies) -> None:
         super().__init__(file, writer, session, shared_rounds=-1)  # Not even round 0 has to be borrowed.
-        self._own, self._lent, self._live = file.calls(number, TABLE), lent, writer is not None
+        self._own, self._cached, self._live = file.calls(number, TABLE), lent, writer is not None
 
     def _named(self, address: Address) -> str:
         return str(address._replace(step=address.step.rpartition(" ")[0]))
