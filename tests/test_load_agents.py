@@ -61,6 +61,38 @@ def test_a_file_as_it_is_really_saved(how):
     assert repr(load(SAVED[how])) == repr(AGENTS)  # 4 and 4.0 are equal, but would be stored differently.
 
 
+@pytest.mark.parametrize("name", ["people.xlsx", "people.parquet", "people.csv.gz"])
+def test_other_formats(name):
+    frame = pd.DataFrame({"Name": ["An", "007"], "age": [30, None], "skills.A": [1.5, 2]})
+    if name.endswith("xlsx"):
+        with pd.ExcelWriter(name) as book:
+            pd.DataFrame({"notes": ["Piloted"]}).to_excel(book, sheet_name="About")
+            frame.to_excel(book, sheet_name="People", startrow=2)
+    elif name.endswith("parquet"):
+        pytest.importorskip("pyarrow")
+        frame.to_parquet(name)
+    else:
+        frame.to_csv(name)
+    assert [(agent.name, agent.traits) for agent in load_agents(name)] == [
+        ("An", {"age": 30, "skills": {"A": 1.5}}),
+        ("007", {"skills": {"A": 2}}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "persona"),
+    [
+        ("cp1252", "José", "You fish."),
+        ("cp1252", "Peña", "You earn £5."),
+        ("cp1251", "Дарья", "Она учит детей и помогает соседям."),
+        ("gbk", "王芳", "她在村里教书，喜欢帮助邻居。"),
+        ("cp932", "田中さくら", "あなたは村で魚をとっています。"),
+    ],
+)
+def test_windows_code_pages(encoding, name, persona):
+    assert load(f"name,persona\n{name},{persona}\n".encode(encoding)) == [Agent(name, persona=persona)]
+
+
 def test_a_dataframe_keeps_its_types():
     frame = pd.DataFrame(
         {
@@ -96,6 +128,7 @@ def test_numbers_come_back_as_they_were_written(values, marks):
     ("cells", "values"),
     [
         (["7%", "n/a", "12345678901234567891"], [0.07, None, 12345678901234567891]),
+        (["71", "#NULL!", "40"], [71, None, 40]),
         (["Yes", "no", ""], [True, False, None]),
         (["none", "NA", "some"], ["none", "NA", "some"]),
         (["1.234,5", "1.234", "2"], [1234.5, 1234, 2]),
@@ -131,6 +164,8 @@ def test_a_column_has_one_kind(cells, values):
         ("name,ties\nAn,Bo: 4; Bo: 2\n", "twice"),
         ("name,ties.Bo\nAn,9\n", "row 2: .*less than or equal to 5"),
         ("name,persona,persona.age\nAn,You farm.,3\n", "row 2: both persona and persona.age"),
+        ('name,persona\nAn,"You farm.\nYou fish."\n\n,You bake.\n', r"row 4 \(line 5\): the name is empty"),
+        ("name,persona\nAn,You farm and you\0 fish.\n", "not text in a known encoding"),
         ("name,model\nAn,gpt\n", "row 2: .*gpt"),
         (b"PK\3\4\0\0", "damaged or cut short"),
         (b"\xd0\xcf\x11\xe0", "Save each sheet as CSV"),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -154,9 +154,10 @@ class Columns:
                 found[ours] = free.pop(key)
         return found
 
-    def see(self, names: list[str]) -> None:
+    def see(self, names: Collection[str], *, stored: bool = True) -> None:
+        """Notes names that the user may give. Positions count only among columns that a file stores."""
         self.seen.update(dict.fromkeys(name for name in names if name != UNDIRECTED))
-        self.widest = max(self.widest, len(names))
+        self.widest = max(self.widest, len(names) if stored else 0)
 
     def role(self, name: str, names: list[str]) -> str | None:
         """None for a table that is no part of a log."""

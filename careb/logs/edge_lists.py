@@ -168,7 +168,7 @@ def headerless(table: Table, columns: Columns) -> list[Part] | None:
     """Any other list with no header, such as SNAP's `i j t` and SocioPatterns' `t i j`."""
     if not table.headerless or not columns.for_edges_alone:
         return None
-    columns.seen.update(dict.fromkeys(_LETTERS))
+    columns.see(_LETTERS, stored=False)
     given = {ours: _LETTERS.get(theirs, theirs) for ours, theirs in columns.given_for("edges").items()}
     if not table.has(*given.values()):
         return None

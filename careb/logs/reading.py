@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.logs.columns import EXTRA_ROLES, NAMES, UNDIRECTED, Columns, Part, converted
+from careb.logs.columns import EXTRA_ROLES, NAMES, Columns, Part, converted
 from careb.logs.edge_lists import AmbiguousOrder, edge_log, headerless, konect
 from careb.logs.graphs import graph_parts, is_xml
 from careb.logs.json_tables import JsonTables, is_json
@@ -16,9 +16,9 @@ from careb.logs.log import OTHER_TABLES, Log, reasons
 from careb.logs.platforms import convokit_tables, oasis_tables, reddit_tables
 from careb.logs.threads import platform_log
 from careb.tables.cells import filled, labels, texts
-from careb.tables.delimited import SEPARATORS, SPACES, Shape, lines_of, read_rows, split
+from careb.tables.delimited import SPACES
 from careb.tables.files import files_in
-from careb.tables.reading import Table, tables_in
+from careb.tables.reading import Table, bare_table, tables_in
 from careb.tables.times import EPOCH, AmbiguousDates, Times
 
 LAYOUTS = (konect, headerless, oasis_tables, convokit_tables, reddit_tables)
@@ -115,8 +115,7 @@ class _Contents:
             self._doubts.append(doubt)
             return
         for part in parts or [Part(table, columns.role(table.name, table.names) or "")]:
-            # A layout may rename columns.
-            columns.seen.update(dict.fromkeys(name for name in part.table.names if name != UNDIRECTED))
+            columns.see(part.table.names, stored=False)  # A layout may rename columns.
             self._sort(part)
 
     def _sort(self, part: Part) -> None:
@@ -234,19 +233,14 @@ def _read_groups(path: Path, agents: set[str]) -> dict[str, str]:
     """The groups of those `agents` that it names. A header or a title names no agent, so it needs no rule."""
     groups: dict[str, str] = {}
     for file in files_in(path):
-        file.check_text()
-        lines = lines_of(file.head)
-        cells = {separator: [split(line, separator) for line in lines] for separator in (*SEPARATORS, SPACES)}
-        separator = max(cells, key=lambda separator: _fit(cells[separator], separator))
-        width = max([2, *map(len, cells[separator])])
-        rows = read_rows(file, Shape(separator, 0, [""] * width), Counter())
-        columns = [labels(rows.iloc[:, at]) for at in range(width)]
+        table = bare_table(file)
+        columns = [labels(column) for _, column in table.rows.items()]
         while len(columns) > 2 and not filled(columns[0]).any():  # A sheet's table need not start in column A.
             del columns[0]
         if columns[1].isin(agents).any() and not columns[0].isin(agents).any():
             columns = [columns[1], columns[0]]
         for row in zip(*columns, strict=True):
-            agent, group = row[0], " ".join(row[1:] if separator == SPACES else row[1:2]).strip()
+            agent, group = row[0], " ".join(row[1:] if table.separator == SPACES else row[1:2]).strip()
             if agent in agents and group and groups.setdefault(agent, group) != group:
                 raise InputError(f"{file.name} puts {agent!r} in both {groups[agent]!r} and {group!r}. Keep one.")
     if not groups:
@@ -255,8 +249,3 @@ def _read_groups(path: Path, agents: set[str]) -> dict[str, str]:
             "It needs two columns: the agent and the group."
         )
     return groups
-
-
-def _fit(rows: list[list[str]], separator: str) -> float:
-    """Names may hold spaces, so spaces separate only where nothing else does."""
-    return sum(len(row) >= 2 for row in rows) * (0.4 if separator == SPACES else 1)

@@ -50,7 +50,7 @@ def records(text: str, separator: str, *, strict: bool = False) -> Any:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def split(line: str, separator: str) -> list[str]:
+def _split(line: str, separator: str) -> list[str]:
     return line.split() if separator == SPACES else next(records(line, separator), [])
 
 
@@ -95,6 +95,13 @@ def shape_of(head: str, score: Score) -> Shape:
     return _regular_rows(lines, comment, score) or (headed if score(headed.names) else Shape(",", 0, []))
 
 
+def bare_shape(head: str) -> Shape:
+    """Every line as a row of at least two cells. Names may hold spaces, so those separate only if nothing else does."""
+    widths = {mark: [len(_split(line, mark)) for line in lines_of(head)] for mark in (*SEPARATORS, SPACES)}
+    separator = max(widths, key=lambda mark: sum(n >= 2 for n in widths[mark]) * (0.4 if mark == SPACES else 1))
+    return Shape(separator, 0, [str(at + 1) for at in range(max([2, *widths[separator]]))], headerless=True)
+
+
 def _uncommented(names: list[str]) -> list[str]:
     return [names[0].lstrip("#%_") or names[0], *names[1:]] if names else []
 
@@ -103,7 +110,7 @@ def _is_header(shape: Shape, lines: list[str], score: Score) -> bool:
     """Agents may be called i, j or user, and a comment may say "from user to user"."""
     if score(shape.names) < 2 or (score(shape.names) == 2 and any(map(_FIGURE.fullmatch, shape.names))):
         return False
-    rows = [[folded(cell) for cell in split(line, shape.separator)] for line in lines]
+    rows = [[folded(cell) for cell in _split(line, shape.separator)] for line in lines]
     if shape.separator == SPACES or "".join(lines[shape.skip - 1 : shape.skip]).startswith(("#", "%")):
         below = [row for row in rows[shape.skip :] if row and not row[0].startswith(("#", "%"))]
         if below and all(len(row) != len(shape.names) for row in below):
@@ -115,7 +122,7 @@ def _is_header(shape: Shape, lines: list[str], score: Score) -> bool:
 def _regular_rows(lines: list[str], comment: str, score: Score) -> Shape | None:
     data = {at: line for at, line in enumerate(lines) if line.strip(" \t\r\n,;|") and not re.match(comment, line)}
     separator, width = _separator(list(data.values()))
-    rows = {at: [cell.strip() for cell in split(line, separator)] for at, line in data.items()}
+    rows = {at: [cell.strip() for cell in _split(line, separator)] for at, line in data.items()}
     first = next((at for at, row in rows.items() if not _is_title(row, width)), None)
     if width < 2 or first is None:
         return None
@@ -146,7 +153,7 @@ def _separator(lines: list[str]) -> tuple[str, int]:
     """The separator that gives most lines one width, and that width; 0 if there is none."""
     widths = {}
     for separator in (*reversed(SEPARATORS), SPACES):
-        for width, count in Counter(len(split(line, separator)) for line in lines).most_common(1):
+        for width, count in Counter(len(_split(line, separator)) for line in lines).most_common(1):
             if width >= 2 and 2 * count >= len(lines):
                 widths[separator] = width
     decimal_commas = not any(re.search(r"(?<!\d),|,(?!\d)", line) for line in lines)

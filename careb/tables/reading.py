@@ -22,7 +22,7 @@ import pandas as pd
 
 from careb.core.errors import InputError, missing_extra
 from careb.tables.cells import MISSING, decimal_mark, folded, plain, to_number
-from careb.tables.delimited import Score, find_header, lines_of, read_rows, records, shape_of
+from careb.tables.delimited import Score, bare_shape, find_header, lines_of, read_rows, records, shape_of
 from careb.tables.files import MAX_ROWS, File, files_in
 
 MAX_BYTES = 100_000_000
@@ -138,7 +138,7 @@ def read_table(
         source: A file, which may be packed or hold several sheets, or a DataFrame.
         required: Headings that it must have. Case, spaces, hyphens and underscores do not matter.
         optional: Other likely headings, which help to tell the header from titles above it.
-        strict: Whether to refuse rows with too few cells, stray quotation marks, and cells under no heading.
+        strict: Whether to refuse short rows, stray quotation marks or bytes, and cells under no heading.
         max_bytes: The largest file to read.
     """
     needed, known = set(map(folded, required)), set(map(folded, (*required, *optional)))
@@ -187,6 +187,13 @@ def tables_in(file: File, score: Score, dropped: Counter[str]) -> Iterator[Table
         yield Table(file.name, shape.names, load, shape.separator, shape.headerless, above)
 
 
+def bare_table(file: File) -> Table:
+    """Every row of a text file, with any titles and header among them."""
+    file.check_text()
+    shape = bare_shape(file.head)
+    return Table(file.name, shape.names, partial(read_rows, file, shape, Counter()), shape.separator, headerless=True)
+
+
 def _files(path: Path, max_bytes: int) -> Iterator[File]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a CSV file or a workbook.")
@@ -200,18 +207,18 @@ def _too_large(name: str, limit: str) -> InputError:
     return InputError(f"{name} has over {limit}. Keep only the rows and columns that are needed.")
 
 
-def _text(file: File) -> str:
+def _text(file: File, strict: bool = True) -> str:
     file.check_text()
-    try:
-        with file.open(-1, newline="") as text:
-            return text.read().rstrip("\x1a")
-    except UnicodeError:
-        raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.") from None
+    with suppress(UnicodeError), file.open(-1, "strict" if strict else "replace", newline="") as stream:
+        text = stream.read().rstrip("\x1a")
+        if not (strict and "\0" in text):
+            return text
+    raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.")
 
 
 def _text_table(file: File, score: Score, strict: bool, max_bytes: int) -> Iterator[Table]:
     """Split by the csv module, since pandas tells neither a row's line nor whether it is short."""
-    if not (text := _text(file)).strip():
+    if not (text := _text(file, strict)).strip():
         return
     header = find_header(text, score)
     headings: list[str] = []

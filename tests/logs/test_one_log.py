@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from careb.core.errors import InputError
+from careb import InputError
 from careb.logs.reading import read_log
 from tests.logs.writers import WRITERS, Message, replies
 

@@ -5,7 +5,7 @@ import random
 import networkx as nx
 import pytest
 
-from careb.core.errors import InputError
+from careb import InputError
 from careb.logs.reading import read_log
 from careb.logs.summary import summary
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv, save_threads, threads

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 import careb
-from careb.core.errors import InputError
+from careb import InputError
 from careb.logs import graphs
 from careb.logs.reading import read_log
 from careb.logs.summary import summary

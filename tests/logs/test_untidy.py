@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from careb.core.errors import InputError
+from careb import InputError
 from careb.logs.reading import read_log
 from tests.logs.sample import COMMENTS, POSTS, assert_same, changed, save, save_csv
 
