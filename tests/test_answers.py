@@ -4,6 +4,7 @@ import enum
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from datetime import date, datetime, time, timedelta
@@ -27,6 +28,7 @@ from careb.llm.wordings import DEFAULT
 from careb.testing import ScriptedModel
 from tests.providers.conftest import provider, server  # noqa: F401
 from tests.providers.server import Say
+from tests.words import refused, words
 
 
 class Post(BaseModel):
@@ -135,31 +137,31 @@ def test_a_reply_is_read_as_it_was_meant(kind, said, meant):
 @pytest.mark.parametrize(
     ("kind", "said", "reason"),
     [
-        (Post | Reply, {"text": "hi", "to": "nobody"}, "should be a number"),
-        (Reply | create_model("Gift", text=str, coins=int), {"text": "hi", "to": 1, "coins": 2}, "mixes the keys"),
-        (Tagged, {"kind": "steal"}, r'one of \["give", "rest"\]'),
-        (Tagged, {"kind": "give"}, 'lacks the key "coins"'),
-        (tuple[str, int], ["a"], "at least 2"),
-        (Annotated[set[int], Field(min_length=2)], [1, 1], "at least 2"),
-        (date, "2026-02-30", "YYYY-MM-DD"),
-        (datetime, "2026", "YYYY-MM-DD"),
-        (Annotated[date, Field(gt=date(2026, 1, 1))], "2026-01-01", "outside the range"),
-        (Code, "ab-1", "should match"),
-        (Annotated[int, Field(multiple_of=5)], 7, "multiple of 5"),
-        (Annotated[str, Field(max_length=3)], "ABCD", "at most 3"),
-        (Maybe, {"act": "give", "too": "Bo"}, 'lacks the key "to"'),
-        (create_model("Lazy", act=(str, "rest")), {}, 'lacks the key "act"'),
+        (Post | Reply, {"text": "hi", "to": "nobody"}, "number"),
+        (Reply | create_model("Gift", text=str, coins=int), {"text": "hi", "to": 1, "coins": 2}, "mixed"),
+        (Tagged, {"kind": "steal"}, "choice give rest"),
+        (Tagged, {"kind": "give"}, "key coins"),
+        (tuple[str, int], ["a"], "low 2"),
+        (Annotated[set[int], Field(min_length=2)], [1, 1], "low 2"),
+        (date, "2026-02-30", "form"),
+        (datetime, "2026", "form"),
+        (Annotated[date, Field(gt=date(2026, 1, 1))], "2026-01-01", "untimely"),
+        (Code, "ab-1", "pattern [A-Z]"),
+        (Annotated[int, Field(multiple_of=5)], 7, "multiple 5"),
+        (Annotated[str, Field(max_length=3)], "ABCD", "high 3"),
+        (Maybe, {"act": "give", "too": "Bo"}, 'key "to"'),
+        (create_model("Lazy", act=(str, "rest")), {}, "key act"),
         *[
-            (Literal["Share", "Keep", "A"], said, "exactly one of")
+            (Literal["Share", "Keep", "A"], said, "choice")
             for said in ("not Share", "Share or Keep", "Share?", "~~Share~~", "(Keep) Share", "(a) Share", "Sha")
         ],
-        *[(Literal[1, 5], said, "exactly one of") for said in ("1.5", "1. 5", "2. 5", "3. 5", "- 5", ".5")],
-        *[(Literal["Smith", "Li"], said, "exactly one of") for said in ("J. Smith", "B. Li", "A. Smith")],
-        *[(Literal["Share", "Keep"], said, "exactly one of") for said in ("(b) Share", "2. Share", "[x] Keep")],
+        *[(Literal[1, 5], said, "choice") for said in ("1.5", "1. 5", "2. 5", "3. 5", "- 5", ".5")],
+        *[(Literal["Smith", "Li"], said, "choice") for said in ("J. Smith", "B. Li", "A. Smith")],
+        *[(Literal["Share", "Keep"], said, "choice") for said in ("(b) Share", "2. Share", "[x] Keep")],
     ],
 )
 def test_a_doubtful_reply_is_not_guessed_at(kind, said, reason):
-    with pytest.raises(Unreadable, match=reason):
+    with refused(reason):
         understood(one(kind), {"v": said})
 
 
@@ -191,12 +193,12 @@ def test_options_bind_a_model_and_a_policy_by_name_or_alias():
         assert output(quiz(Letter, options=options, policy=lambda ask, mind: {"sender": "Bo"})) == {"from": "Bo"}
         with pytest.raises(InputError, match="policy for quiz gave"):
             output(quiz(Letter, options=options, policy=lambda ask, mind: {"from": "Cy"}))
-    with pytest.raises(Paused, match="exactly one of"):
+    with pytest.raises(Paused, match=re.escape("[10, 20]")):
         output(quiz(one(int), options={"v": [10, 20]}), saying({"v": 7}))
 
 
 def test_a_default_does_not_escape_the_options_and_an_impossible_branch_is_dropped():
-    with pytest.raises(Unreadable, match="lacks the key"):
+    with refused("key coins"):
         understood(create_model("Gift", why=str, coins=(int, 0)), {"why": "so"}, coins=[1, 2])
     [branch] = schema_of(one(Tagged), {"coins": []})["properties"]["v"]["anyOf"]
     assert branch["properties"]["kind"]["enum"] == ["rest"]
@@ -256,13 +258,19 @@ def test_a_validator_that_refuses_a_random_answer_is_named():
 
 
 def test_the_prompt_tells_every_branch():
-    assert form_of(schema_of(one(list[Tagged] | None), {}), DEFAULT).in_words.splitlines()[1:] == [
-        '- "v": a list, each an object of kind 1, or an object of kind 2, or null',
-        "  Kind 1 has the keys:",
-        '  - "kind": one of "give"',
-        '  - "coins": a whole number',
-        "  Kind 2 has the keys:",
-        '  - "kind": one of "rest"',
+    model = ScriptedModel()
+    output(quiz(one(list[Tagged] | None)), model)
+    kinds = words(
+        "frame.form.either", first=words("frame.form.variant", number=1), second=words("frame.form.variant", number=2)
+    )
+    form = words("frame.form.either", first=words("frame.form.list", form=kinds), second=words("frame.form.null"))
+    assert model.prompts[0].splitlines()[-6:] == [
+        f'- "v": {form}',
+        "  " + words("frame.form.variant_keys", number=1),
+        '  - "kind": ' + words("frame.form.choice", choices='"give"'),
+        '  - "coins": ' + words("frame.form.integer"),
+        "  " + words("frame.form.variant_keys", number=2),
+        '  - "kind": ' + words("frame.form.choice", choices='"rest"'),
     ]
 
 
@@ -336,7 +344,7 @@ def test_every_type_works_on_rules_at_random_and_scripted():
     assert output(scenario) == EVERYTHING
     assert output(quiz(Everything, options={"coins": [1, 5]}, policy=lambda ask, mind: EVERYTHING)) == EVERYTHING
     for model in ("random", ScriptedModel()):
-        run = careb.run(scenario.set(rounds=10), model=model)
+        run = careb.run(scenario.set(rounds=15), model=model)
         assert {coin for step in run.trace("An") for coin in Everything(**step.output).coins} == {1, 5}
         assert set(run.table("calls").status) <= {"ok"}
 
@@ -347,7 +355,7 @@ def test_every_type_works_through_each_providers_client(server, provider):  # no
     assert output(quiz(Everything), careb.Model(f"{provider}:m", base_url=server.url(provider))) == EVERYTHING
     [request] = server.requests
     jsonschema.validate(reply, request.schema)
-    assert "text of at most 30 characters" in request.prompt
+    assert words("frame.form.bounded_text", span=words("frame.form.at_most", high=30)) in request.prompt
     if provider != "anthropic":  # Its SDK rewrites the schema.
         assert_strict(request.schema)
         assert request.schema["properties"]["reason"]["maxLength"] == 60
@@ -451,6 +459,7 @@ def test_sets_and_patterns_are_the_same_in_every_process():
 def test_a_persona_may_hold_numbers():
     model = ScriptedModel()
     output(quiz(Post).replace(agents=[Agent("An", persona={"age": np.int64(34), "height": 1.6})]), model)
-    assert "Your age is 34. Your height is 1.6." in model.prompts[0]
+    facts = [words("frame.persona.fact", key=key, value=value) for key, value in (("age", "34"), ("height", "1.6"))]
+    assert " ".join(facts) in model.prompts[0]
     with pytest.raises(InputError, match="persona"):
         Agent("An", persona={"age": float("nan")})

@@ -6,6 +6,7 @@ import pytest
 import careb
 from careb import Agent, Event, Scenario, World
 from careb.testing import ScriptedModel
+from tests.words import fixed_words, words
 
 MODULES = ["empathy", "ethics", "identity", "bdi"]
 
@@ -81,11 +82,9 @@ def test_kin_never_fall_below_the_floor(model):
 
 
 def test_an_agent_is_told_only_what_it_witnessed():
-    model = ScriptedModel()
-    careb.run(deeds(rounds=2), model=model)
-    told = {re.search(r"You are (\w+)", prompt)[1] for prompt in model.prompts if "did the deed" in prompt}
-    assert told == {"actor", "target", "witness"}
-    assert any("You are absent" in prompt for prompt in model.prompts)
+    calls = careb.run(deeds(rounds=2), model=ScriptedModel()).table("calls")
+    assert set(calls["agent"][calls["prompt"].str.contains("did the deed")]) == {"actor", "target", "witness"}
+    assert "absent" in set(calls["agent"])
 
 
 def test_rules_mode_is_alive(village):
@@ -140,8 +139,8 @@ def test_a_marker_reaches_later_prompts_only_while_its_module_is_on(hamlet, off)
     model = ScriptedModel(plant)
     scenario = hamlet.set(rounds=2, edge_slope=1)
     result = careb.run(scenario.without(off) if off else scenario, model=model)
-    last = "Announce how" if off == "bdi" else "Take stock"
-    readers = [prompt for prompt in model.prompts if "This is round 2" in prompt and last in prompt]
+    last = fixed_words("world.question.proposal" if off == "bdi" else "bdi.prompt")
+    readers = [prompt for prompt in model.prompts if words("frame.round", round=2) in prompt and last in prompt]
 
     assert len(readers) >= 4
     for module, marker in MARKERS.items():
@@ -150,7 +149,7 @@ def test_a_marker_reaches_later_prompts_only_while_its_module_is_on(hamlet, off)
         else:
             assert all(marker in prompt for prompt in readers)
     assert off not in set(result.table("calls")["step"])
-    assert any("How close you feel" in prompt for prompt in model.prompts) == (off != "identity")
+    assert any(fixed_words("frame.ties") in prompt for prompt in model.prompts) == (off != "identity")
 
 
 def test_each_module_reads_the_ones_before_it(hamlet):
@@ -175,7 +174,7 @@ def test_modes_can_differ_by_agent_and_by_module(hamlet):
 
 def test_no_prompt_names_a_culture_or_an_outcome_that_is_measured(hamlet):
     model = ScriptedModel()
-    careb.run(hamlet, model=model)
+    careb.run(hamlet.set(rounds=2), model=model)
     assert not re.search(
         "guanxi|chin[ae]|confuc|authority|speciali|clan|lock-in", "\n".join(model.prompts), re.IGNORECASE
     )

@@ -12,6 +12,7 @@ import careb
 from careb import Agent, Ask, Event, InputError, Scenario, World
 from careb.cognition import Recall, Retrieval
 from careb.testing import ScriptedModel
+from tests.words import words
 
 
 class Held(BaseModel):
@@ -117,12 +118,17 @@ def test_retrieval_against_a_case_worked_by_hand(weights, recalled):
     assert held["a0"][1] == recalled
 
 
+def history(heading, actor, text):
+    event = words("frame.history.event", actor=actor, text=text) + words("frame.history.full_stop")
+    return f"{words(heading, round=1)}\n{event}"
+
+
 def test_what_is_recalled_is_in_the_prompt_and_the_trace():
-    model = ScriptedModel()
     recall = Retrieval(count=1, recency=0, importance=0)
-    _, run = minds(story, rounds=7, question="Who uses the well?", recall=recall, model=model)
-    [prompt] = [prompt for prompt in model.prompts if "You are a0" in prompt and "This is round 7" in prompt]
-    assert "In round 1:\na1 mended the well." in prompt and "goat" not in prompt
+    _, run = minds(story, rounds=7, question="Who uses the well?", recall=recall, model=ScriptedModel())
+    [step] = run.trace("a0", 7)
+    _, prompt = step.calls[0].prompt[-1]
+    assert history("frame.history.round", "a1", "mended the well") in prompt and "goat" not in prompt
     assert "(recalled from round 1: a1 mended the well)" in str(run.trace("a0", 7))
     assert "remembered: events 1, since round 6" in str(minds(story, rounds=7)[1].trace("a0", 7))
 
@@ -142,7 +148,7 @@ def test_starting_memories_belong_to_one_agent(recall, late):
     assert (held["a0"][1], held["a1"][1], len(run.table("events"))) == (["lost a boat"], [], 0)
     assert minds(lambda society: None, rounds=3, setup=setup, recall=recall)[0]["a0"][1] == late
     minds(lambda society: None, setup=setup, recall=recall, model=model)
-    assert sum("Before the first round:\na0 lost a boat." in prompt for prompt in model.prompts) == 1
+    assert sum(history("frame.history.start", "a0", "lost a boat") in prompt for prompt in model.prompts) == 1
     with pytest.raises(InputError, match="call it in setup"):
         minds(setup)
 

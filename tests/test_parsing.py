@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 import careb
 from careb.core.schema import schema_of
 from careb.llm.parsing import MAX_CHARACTERS, Unreadable, parse_reply
+from tests.words import refused
 
 
 class Choice(BaseModel):
@@ -86,28 +87,28 @@ def test_other_forms_are_repaired(text):
 @pytest.mark.parametrize(
     ("text", "finish", "reason"),
     [
-        (GOOD, "length", "cut off"),
-        (GOOD, "MAX_TOKENS", "cut off"),
+        (GOOD, "length", "cut_off"),
+        (GOOD, "MAX_TOKENS", "cut_off"),
         (GOOD, "content_filter", "refusal"),
-        (f"<think>{GOOD}", "stop", "still thinking"),
-        (f"<think>{GOOD}</think>", "stop", "no JSON"),
-        (f'{GOOD} or rather {{"action": "def', "stop", "not closed"),
-        (f"[{GOOD}, {OTHER}]", "stop", "more than one"),
+        (f"<think>{GOOD}", "stop", "thinking"),
+        (f"<think>{GOOD}</think>", "stop", "no_object"),
+        (f'{GOOD} or rather {{"action": "def', "stop", "not_closed"),
+        (f"[{GOOD}, {OTHER}]", "stop", "several"),
         *[
-            (GOOD.replace("4", again), "stop", "more than one")
+            (GOOD.replace("4", again), "stop", "several")
             for again in ('4, "trust": 1', '4, "trust": 1,', '4, "Trust": 1', '1, "trust": true')
         ],
-        ('{"action": "defect", "Trust": 4, "TRUST": 1}', "stop", "more than one"),
-        ('{"action": "coop", "trust": 4}', "stop", "exactly one of"),
-        ('{"action": "coop" "erate", "trust": 4}', "stop", "not valid JSON"),
-        ('{"action": ["cooperate"], "trust": 4}', "stop", "exactly one of"),
-        *[(GOOD.replace("4", trust), "stop", "a number") for trust in ("NaN", "1e999", '"3-4"', "null")],
-        *[(GOOD.replace("4", trust), "stop", "not valid JSON") for trust in ("2+2", "0x4")],
-        (GOOD.replace("4", "0"), "stop", "at least 1"),
+        ('{"action": "defect", "Trust": 4, "TRUST": 1}', "stop", "several"),
+        ('{"action": "coop", "trust": 4}', "stop", "choice"),
+        ('{"action": "coop" "erate", "trust": 4}', "stop", "not_json"),
+        ('{"action": ["cooperate"], "trust": 4}', "stop", "choice"),
+        *[(GOOD.replace("4", trust), "stop", "number") for trust in ("NaN", "1e999", '"3-4"', "null")],
+        *[(GOOD.replace("4", trust), "stop", "not_json") for trust in ("2+2", "0x4", "4 or 5")],
+        (GOOD.replace("4", "0"), "stop", "low 1"),
     ],
 )
 def test_doubtful_replies_are_refused_with_the_reason(text, finish, reason):
-    with pytest.raises(Unreadable, match=reason):
+    with refused(reason):
         read(text, finish, Choice)
 
 
@@ -204,12 +205,12 @@ def test_any_text_gives_a_fitting_answer_or_unreadable():
 @pytest.mark.parametrize(("head", "tail"), [("x", ""), ("{a:", "}")])
 def test_floods_at_the_size_limit_are_refused(unit, head, tail):
     # Work that grew with the square of the length would never finish here.
-    with pytest.raises(Unreadable) as refused:
+    with pytest.raises(Unreadable) as error:
         read(head + unit * ((MAX_CHARACTERS - 4) // len(unit)) + tail, "stop", Choice)
-    assert "longer than" not in str(refused.value)
+    assert error.value.phrase.key != "frame.problem.too_long"
 
 
 def test_the_size_limit():
     assert read(GOOD.ljust(MAX_CHARACTERS), "stop", Choice) == (json.loads(GOOD), False)
-    with pytest.raises(Unreadable, match="longer than 500,000"):
+    with refused("too_long 500,000"):
         read(GOOD.ljust(MAX_CHARACTERS + 1), "stop", Choice)

@@ -14,9 +14,11 @@ from careb.core.sampling import apportion, sample
 from careb.core.schema import schema_of
 from careb.testing import ScriptedModel
 from tests.benchmarks.prompts import measure
+from tests.words import fixed_words, words
 
 STEPS = {"sentences": "speech", "suggestions": "proposal", "ratings": "empathy", "judgments": "ethics"}
 STEPS |= {"levels": "identity", "beliefs": "bdi", "mood": "mood", "plan": "labour"}
+STRICTNESS = "ethics.label.your strictness (-0.5 lenient, 0.5 strict)"
 EMPTY = {"A": 0, "B": 0, "C": 0}
 
 
@@ -43,6 +45,15 @@ def prompts(scenario, number=2, script=telltale):
     return {step.step: "\n".join(text for _, text in step.calls[0].prompt) for step in steps if step.calls}
 
 
+def is_to(name, prompt):
+    return words("frame.name", name=name) in prompt
+
+
+def note_heading(module, round):
+    heading = words("frame.note", title=words(f"{module}.title"), round=round)
+    return words("frame.note.scale", heading=heading, scale=words(f"{module}.scale"))
+
+
 def showing(found, text):
     return {step for step, prompt in found.items() if text in prompt}
 
@@ -53,16 +64,17 @@ def test_each_step_reads_what_the_papers_chain_gives_it(hamlet):
     assert showing(found, "BELIEF") == showing(found, "SCHEME") == {"proposal", "bdi"}
     assert showing(found, "BLAME") == {"identity", "bdi"}
     assert showing(found, "DISTANCE") == {"bdi"}
-    assert showing(found, "Your feelings") == {"ethics", "identity", "bdi"}
-    assert showing(found, "How close you feel to others") == {"proposal", "empathy", "ethics", "identity", "bdi"}
-    assert showing(found, "how strictly you judge") == {"proposal", "labour", "ethics", "identity", "bdi"}
-    assert showing(found, "each member received") == {"empathy", "ethics", "identity", "bdi"}
-    assert showing(found, "total utility") == showing(found, "your own goals") == set(found)
+    assert showing(found, note_heading("empathy", 2)) == {"ethics", "identity", "bdi"}
+    assert showing(found, fixed_words("frame.ties")) == {"proposal", "empathy", "ethics", "identity", "bdi"}
+    assert showing(found, words(STRICTNESS)) == {"proposal", "labour", "ethics", "identity", "bdi"}
+    assert showing(found, words("world.label.each member received")) == {"empathy", "ethics", "identity", "bdi"}
+    assert showing(found, words("world.label.total utility")) == set(found)
+    assert showing(found, fixed_words("world.instructions")) == set(found)
 
 
 def test_without_bdi_the_other_modules_reach_actions_and_without_ethics_no_bias_does(hamlet):
     assert showing(prompts(hamlet.without("bdi")), "BLAME") == {"speech", "proposal", "labour", "identity"}
-    assert not showing(prompts(hamlet.without("ethics")), "strict")
+    assert not showing(prompts(hamlet.without("ethics")), words(STRICTNESS))
 
 
 class Mood(BaseModel):
@@ -91,10 +103,11 @@ def test_a_users_module_reaches_actions_unless_it_says_otherwise(hamlet):
 
 def test_notes_are_dated_and_levels_are_shown_after_the_floor_for_kin(hamlet):
     prompt = prompts(hamlet, 1)["bdi"]
-    assert "Your sense of closeness, from round 1 (1 enemy, 3 neutral, 5 core partner)" in prompt
-    levels = next(line for line in prompt.splitlines() if line.startswith("levels:"))
-    assert set(levels.removeprefix("levels: ").split(", ")) == {"Bo 3", "Chen 3", "Dana 1"}
-    assert "Your outlook, from round 2 (" in prompts(hamlet, 3)["bdi"]
+    assert note_heading("identity", 1) in prompt
+    label = words("identity.label.levels") + ": "
+    levels = next(line for line in prompt.splitlines() if line.startswith(label))
+    assert set(levels.removeprefix(label).split(", ")) == {"Bo 3", "Chen 3", "Dana 1"}
+    assert note_heading("bdi", 2) in prompts(hamlet, 3)["bdi"]
 
 
 def test_reflection_sees_the_outcome_that_was_recorded(hamlet):
@@ -114,22 +127,24 @@ def test_an_agent_remembers_what_it_promised_and_was_promised_for_one_round(haml
 
     def numbered(prompt, answer):
         if step_of(answer) == "speech":
-            name = prompt.split("You are ")[-1].partition(".")[0]
+            name = next(agent.name for agent in hamlet.agents if is_to(agent.name, prompt))
             turns[name] += 1
             return {"to": {"Bo": "An", "Chen": "Dana"}.get(name), "sentences": [f"Word {turns[name]} of {name}"]}
         return None
 
     prompt = prompts(hamlet, 3, numbered)["speech"]
-    earlier = prompt[: prompt.index("In round 3:")]
-    words = {f"Word {turn} of {name}" for turn in range(1, 5) for name in ("An", "Bo", "Chen", "Dana")}
-    assert {word for word in words if word in earlier} == {"Word 4 of An", "Word 4 of Bo"}
-    assert (earlier.count("An planned"), earlier.count("Bo planned"), earlier.count("Bo worked")) == (1, 0, 2)
+    earlier = prompt[: prompt.index(words("frame.history.round", round=3))]
+    spoken = {f"Word {turn} of {name}" for turn in range(1, 5) for name in ("An", "Bo", "Chen", "Dana")}
+    assert {word for word in spoken if word in earlier} == {"Word 4 of An", "Word 4 of Bo"}
+    for actor, event, times in (("An", "plan", 1), ("Bo", "plan", 0), ("Bo", "labour", 2)):
+        line = words("frame.history.event", actor=actor, text=fixed_words(f"world.event.{event}"))
+        assert earlier.count(line) == times
 
 
 def planning(plan, step):
     def script(prompt, answer):
-        if step_of(answer) == step and "cannot be used" not in prompt:
-            suggestions = [{"to": "Dana", "plan": plan}] if "You are An." in prompt else []
+        if step_of(answer) == step and fixed_words("frame.again") not in prompt:
+            suggestions = [{"to": "Dana", "plan": plan}] if is_to("An", prompt) else []
             return answer | {"plan": plan} | ({"suggestions": suggestions} if step == "proposal" else {})
         return None
 
@@ -150,7 +165,7 @@ def test_an_empty_plan_never_becomes_behaviour(brief, exact):
     idle = careb.run(brief.set(exact_totals=exact), model=planning(EMPTY, "labour"))
     calls = idle.table("calls").query("step == 'labour' and agent == 'An'")
     assert calls["status"].tolist() == ["invalid", "ok"]
-    assert calls["problem"].iloc[0] == '"plan" sums to 0, so give new numbers that sum to 100'
+    assert calls["problem"].iloc[0] == words("frame.problem.total", part='"plan"', value=0, total=100)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +181,9 @@ def test_a_plan_that_does_not_sum_to_100_is_marked_or_asked_for_again(brief, pla
     result = careb.run(brief.set(exact_totals=exact), model=planning(dict(zip("ABC", plan, strict=True)), "labour"))
     calls = result.table("calls").query("step == 'labour' and agent == 'An'")
     assert calls["status"].tolist() == statuses
-    assert (f"sums to {sum(plan)}" in str(result.trace("An"))) == (statuses != ["ok"])
+    problem = calls["problem"].iloc[0]
+    assert (str(sum(plan)) in problem) == (statuses != ["ok"])
+    assert problem in str(result.trace("An"))
     assert result.replay()
 
 
@@ -177,7 +194,7 @@ def test_numbers_that_contradict_the_resource_named_are_noted_or_asked_for_again
     asked = []
 
     def script(prompt, answer):
-        if step_of(answer) == "labour" and "You are An." in prompt:
+        if step_of(answer) == "labour" and is_to("An", prompt):
             asked.append(prompt)
             plan = {"A": 0, "B": 20, "C": 80} if len(asked) < 3 else {"A": 0, "B": 100, "C": 0}
             return {"reason": "B first.", "most": "B", "plan": plan}
@@ -215,11 +232,16 @@ def test_a_policy_still_gives_weights_and_sees_fractions(brief):
 
 def test_plans_are_shown_and_asked_for_in_one_unit(hamlet):
     def script(prompt, answer):
-        if step_of(answer) == "proposal" and "You are Bo." in prompt:
+        if step_of(answer) == "proposal" and is_to("Bo", prompt):
             answer["suggestions"] = [{"to": "An", "plan": {"A": 54, "B": 46, "C": 0}}]
 
     prompt = prompts(hamlet, 1, script)["labour"]
-    assert "Bo suggested for An: A 54%, B 46%, C 0%." in prompt
+    plan = ", ".join(
+        words("world.share", resource=name, percent=part) for name, part in zip("ABC", (54, 46, 0), strict=True)
+    )
+    assert (
+        words("frame.history.event", actor="Bo", text=words("world.event.suggestion", other="An", plan=plan)) in prompt
+    )
     assert "  Bo: A 54%, B 46%, C 0%" in prompt
 
 

@@ -8,7 +8,6 @@ import pytest
 
 import careb
 from careb import InputError
-from careb.core.sampling import sample
 from careb.testing import ScriptedModel
 
 SMALL = {
@@ -19,6 +18,7 @@ SMALL = {
     "peer-feed": {"rounds": 2, "feed": "single-source", "wording": "formal"},
     "placebo": {"rounds": 1},
 }
+QUOTED = re.compile('"[^"]*"')
 WORD = re.compile("[A-Za-z]{2,}")
 
 
@@ -30,7 +30,7 @@ def without_letters(template):
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_a_translation_leaves_no_english_but_names_and_the_answers_own_keys(name, monkeypatch):
+def test_a_translation_leaves_no_english_but_names_and_the_answers_own_keys(name):
     scenario = careb.load_scenario("hamlet" if name == "placebo" else name, **SMALL[name])
     if name == "placebo":
         scenario = careb.arms.placebo(scenario, "ethics")["placebo ethics"]
@@ -38,28 +38,21 @@ def test_a_translation_leaves_no_english_but_names_and_the_answers_own_keys(name
         scenario = scenario.set(topic="字")
     scenario = scenario.replace(agents=[agent.replace(persona={"名": "字"}) for agent in scenario.agents])
     allowed = {*(word for agent in scenario.agents for word in WORD.findall(f"{agent.name} {agent.group}"))}
-
-    def keys_and_choices(schema):
-        allowed.update(WORD.findall(json.dumps([*schema.get("properties", ()), *schema.get("enum", ())])))
-        inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items")]
-        for part in filter(None, inner):
-            keys_and_choices(part)
-
-    def drawn(schema, rng):
-        keys_and_choices(schema)
-        answer = re.sub(r'(?<=")[a-z]{4}( [a-z]{1,4})*(?=")', _unless(allowed), json.dumps(sample(schema, rng)))
-        return json.loads(answer)
-
-    monkeypatch.setattr("careb.llm.scripted.sample", drawn)
     spoilt = iter(["", "{}", "字"])
-    model = ScriptedModel(lambda prompt, answer: next(spoilt, answer))
+
+    def script(prompt, answer):
+        form = "\n".join(line for line in prompt.splitlines() if line.lstrip().startswith('- "'))
+        keys_and_choices = set(QUOTED.findall(form))
+        allowed.update(WORD.findall(" ".join(keys_and_choices)))
+        reply = QUOTED.sub(
+            lambda text: text[0] if text[0] in keys_and_choices else '"字"', json.dumps(answer, ensure_ascii=False)
+        )
+        return next(spoilt, reply)
+
+    model = ScriptedModel(script)
     translated = {key: without_letters(text) for key, text in scenario.wording().items()}
     careb.run(scenario.replace(templates=translated, judge=model), model=model, attempts=4)
     assert {word for prompt in model.prompts for word in WORD.findall(prompt)} - allowed == set()
-
-
-def _unless(allowed):
-    return lambda match: match[0] if set(match[0].split()) <= allowed else "字"
 
 
 def test_a_modules_prompt_is_changed_with_set_and_replays_without_it(cli, hamlet):
@@ -69,11 +62,11 @@ def test_a_modules_prompt_is_changed_with_set_and_replays_without_it(cli, hamlet
     assert (
         sum("Who did right, {friend}?" in prompt and '"verdict" (pick one)' in prompt for prompt in model.prompts) == 4
     )
-    assert not any("by your own standards" in prompt for prompt in model.prompts)
+    assert not any(hamlet.wording()["ethics.prompt"] in prompt for prompt in model.prompts)
     assert cli("replay", "a.careb").code == 0
     shown = cli("templates", "dilemma", "--set", "bdi.prompt=Think, then 1,2.", "--set", "modules=all", "--json").json
     assert shown["bdi.prompt"] == "Think, then 1,2."
-    assert "frame.round = This is round {round}." in cli("templates", "dilemma").out
+    assert f"frame.round = {shown['frame.round']}" in cli("templates", "dilemma").out
 
 
 def test_a_placebo_does_not_take_the_prompt_of_the_module_that_it_replaces(hamlet):

@@ -74,6 +74,17 @@ def test_a_wording_that_the_world_lacks_is_refused():
         careb.load_scenario("dilemma", wording="chinese")
 
 
+@pytest.mark.parametrize(
+    "members",
+    [{"templates": ["a"]}, {"templates": {"question": 1}}, {"wordings": "german"}, {"wordings": {"german": "Was?"}}],
+)
+def test_malformed_templates_or_wordings_are_refused_with_the_fix(hamlet, members):
+    for parent, setting in ((Village, "world"), (Ethics, "modules")):
+        part = type("Slip", (parent,), members | {"__module__": __name__})()
+        with pytest.raises(InputError, match=rf"Slip\.{next(iter(members))} is .* Give a dict of texts"):
+            hamlet.replace(**{setting: part if setting == "world" else [part]})
+
+
 def framing_card(scenario, metric):
     claim = Claim("It holds.", metric=metric, above=-1)
     audit = Audit(scenario, claim=claim, perturbations=perturb.representation(scenario, "framing"), seeds=2)
