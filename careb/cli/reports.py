@@ -9,6 +9,7 @@ from careb.formatting.text import count, inline
 
 if TYPE_CHECKING:
     from careb.engine.estimate import Estimate
+    from careb.formatting.documents import TextTable
     from careb.runs.run import Run
     from careb.runs.summary import Summary
     from careb.studies.results import Results
@@ -97,11 +98,7 @@ def study(results: "Results", json: bool) -> None:
     say(f"{results.status.capitalize()}: {done} of {count(len(summary.runs), 'run')}, in {results.path}")
     if summary.changes:
         say(f"Since it was registered: {'; '.join(summary.changes)}. No p-value is corrected for that.", "yellow")
-    for table in tables(summary):
-        say(f"\n{table.title}", "bold")
-        print_table(table.rows, table.header, table.right)
-        if table.note:
-            say(f"  {table.note}", "dim")
+    print_tables(tables(summary))
     for failed in [run for run in summary.runs if run.status == "failed"][:5]:
         say(f"Failed: {failed.file}: {failed.message}", "red")
     if set(summary.models) <= {"rules", "random", "scripted"}:
@@ -109,6 +106,14 @@ def study(results: "Results", json: bool) -> None:
     if (results.path / "tables").is_dir():
         plots = "the response curves" if summary.curves else "any forest plot"
         say(f"\nThe tables as CSV, Markdown and LaTeX, and {plots}, are in {results.path / 'tables'}.")
+
+
+def print_tables(tables: Iterable["TextTable"]) -> None:
+    for table in tables:
+        say(f"\n{table.title}", "bold")
+        print_table(table.rows, table.header, table.right)
+        if table.note:
+            say(f"  {table.note}", "dim")
 
 
 def dry_run(estimate: "Estimate", json: bool) -> None:

@@ -1,7 +1,7 @@
 """Commands that run studies and compare tables."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,9 +10,6 @@ from careb.cli.options import Json, ModelOptions, Rounds, Set, quietly, settings
 from careb.cli.output import print_json, say
 from careb.core.errors import CarebError
 from careb.formatting.text import count
-
-if TYPE_CHECKING:
-    from careb.studies.plan import StudyPlan
 
 Out = Annotated[Path, Option(metavar="DIR", help="The study's folder.")]
 Seeds = Annotated[int | None, Option(metavar="COUNT", help="How many seeds, in place of the file's.")]
@@ -33,8 +30,7 @@ def ablate(
     json: Json = False,
 ) -> None:
     """Run an ablation suite and test its contrasts. The same command continues or extends it."""
-    plan = _plan(suite, out=out, options=options, pairs=set_, seeds=seeds, rounds=rounds)
-    _carry_out(plan, out, options, workers, scheduler, json)
+    _carry_out(suite, out, options, seeds, rounds, set_, workers, scheduler, json, audit=False)
 
 
 @takes_model_options
@@ -50,39 +46,39 @@ def audit(
     json: Json = False,
 ) -> None:
     """Register a claim, perturb its scenario, and give the Audit Card."""
-    plan = _plan(source, audit=True, out=out, options=options, pairs=set_, seeds=seeds, rounds=rounds)
-    _carry_out(plan, out, options, workers, scheduler, json)
-
-
-def _plan(
-    source: str, out: Path, options: ModelOptions, pairs: list[str] | None, rounds: int | None, **more: Any
-) -> "StudyPlan":
-    from careb.studies.folder import stored_arms
-    from careb.studies.plan import load_plan
-
-    settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
-    with quietly():
-        more |= {"rounds": rounds, "folder": out, "stored": stored_arms(out), **vars(options.override())}
-        return load_plan(source, settings=settings(pairs), **more)
+    _carry_out(source, out, options, seeds, rounds, set_, workers, scheduler, json, audit=True)
 
 
 def _carry_out(
-    plan: "StudyPlan", out: Path, options: ModelOptions, workers: int | None, scheduler: str | None, json: bool
+    source: str,
+    out: Path,
+    options: ModelOptions,
+    seeds: int | None,
+    rounds: int | None,
+    pairs: list[str] | None,
+    workers: int | None,
+    scheduler: str | None,
+    json: bool,
+    audit: bool,
 ) -> None:
+    from careb.studies.plan import Invocation, load_plan
     from careb.studies.results import findings_of
     from careb.studies.runner import estimate_study, run_study
 
+    settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
+    with quietly():
+        plan = load_plan(source, Invocation(out, options.override(), seeds, rounds, settings(pairs)), audit)
     limits = options.limits()
     if options.dry_run:
         with quietly():
-            estimated, warnings = estimate_study(plan, out)
+            estimated, warnings = estimate_study(plan)
             for warning in warnings:
                 say(f"Warning: {warning}", "yellow")
         reports.dry_run(estimated, json)
         return
     try:
         with quietly():
-            results = run_study(plan, out, limits, workers, scheduler, progress=True)
+            results = run_study(plan, limits, workers, scheduler, progress=True)
     except CarebError as error:
         if error.partial is not None and error.exit_code != 2:
             reports.study(error.partial, json)

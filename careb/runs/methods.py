@@ -4,12 +4,12 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from careb.formatting.documents import TextTable, fenced, paragraph
+from careb.formatting.documents import TextTable, fenced, markdown_document, paragraph
 from careb.formatting.text import count, inline
 from careb.metrics.tables import Tables
 from careb.runs.catalogue import answerers_by_stage
@@ -21,54 +21,60 @@ from careb.store.reader import RunFile
 NOT_CHECKED = "not checked"
 _MOST_AGENTS = 50
 _MOST_CHARACTERS = 300
-_TOLD_ELSEWHERE = (
-    "schedule",
-    "interventions",
-    "name",
-    "world",
-    "agents",
-    "modules",
-    "presentation",
-    "recall",
-    "templates",
-    "model",
-    "judge",
-)
+_TOLD_IN_WORDS = ("name", "agents", "model", "judge", "schedule", "interventions")
+_PARTS = ("world", "modules", "presentation", "recall", "templates")
 
 
 def run_methods(tables: Tables) -> str:
-    meta = tables.meta
-    parent = meta.get("parent") or {}
-    design = [
+    meta, parent = tables.meta, tables.meta.get("parent")
+    design = paragraph(
         f"This is a single run, with the seed {meta.seed}.",
         f"Its status is {meta.status}, and its digest {tables.digest}.",
         f"It was forked from another run at round {parent['at']}." if parent else "",
         "Nothing was registered, and no control or audit was run. One run supports no inference.",
-    ]
-    parts = [
-        *opening(origin_line(tables), meta.careb),
-        *description(tables),
-        *models([tables.file]),
-        "## Design",
-        paragraph(" ".join(design)),
-        *replaying(tables.file.path or Path("RUN"), has_own_code(tables.meta.stages)),
-        pimmur(tables, NOT_CHECKED),
-    ]
-    return document(parts)
+    )
+    path = tables.file.path or Path("RUN")
+    return methods_section(origin_line(tables), meta.careb, tables, [design], path, has_own_code(meta.stages))
 
 
-def document(parts: Sequence[str]) -> str:
-    return "\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+def methods_section(
+    subject: str,
+    version: str,
+    shown: Tables,
+    design: Iterable[str | TextTable],
+    path: Path,
+    own_code: bool,
+    *,
+    preface: str = "",
+    study_files: Sequence[RunFile] = (),
+    minimal_control: str = NOT_CHECKED,
+) -> str:
+    """The whole document, for a run or a study. `shown` is the run that is described, and `path` what is replayed.
 
-
-def opening(subject: str, version: str) -> list[str]:
-    return [
+    A study's calls are those of all its files, where one that two runs share counts once.
+    """
+    parts: list[str | TextTable] = [
         "# Methods",
         paragraph(f"{subject}. It was made with careb {version}. All that follows is from its record."),
+        paragraph(preface),
+        *_description(shown),
+        *_models(study_files or [shown.file], own=bool(study_files)),
+        "## Design",
+        *design,
+        "## Replaying",
+        "This command needs no key and no network. It executes everything again, and confirms each digest.",
+        fenced(f"careb replay {shlex.quote(path.resolve().name)}" + " --scenario FILE" * own_code, "sh"),
+        "FILE is the Python file that defines it. The record only names that code, so publish the file too." * own_code,
+        _pimmur(shown, minimal_control),
     ]
+    return markdown_document(parts)
 
 
-def description(tables: Tables) -> Iterator[str]:
+def has_own_code(described: Any) -> bool:
+    return '"$code"' in json.dumps(described)
+
+
+def _description(tables: Tables) -> Iterator[str | TextTable]:
     """The model after the ODD protocol, its graph, and one prompt for each step."""
     scenario = tables.scenario
     yield "## Overview"
@@ -85,15 +91,15 @@ def description(tables: Tables) -> Iterator[str]:
         "replies are journaled, so a replay repeats them, while a new run need not."
     )
     yield "**Observation.** Every step, event, tie, measure and call is stored, and metrics are computed from those."
-    yield _agents(scenario["agents"]).markdown()
-    yield _settings(tables).markdown()
+    yield _agents(scenario["agents"])
+    yield _settings(tables)
     yield "## The agent's graph"
     yield "These are the ways that agents took through their graph, from step to step."
     yield fenced(_graph(tables), "mermaid")
     yield from _prompts(tables)
 
 
-def models(files: Sequence[RunFile], own: bool = False) -> Iterator[str]:
+def _models(files: Sequence[RunFile], own: bool) -> Iterator[str | TextTable]:
     """Who answered, what they were sent, and what the calls came to, over all these runs; see `call_counts`."""
     counts: Counter[str] = Counter()
     for file in files:
@@ -102,7 +108,7 @@ def models(files: Sequence[RunFile], own: bool = False) -> Iterator[str]:
     if not counts["total"]:
         yield "No language model was called, so this is not evidence about language models."
         return
-    yield paragraph(" ".join(dict.fromkeys(line for file in files for line in served_lines(file))))
+    yield paragraph(*dict.fromkeys(line for file in files for line in served_lines(file)))
     yield (
         f"There were {count(counts['total'], 'call')}. Of these, {counts['repaired']:,} needed repair and "
         f"{counts['failed']:,} failed, {counts['invalid']:,} of them with an unusable reply. A fallback stood in for "
@@ -118,22 +124,10 @@ def models(files: Sequence[RunFile], own: bool = False) -> Iterator[str]:
             [model, sent.get(model, "not recorded"), modes, *totals, _total([row.cost for row in its], "${:,.4f}")]
         )
     header = ["model", "settings sent", "output mode", "calls", "tokens in", "tokens out", "cost"]
-    yield TextTable("Calls and cost", header, rows, range(3, 7)).markdown()
+    yield TextTable("Calls and cost", header, rows, range(3, 7))
 
 
-def replaying(path: Path, own_code: bool) -> Iterator[str]:
-    yield "## Replaying"
-    yield "This command needs no key and no network. It executes everything again, and confirms each digest."
-    yield fenced(f"careb replay {shlex.quote(path.resolve().name)}" + " --scenario FILE" * own_code, "sh")
-    if own_code:
-        yield "FILE is the Python file that defines it. The record only names that code, so publish the file too."
-
-
-def has_own_code(described: Any) -> bool:
-    return '"$code"' in json.dumps(described)
-
-
-def pimmur(tables: Tables, minimal_control: str) -> str:
+def _pimmur(tables: Tables, minimal_control: str) -> TextTable:
     agents = tables.scenario["agents"]
     profiles = {json.dumps([agent[key] for key in ("persona", "traits", "group")], sort_keys=True) for agent in agents}
     first = tables.agent_rounds[tables.agent_rounds["round"] == 1].drop(columns=["round", "agent", "group"])
@@ -149,7 +143,7 @@ def pimmur(tables: Tables, minimal_control: str) -> str:
         ["Realism", "Is it validated against real data?", NOT_CHECKED],
     ]
     note = "The checks are those of Zhou et al., The PIMMUR Principles (arXiv 2509.18052). Evidence is no verdict."
-    return TextTable("PIMMUR checks", ["check", "question", "evidence"], rows, note=note).markdown()
+    return TextTable("PIMMUR checks", ["check", "question", "evidence"], rows, note=note)
 
 
 def _entities(tables: Tables) -> str:
@@ -230,7 +224,7 @@ def _settings(tables: Tables) -> TextTable:
     known: dict[tuple[str, str], Any] = {}
     for stage in tables.meta.stages:
         scenario = stage["scenario"]
-        parts = {"scenario": {key: value for key, value in scenario.items() if key not in _TOLD_ELSEWHERE}}
+        parts = {"scenario": {key: value for key, value in scenario.items() if key not in _TOLD_IN_WORDS + _PARTS}}
         parts |= {_kind(part): part for part in (scenario["world"], *scenario["modules"], scenario["presentation"])}
         parts |= {"recall": scenario.get("recall") or {}, "template": scenario.get("templates") or {}}
         for part, settings in parts.items():

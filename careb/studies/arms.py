@@ -14,6 +14,10 @@ from careb.scenario.comparison import differences
 from careb.scenario.definition import Scenario, value_of
 from careb.scenario.description import Description
 
+Weights = dict[str, float]
+Grid = Mapping[str, Mapping[str, str]]
+"""By arm, its level of each factor."""
+
 
 class Cell(NamedTuple):
     """An arm of a factorial design, with its level of each factor."""
@@ -29,26 +33,20 @@ class Point(NamedTuple):
     values: dict[str, Any]
 
 
-def told_apart(arm: Description, other: Description) -> list[str]:
-    """How an arm differs from another, with their scheduled changes in words."""
-    own, others = arm.get("schedule", []), other.get("schedule", [])
-    lines = [_told(change) for change in own if change not in others]
-    lines += [f"without this change: {_told(change)}" for change in others if change not in own]
-    if own != others and not lines:  # Such as two announcements of one round, in another order.
-        lines = ["its changes come in another order"]
-    done, others_done = arm.get("interventions", []), other.get("interventions", [])
-    lines += [_clause(intervention_in_words(one)) for one in done if one not in others_done]
-    lines += [f"without this: {_clause(intervention_in_words(one))}" for one in others_done if one not in done]
+def arm_differences(arm: Description, other: Description) -> list[str]:
+    """How an arm differs from another, with their scheduled changes and interventions in words."""
+    lines = []
+    for key, in_words, lacking in (
+        ("schedule", change_in_words, "without this change"),
+        ("interventions", intervention_in_words, "without this"),
+    ):
+        own, others = arm.get(key, []), other.get(key, [])
+        lines += [_clause(in_words(one)) for one in own if one not in others]
+        lines += [f"{lacking}: {_clause(in_words(one))}" for one in others if one not in own]
+        if key == "schedule" and own != others and not lines:  # Such as two announcements of one round.
+            lines = ["its changes come in another order"]
     told = {"schedule": None, "interventions": None}
     return lines + differences(arm | told, other | told)
-
-
-def _told(change: Description) -> str:
-    return _clause(change_in_words(change))
-
-
-def _clause(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
 def level_label(value: Any) -> str:
@@ -65,11 +63,6 @@ def label(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else inline(value)
 
 
-Weights = dict[str, float]
-Grid = Mapping[str, Mapping[str, str]]
-"""By arm, its level of each factor."""
-
-
 def contrast_weights(arms: Sequence[str], pairs: Sequence[tuple[str, str]], grid: Grid) -> dict[str, Weights]:
     """The (treatment, control) pairs, or else every arm against the first; and the effects of a factorial design."""
     baseline, *others = arms
@@ -82,6 +75,59 @@ def contrast_weights(arms: Sequence[str], pairs: Sequence[tuple[str, str]], grid
         name = treatment if control == baseline else f"{treatment} vs {control}"
         contrasts[name] = {treatment: 1.0, control: -1.0}
     return contrasts | dict(_effects(grid))
+
+
+def for_arm(arm: Scenario, baseline: Scenario, settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The settings that apply to an arm, and the keys of those for which it keeps a value of its own."""
+    applied, kept = {}, []
+    for key, value in settings.items():
+        if _value(arm, key) == _value(baseline, key):
+            applied[key] = value
+        elif _value(arm, key) is not KeyError:  # An arm may have another world, or lack the module.
+            kept.append(key)
+    return applied, kept
+
+
+def refuse_overwritten(
+    points: Collection[Point], blocks: Collection[str], settings: Collection[str], rounds: int | None
+) -> None:
+    """A block would overwrite a setting, and overwriting what a sweep varies would misplace runs on its curve."""
+    swept = {_short(key) for point in points for key in point.values}
+
+    def varies(key: str) -> bool:
+        """Also under another name, or by way of an argument of the scenario's function."""
+        first: dict[tuple[str, ...], Any] = {}
+        found = [(tuple(point.values), _value(point.scenario, key)) for point in points]
+        return _short(key) in swept or any(first.setdefault(sweep, value) != value for sweep, value in found)
+
+    if rounds is not None and "rounds" in swept:
+        raise InputError("The study sweeps rounds, so --rounds cannot fix it. Edit the sweep's values.")
+    for key in settings:
+        if _short(key) in map(_short, blocks):
+            raise InputError(f"The study varies {key} as a block, so --set cannot fix it. Edit the study's blocks.")
+        if varies(key):
+            raise InputError(f"The study's sweep varies {key}, so --set cannot fix it. Edit the sweep's values.")
+    for key in blocks:
+        if varies(key):
+            raise InputError(f"The study's sweep varies {key}, so it cannot also be a block. Remove one.")
+
+
+def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
+    """A model's own sampling would make cells alike that differ in theirs. Those already stored must go on."""
+
+    def models(cell: Scenario) -> str:
+        return repr([(model.name, model.options) for model in main_models(cell)])
+
+    values: dict[tuple[str, str], set[Any]] = {}
+    for cell in cells:
+        for name in SHARED_SETTINGS:
+            values.setdefault((models(cell), name), set()).add(getattr(cell, name))
+    for cell in new:
+        refuse_overridden(cell, [name for name in SHARED_SETTINGS if len(values[models(cell), name]) > 1])
+
+
+def _clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
 def _effects(grid: Grid) -> Iterator[tuple[str, Weights]]:
@@ -114,60 +160,6 @@ def _weights(grid: Grid, compared: Mapping[str, Sequence[str]]) -> Weights:
         signs[arm] = prod((cell[factor] == high) - (cell[factor] == low) for factor, (low, high) in compared.items())
     averaged_over = sum(map(abs, signs.values())) / 2 ** len(compared)
     return {arm: sign / averaged_over for arm, sign in signs.items() if sign}
-
-
-def for_arm(arm: Scenario, baseline: Scenario, settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that apply to an arm, and the keys of those for which it keeps a value of its own."""
-    applied, kept = {}, []
-    for key, value in settings.items():
-        if _value(arm, key) == _value(baseline, key):
-            applied[key] = value
-        elif _value(arm, key) is not KeyError:  # An arm may have another world, or lack the module.
-            kept.append(key)
-    return applied, kept
-
-
-def refuse_blocks(settings: Collection[str], blocks: Collection[str]) -> None:
-    """A block would overwrite the setting in every run."""
-    for key in settings:
-        if _short(key) in map(_short, blocks):
-            raise InputError(f"The study varies {key} as a block, so --set cannot fix it. Edit the study's blocks.")
-
-
-def refuse_swept(
-    points: Collection[Point], settings: Collection[str], rounds: int | None, blocks: Collection[str]
-) -> None:
-    """Overwriting what a sweep varies would put runs at places on the curve where they do not belong."""
-    swept = {_short(key) for point in points for key in point.values}
-
-    def varies(key: str) -> bool:
-        """Also under another name, or by way of an argument of the scenario's function."""
-        first: dict[tuple[str, ...], Any] = {}
-        found = [(tuple(point.values), _value(point.scenario, key)) for point in points]
-        return _short(key) in swept or any(first.setdefault(sweep, value) != value for sweep, value in found)
-
-    if rounds is not None and "rounds" in swept:
-        raise InputError("The study sweeps rounds, so --rounds cannot fix it. Edit the sweep's values.")
-    for key in settings:
-        if varies(key):
-            raise InputError(f"The study's sweep varies {key}, so --set cannot fix it. Edit the sweep's values.")
-    for key in blocks:
-        if varies(key):
-            raise InputError(f"The study's sweep varies {key}, so it cannot also be a block. Remove one.")
-
-
-def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
-    """A model's own sampling would make cells alike that differ in theirs. Those already stored must go on."""
-
-    def models(cell: Scenario) -> str:
-        return repr([(model.name, model.options) for model in main_models(cell)])
-
-    values: dict[tuple[str, str], set[Any]] = {}
-    for cell in cells:
-        for name in SHARED_SETTINGS:
-            values.setdefault((models(cell), name), set()).add(getattr(cell, name))
-    for cell in new:
-        refuse_overridden(cell, [name for name in SHARED_SETTINGS if len(values[models(cell), name]) > 1])
 
 
 def _value(scenario: Scenario, key: str) -> Any:

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
@@ -18,12 +17,13 @@ from careb.runs.jobs import ModelOverride
 from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe
-from careb.studies.arms import label, told_apart
+from careb.studies.arms import arm_differences, label
 from careb.studies.metrics import named_metrics
-from careb.studies.plan import AuditKind, StudyPlan, StudySettings
+from careb.studies.plan import BaseAudit, Invocation, StudyPlan, StudySettings
 from careb.studies.study import Design
 from careb.studies.summary import BASELINE, DIMENSIONS, REPRESENTATION
 
+_PROBE_SEEDS = 2
 Change = Mapping[str, Any] | Callable[[Scenario], Scenario]
 
 
@@ -55,19 +55,6 @@ class Perturbation(Settings):
         if dimension.lower() not in spellings:
             raise unknown("dimension", dimension, DIMENSIONS)
         return spellings[dimension.lower()]
-
-
-def changed(scenario: Scenario, change: Change) -> Scenario:
-    """Apply a change, and report a failure in the user's function as an `InputError`."""
-    if isinstance(change, Mapping):
-        return scenario.set(change)
-    try:
-        result = change(scenario)
-    except Exception as error:
-        raise InputError(f"A change to the scenario failed: {explain(error)}") from error
-    if not isinstance(result, Scenario):
-        raise InputError(f"A change gave a {type(result).__name__}. Return the changed scenario.")
-    return result
 
 
 class Claim(Settings):
@@ -114,7 +101,7 @@ class Claim(Settings):
         return self
 
 
-class Audit(Design, AuditKind):
+class Audit(Design, BaseAudit):
     """A test of whether a claim survives each perturbation, after Ye et al.'s TRAILS (arXiv 2610.28981).
 
     All of it is registered before the first run. Its `Results` have a `verdict`, and the Audit Card in their summary.
@@ -146,19 +133,51 @@ class Audit(Design, AuditKind):
         if self.amplification and self.claim.treatment is not None:
             raise InputError("Amplification is defined for a metric's level. Remove it, or the claim's treatment.")
         for change in (*(p.change for p in self.perturbations), *self.amplification, self.claim.treatment or {}):
-            changed(self.scenario, change)
+            _changed(self.scenario, change)
         return self
 
-    def _plan(self, folder: Path | None = None, **overrides: Any) -> StudyPlan:
-        settings = AuditSettings(
-            scenario=self.scenario,
+    def _plan(self, invocation: Invocation) -> StudyPlan:
+        """The overrides go into the baseline first, so that every perturbation is a change from what really runs."""
+        claim, rounds = self.claim, invocation.rounds
+        base = self.scenario.set(invocation.settings) if invocation.settings else self.scenario
+        base = ModelOverride(invocation.model.model).apply(base if rounds is None else base.replace(rounds=rounds))
+        audited, conditions = {BASELINE: base}, dict[str, dict[str, Any]]({BASELINE: {}})
+        for perturbation in self.perturbations:
+            name, variant = perturbation.name, _changed(base, perturbation.change)
+            conditions[name] = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
+            if perturbation.dimension == "framing":
+                conditions[name]["headings_only"] = _rewords_only_headings(base, variant)
+            # A replay does not know the model that made a condition worth running.
+            if invocation.replaying or _changes_anything(self, perturbation, base, variant):
+                audited[name] = variant
+        partners = {
+            _spelt_out(fixed) or f"partner {number}": fixed
+            for number, fixed in enumerate(self.amplification if len(audited) > 1 else (), 1)
+        }
+        arms, contrasts = {}, []
+        for name, scenario in audited.items():
+            arms[name], weights = scenario, {name: 1.0}
+            if claim.treatment is not None:
+                treated = f"{name}, treated"
+                arms[treated], weights = _changed(scenario, claim.treatment), {treated: 1.0, name: -1.0}
+                contrasts.append((treated, name))
+            elif name != BASELINE:
+                contrasts.append((name, BASELINE))
+            fixed = {f"{name}, {partner}": scenario.set(change) for partner, change in partners.items()}
+            arms |= fixed
+            conditions[name] |= {"weights": weights, "fixed": list(fixed)}
+        stated = {key: value for key, value in claim.settings().items() if key not in ("metric", "treatment")}
+        study = StudySettings(
+            baseline=BASELINE,
+            scenario=arms.pop(BASELINE),
+            arms=arms,
             seeds=self.seeds,
+            metrics=[claim.metric],
+            contrasts=contrasts,
             max_failure_rate=self.max_failure_rate,
-            claim=self.claim,
-            perturbations=self.perturbations,
-            amplification=self.amplification,
+            claim=stated | {"treatment": _in_words(base, claim.treatment), "conditions": conditions},
         )
-        return plan_audit(settings, **overrides)
+        return StudyPlan(study, replace(invocation, model=invocation.model.without_model(), rounds=None, settings={}))
 
     def __repr__(self) -> str:
         return f"<Audit of {self.claim.text!r}: {len(self.perturbations)} perturbations, {len(self.seeds)} seeds>"
@@ -166,72 +185,17 @@ class Audit(Design, AuditKind):
     __str__ = __repr__
 
 
-_PROBE_SEEDS = 2
-
-
-@dataclass(kw_only=True)
-class AuditSettings:
-    """What an audit's plan is made from. `Audit` describes each of these."""
-
-    scenario: Scenario
-    seeds: Sequence[int]
-    max_failure_rate: float
-    claim: Claim
-    perturbations: Sequence[Perturbation]
-    amplification: Sequence[Mapping[str, Any]]
-
-
-def plan_audit(
-    audit: AuditSettings,
-    model: Any = None,
-    rounds: int | None = None,
-    replaying: bool = False,
-    settings: Mapping[str, Any] | None = None,
-    **overrides: Any,
-) -> StudyPlan:
-    """When `replaying`, every condition gets its arms: the model that made it worth running is not known here."""
-    claim = audit.claim
-    base = audit.scenario.set(settings) if settings else audit.scenario
-    base = ModelOverride(model).apply(base if rounds is None else base.replace(rounds=rounds))
-    perturbations = audit.perturbations
-    variants = {p.name: changed(base, p.change) for p in perturbations}
-    audited = [p.name for p in perturbations if replaying or _changes_anything(audit, p, base, variants[p.name])]
-    partners = {
-        _spelt_out(fixed) or f"partner {number}": fixed
-        for number, fixed in enumerate(audit.amplification if audited else (), 1)
-    }
-    arms: dict[str, Scenario] = {}
-
-    def register(name: str, scenario: Scenario) -> dict[str, Any]:
-        treated = {} if claim.treatment is None else {f"{name}, treated": changed(scenario, claim.treatment)}
-        fixed = {f"{name}, {partner}": scenario.set(change) for partner, change in partners.items()}
-        arms.update({name: scenario, **treated, **fixed})
-        return {"weights": dict.fromkeys(treated, 1.0) | {name: -1.0 if treated else 1.0}, "fixed": list(fixed)}
-
-    conditions = {BASELINE: register(BASELINE, base)}
-    for perturbation in perturbations:
-        about = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
-        name = perturbation.name
-        if perturbation.dimension == "framing":
-            about["headings_only"] = _rewords_only_headings(base, variants[name])
-        conditions[name] = about | (register(name, variants[name]) if name in audited else {})
-
-    if claim.treatment is None:
-        contrasts = [(name, BASELINE) for name in audited]
-    else:
-        contrasts = [(f"{name}, treated", name) for name in (BASELINE, *audited)]
-    study = StudySettings(
-        baseline=BASELINE,
-        scenario=arms.pop(BASELINE),
-        arms=arms,
-        seeds=audit.seeds,
-        metrics=[claim.metric],
-        contrasts=contrasts,
-        max_failure_rate=audit.max_failure_rate,
-    )
-    stated = {key: value for key, value in claim.settings().items() if key not in ("metric", "treatment")}
-    stated |= {"treatment": _in_words(base, claim.treatment), "conditions": conditions}
-    return StudyPlan(study, claim=stated, **overrides)
+def _changed(scenario: Scenario, change: Change) -> Scenario:
+    """Apply a change, and report a failure in the user's function as an `InputError`."""
+    if isinstance(change, Mapping):
+        return scenario.set(change)
+    try:
+        result = change(scenario)
+    except Exception as error:
+        raise InputError(f"A change to the scenario failed: {explain(error)}") from error
+    if not isinstance(result, Scenario):
+        raise InputError(f"A change gave a {type(result).__name__}. Return the changed scenario.")
+    return result
 
 
 def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:
@@ -244,7 +208,7 @@ def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:
 def _in_words(base: Scenario, treatment: Change | None) -> str | None:
     if treatment is None:
         return None
-    return _spelt_out(treatment) or "; ".join(told_apart(describe(changed(base, treatment)), describe(base))[:3])
+    return _spelt_out(treatment) or "; ".join(arm_differences(describe(_changed(base, treatment)), describe(base))[:3])
 
 
 def _spelt_out(change: Change) -> str | None:
@@ -254,7 +218,7 @@ def _spelt_out(change: Change) -> str | None:
     return ", ".join(f"{setting} {label(value)}" for setting, value in change.items())
 
 
-def _changes_anything(audit: AuditSettings, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:
+def _changes_anything(audit: Audit, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:
     """Decided before any run, with rules standing in: a model's own noise would make any two runs differ."""
     design = perturbation.dimension not in REPRESENTATION
     if not models_of(base) and not models_of(other) and not design:
@@ -263,7 +227,7 @@ def _changes_anything(audit: AuditSettings, perturbation: Perturbation, base: Sc
         return True  # A model may reach a limit that the rules never do.
     pairs = [(base, other)]
     if audit.claim.treatment is not None:
-        pairs.append((changed(base, audit.claim.treatment), changed(other, audit.claim.treatment)))
+        pairs.append((_changed(base, audit.claim.treatment), _changed(other, audit.claim.treatment)))
     try:
         for seed in audit.seeds[:_PROBE_SEEDS]:
             for first, second in pairs:

@@ -17,9 +17,8 @@ from careb.runs.catalogue import answerers
 from careb.runs.run import TABLES, Run, catalogue_of
 from careb.runs.usage import usage
 from careb.stats.paired import interval
-from careb.studies.folder import Key, Outcome, read_manifest, read_measures
+from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_measures
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
-from careb.studies.metrics import CENSORED
 from careb.studies.summary import (
     Contrast,
     PrimaryContrast,

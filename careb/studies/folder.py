@@ -16,14 +16,17 @@ from careb.core.version import is_later
 from careb.formatting.text import count
 from careb.llm.dialect import Dialect
 from careb.metrics import Proposition
-from careb.scenario.comparison import differences
+from careb.scenario.comparison import differences, scenario_differences
+from careb.scenario.definition import Scenario
 from careb.scenario.description import identity
 from careb.scenario.hooks import propositions_of, stored_world
 from careb.store.writer import write_whole
-from careb.studies.arms import told_apart
+from careb.studies.arms import arm_differences
 
 FORMAT = 1
 MANIFEST, MEASURES, HISTORY = "manifest.json", "measures.json", "history.careb"
+CENSORED = "_censored"
+"""Where the metric NAME is a time to an event that never came, NAME_censored says how long the run was watched."""
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -142,16 +145,11 @@ class Measures(BaseModel):
         return {model: Dialect.model_validate({"mode": mode}) for model, mode in modes.items()} | self.dialects
 
 
-def read_manifest(folder: Path, continuing: bool = False) -> Manifest:
-    """A later release's study is read as far as this one understands it, but never continued."""
+def read_manifest(folder: Path) -> Manifest:
+    """A later release's study is read as far as this one understands it."""
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a study: it has no {MANIFEST}. Give a folder that `careb ablate` wrote.")
     manifest = _read(folder / MANIFEST, Manifest, "Restore it from a copy.")
-    if continuing and (manifest.format > FORMAT or is_later(manifest.careb)):
-        raise InputError(
-            f"{folder} is from careb {manifest.careb:.20} (study format {manifest.format}), which this careb can show "
-            "but not continue. Upgrade careb."
-        )
     if manifest.hash != manifest.content_hash():
         if manifest.format > FORMAT:
             raise _too_new(folder, manifest.format)
@@ -159,9 +157,17 @@ def read_manifest(folder: Path, continuing: bool = False) -> Manifest:
     return manifest
 
 
-def stored_arms(folder: Path) -> list[str]:
-    """The names of the arms that a folder already holds."""
-    return list(read_manifest(folder, continuing=True).arms) if (folder / MANIFEST).exists() else []
+def stored_manifest(folder: Path) -> Manifest | None:
+    """That of the study which is to be continued, if the folder holds one. A later release's is never continued."""
+    if not (folder / MANIFEST).exists():
+        return None
+    manifest = read_manifest(folder)
+    if manifest.format > FORMAT or is_later(manifest.careb):
+        raise InputError(
+            f"{folder} is from careb {manifest.careb:.20} (study format {manifest.format}), which this careb can show "
+            "but not continue. Upgrade careb."
+        )
+    return manifest
 
 
 def read_measures(folder: Path) -> Measures:
@@ -177,42 +183,17 @@ def write(path: Path, content: BaseModel) -> None:
         raise Paused(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _read(path: Path, kind: type[M], fix: str) -> M:
-    damaged = InputError(f"{path} is damaged, or is not careb's. {fix}")
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        raise damaged from None
-    version = content.get("format") if isinstance(content, Mapping) else None
-    newer = isinstance(version, int) and version > FORMAT
-    if newer and content.get("readable_from", 1) not in range(1, FORMAT + 1):
-        raise _too_new(path.parent, content["format"])
-    try:
-        return kind.model_validate(content)
-    except ValidationError:
-        raise (_too_new(path.parent, content["format"]) if newer else damaged) from None
-
-
-def _too_new(folder: Path, version: int) -> InputError:
-    return InputError(f"{folder} is in study format {version}; this careb reads up to {FORMAT}. Upgrade careb.")
-
-
-def _slug(name: str) -> str:
-    """Safe on every file system. Where that loses anything, a hash keeps different names apart."""
-    slug = re.sub("[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
-    plain = slug.replace("-", " ") == name or ("-" not in name and slug == name)
-    return slug if plain else f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
-def extended(stored: Manifest, wanted: Manifest, folder: Path) -> tuple[Manifest, list[str]]:
-    """The manifest from now on, and warnings of what was asked for and is not taken up.
+def extended(
+    stored: Manifest, wanted: Manifest, arms: Mapping[str, Scenario], folder: Path
+) -> tuple[Manifest, list[str]]:
+    """The manifest from now on, and warnings of what was asked for and is not taken up. `arms` are those wanted.
 
     A study may gain arms, contrasts and seeds. Nothing registered is dropped, or it could be dropped for its result.
     """
     if stored.claim or wanted.claim:
         _refuse_another_audit(stored, wanted, folder)
         return stored, []
-    _refuse_another_study(stored, wanted, folder)
+    _refuse_another_study(stored, wanted, arms, folder)
     grown = {
         "arms": wanted.arms,
         "seeds": list(dict.fromkeys(stored.seeds + wanted.seeds)),
@@ -238,7 +219,7 @@ def _refuse_another_audit(stored: Manifest, wanted: Manifest, folder: Path) -> N
         )
 
 
-def _refuse_another_study(stored: Manifest, wanted: Manifest, folder: Path) -> None:
+def _refuse_another_study(stored: Manifest, wanted: Manifest, arms: Mapping[str, Scenario], folder: Path) -> None:
     before, after = (
         {"baseline": next(iter(m.arms)), "blocks": m.blocks, "own_draws": m.own_draws} for m in (stored, wanted)
     )
@@ -253,12 +234,11 @@ def _refuse_another_study(stored: Manifest, wanted: Manifest, folder: Path) -> N
     if stored.looks and (set(wanted.seeds) - set(stored.seeds) or wanted.contrasts.keys() - stored.contrasts.keys()):
         found.append("it registered looks, which spend its whole error rate, so it can gain no seed, arm or contrast")
     for name, described in stored.arms.items():
-        if name in wanted.arms:
-            found += [
-                f"in the arm {name!r}, {line}" for line in told_apart(identity(described), identity(wanted.arms[name]))
-            ]
-        else:
+        if name not in arms:
             found.append(f"it has the arm {name!r}, and arms cannot be removed")
+        elif lines := scenario_differences(described, arms[name]):
+            in_words = arm_differences(identity(described), identity(wanted.arms[name]))
+            found += [f"in the arm {name!r}, {line}" for line in in_words or lines]
     if found:
         raise InputError(f"{folder} holds a different study: {'; '.join(found[:2])}. Choose another --out.")
 
@@ -312,3 +292,30 @@ def _ignored(stored: Manifest, wanted: Manifest, folder: Path) -> Iterator[str]:
     for setting in ("max_failure_rate", "consistency", "margins", "looks"):
         if (registered := getattr(stored, setting)) != getattr(wanted, setting):
             yield f"{setting} was fixed before the first run, and stays {registered}."
+
+
+def _read(path: Path, kind: type[M], fix: str) -> M:
+    damaged = InputError(f"{path} is damaged, or is not careb's. {fix}")
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        raise damaged from None
+    version = content.get("format") if isinstance(content, Mapping) else None
+    newer = isinstance(version, int) and version > FORMAT
+    if newer and content.get("readable_from", 1) not in range(1, FORMAT + 1):
+        raise _too_new(path.parent, content["format"])
+    try:
+        return kind.model_validate(content)
+    except ValidationError:
+        raise (_too_new(path.parent, content["format"]) if newer else damaged) from None
+
+
+def _too_new(folder: Path, version: int) -> InputError:
+    return InputError(f"{folder} is in study format {version}; this careb reads up to {FORMAT}. Upgrade careb.")
+
+
+def _slug(name: str) -> str:
+    """Safe on every file system. Where that loses anything, a hash keeps different names apart."""
+    slug = re.sub("[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
+    plain = slug.replace("-", " ") == name or ("-" not in name and slug == name)
+    return slug if plain else f"{slug}~{hashlib.sha256(name.encode()).hexdigest()[:6]}"

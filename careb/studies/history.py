@@ -28,7 +28,7 @@ class History:
         at: int,
         arms: Mapping[str, Mapping[str, Any]],
         code: ScenarioSource | None,
-        folder: Path | None,
+        folder: Path,
     ) -> None:
         run = _opened(source, folder)
         self._tables, self.at = catalogue_of(run).tables, at
@@ -111,9 +111,9 @@ def _try_answers(job: Job) -> None:
         return
 
 
-def _opened(source: Run | str | Path, folder: Path | None) -> Run:
+def _opened(source: Run | str | Path, folder: Path) -> Run:
     if isinstance(source, Run):
         return source
-    if folder is not None and (folder / HISTORY).is_file() and not Path(source).exists():
+    if (folder / HISTORY).is_file() and not Path(source).exists():
         return Run(folder / HISTORY)
     return Run(source)

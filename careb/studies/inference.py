@@ -23,8 +23,7 @@ from careb.stats.paired import (
     paired,
     share_interval,
 )
-from careb.studies.folder import Key, Manifest, Outcome, Sweep
-from careb.studies.metrics import CENSORED
+from careb.studies.folder import CENSORED, Key, Manifest, Outcome, Sweep
 from careb.studies.summary import (
     BASELINE,
     DIMENSIONS,

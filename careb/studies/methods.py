@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from careb.core.errors import InputError
 from careb.formatting.documents import TextTable, paragraph
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs import methods
 from careb.runs.asking.polls import MeasuredFile
+from careb.runs.methods import NOT_CHECKED, has_own_code, methods_section
 from careb.scenario.hooks import stored_world
 from careb.store.reader import RunFile
-from careb.studies.arms import told_apart
-from careb.studies.findings import Findings
+from careb.studies.arms import arm_differences
+from careb.studies.findings import Findings, complete_runs
 from careb.studies.folder import Start
 from careb.studies.summary import DIMENSIONS
 from careb.studies.tables import tables
@@ -28,34 +27,29 @@ _CONTROLS = {
 
 
 def study_methods(findings: Findings) -> str:
-    manifest = findings.manifest
-    complete = [key for key, outcome in findings.outcomes.items() if outcome.status == "complete"]
-    if not complete:
-        raise InputError(f"No run in {findings.path} is complete. Continue it with the command that started it.")
+    manifest, complete = findings.manifest, complete_runs(findings)
     example = min(complete, key=lambda key: list(manifest.arms).index(key.arm))
-    shown = Tables(RunFile(findings.path / example.file))
     begun = [key for key, outcome in findings.outcomes.items() if key in complete or outcome.calls]
-    parts = [
-        *methods.opening(findings.caption, manifest.careb),
-        paragraph(f"The description, its counts and the prompts are those of one run ({example})."),
-        *methods.description(shown),
-        *methods.models([MeasuredFile(findings.path / key.file) for key in begun], own=True),
-        *_design(findings),
-        *(table.markdown() for table in tables(findings.summary())),
-        *methods.replaying(findings.path, methods.has_own_code(manifest.arms) and not manifest.suite),
-        methods.pimmur(shown, _framing(findings)),
-    ]
-    return methods.document(parts)
+    return methods_section(
+        findings.caption,
+        manifest.careb,
+        Tables(RunFile(findings.path / example.file)),
+        [*_design(findings), *tables(findings.summary())],
+        findings.path,
+        own_code=has_own_code(manifest.arms) and not manifest.suite,
+        preface=f"The description, its counts and the prompts are those of one run ({example}).",
+        study_files=[MeasuredFile(findings.path / key.file) for key in begun],
+        minimal_control=_framing(findings),
+    )
 
 
-def _design(findings: Findings) -> Iterator[str]:
+def _design(findings: Findings) -> Iterator[str | TextTable]:
     manifest = findings.manifest
     (baseline, base), *others = manifest.arms.items()
     blocks = "; ".join(f"{name}: {', '.join(levels)}" for name, levels in manifest.blocks.items())
     runs = sum(arm.runs for arm in findings.arms.values())
     shared = sum(arm.shared_calls for arm in findings.arms.values())
-    yield "## Design"
-    sentences = [
+    yield paragraph(
         f"It crosses {count(len(manifest.arms), 'arm')} with the seeds {', '.join(map(str, manifest.seeds))}.",
         f"The blocks are {blocks}." if blocks else "",
         f"{runs:,} of {count(len(findings.outcomes), 'run')} are complete.",
@@ -66,8 +60,7 @@ def _design(findings: Findings) -> Iterator[str]:
         "The levels of any other block are averaged within a seed." if blocks else "",
         "Intervals are Student's t below 30 pairs, and a percentile bootstrap from there.",
         f"No verdict is given where over {manifest.max_failure_rate:.0%} of replies, runs or pairs fail.",
-    ]
-    yield paragraph(" ".join(sentences))
+    )
     registered = (
         f"The primary metrics, {', '.join(manifest.metrics)}, were registered in the folder before the first run."
     )
@@ -79,15 +72,15 @@ def _design(findings: Findings) -> Iterator[str]:
     if manifest.questions:
         asked = [[name, one["text"], _counted(one)] for name, one in manifest.questions.items()]
         note = "Nobody remembers being asked. The calls are among those counted above, and no fallback stands in."
-        yield TextTable("Metrics that are answers", ["metric", "question", "value"], asked, note=note).markdown()
-    rows = [[name, "; ".join(told_apart(arm, base)[:10]) or "in its code"] for name, arm in others]
+        yield TextTable("Metrics that are answers", ["metric", "question", "value"], asked, note=note)
+    rows = [[name, "; ".join(arm_differences(arm, base)[:10]) or "in its code"] for name, arm in others]
     if rows:
-        yield TextTable(f"How each arm differs from {baseline}", ["arm", "difference"], rows).markdown()
+        yield TextTable(f"How each arm differs from {baseline}", ["arm", "difference"], rows)
     rows = []
     for control, question in _CONTROLS.items():
         arms = [name for name, arm in others if findings.arms[name].runs and _is_control(control, arm, base)]
         rows.append([control, question, f"run, as {', '.join(arms)}" if arms else "not run"])
-    yield TextTable("Controls", ["control", "question", "status"], rows).markdown()
+    yield TextTable("Controls", ["control", "question", "status"], rows)
     yield "## Audits"
     left = findings.card.not_audited if findings.card else list(DIMENSIONS.values())
     audited = [dimension for dimension in DIMENSIONS.values() if dimension not in left]
@@ -136,6 +129,6 @@ def _has(control: str, arm: Mapping[str, Any]) -> bool:
 def _framing(findings: Findings) -> str:
     card = findings.card
     if card is None or DIMENSIONS["framing"] in card.not_audited:
-        return methods.NOT_CHECKED
+        return NOT_CHECKED
     found = [f"{row.name}: {row.status}" for row in card.conditions if row.dimension == "framing"]
     return f"The claim under other wordings: {'; '.join(found)}. Whether all of them steer alike is not checked."

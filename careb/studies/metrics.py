@@ -8,10 +8,7 @@ from careb.core.errors import InputError, explain
 from careb.runs.asking.inquiry import refusing_calls
 from careb.runs.asking.question import Poll, Question
 from careb.runs.run import Run, catalogue_of
-
-CENSORED = "_censored"
-"""Where the metric NAME is a time to an event that never came, NAME_censored says how long the run was watched."""
-
+from careb.studies.folder import CENSORED
 
 _UNBUDGETED = (
     "It asks a model, which the study's budget would not cover. "

@@ -3,7 +3,7 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
 from pathlib import Path
@@ -19,7 +19,7 @@ from careb.llm.secrets import Secrets
 from careb.runs.asking.polls import check_poll, described
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
-from careb.runs.jobs import ModelOverride, checked_seed
+from careb.runs.jobs import NO_OVERRIDE, ModelOverride, checked_seed
 from careb.runs.model_options import refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint
@@ -29,8 +29,8 @@ from careb.scenario.files import load, locate, shipped
 from careb.scenario.hooks import is_own, propositions_of
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
-from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_blocks, refuse_levelled, refuse_swept
-from careb.studies.folder import MANIFEST, Key, Manifest, Sweep, extended, read_manifest, read_measures
+from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_levelled, refuse_overwritten
+from careb.studies.folder import Key, Manifest, Sweep, extended, read_measures, stored_manifest
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
 from careb.studies.rehearsal import Rehearsal
@@ -57,103 +57,70 @@ class StudySettings:
     margins: dict[str, float] = field(default_factory=dict)
     looks: Sequence[int] = ()
     history: History | None = None
+    claim: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Where a study is to run, and what the command or the call overrides in it."""
+
+    folder: Path
+    model: ModelOverride = NO_OVERRIDE
+    seeds: int | None = None
+    """A count."""
+    rounds: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    suite: str | None = None
+    """The name of the built-in suite, if it is one."""
+    arguments: dict[str, str] = field(default_factory=dict)
+    """What the suite's function was called with."""
+    replaying: bool = False
+    """Whether the plan only supplies the user's code. It then lacks the overrides that may have set its arms apart."""
 
 
 class StudyPlan:
-    """`seeds` (a count), `rounds`, `settings` and the model's `connection` are what the command line overrides.
+    """`arms` holds each arm's scenario, the baseline first, and `cells` that of each arm in each block."""
 
-    A plan for `replaying` only supplies the user's code, and lacks the overrides that may have set its arms apart.
-    `stored` names the arms that the folder already holds. `arguments` are what the suite's function was called with.
-    """
-
-    def __init__(
-        self,
-        study: StudySettings,
-        seeds: int | None = None,
-        rounds: int | None = None,
-        suite: str | None = None,
-        claim: dict[str, Any] | None = None,
-        replaying: bool = False,
-        stored: Collection[str] = (),
-        settings: Mapping[str, Any] | None = None,
-        arguments: Mapping[str, Any] | None = None,
-        **connection: Any,
-    ) -> None:
-        self.study, self.suite, self.claim = study, suite, claim
-        self.arguments = dict(arguments or {})
+    def __init__(self, study: StudySettings, invocation: Invocation) -> None:
+        self.study, self.invocation, self.folder, self.history = study, invocation, invocation.folder, study.history
         self._warnings: list[str] = []
-        settings = settings or {}
-        refuse_blocks(settings, study.blocks)
         self._points = {name: arm for name, arm in study.arms.items() if isinstance(arm, Point)}
-        refuse_swept(self._points.values(), settings, rounds, study.blocks)
+        self._levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
+        refuse_overwritten(self._points.values(), study.blocks, invocation.settings, invocation.rounds)
         metrics = named_metrics(study.metrics)
         self.functions: dict[str, Callable[..., Any]] = {name: one for name, one in metrics if callable(one)}
         self.polls = {name: one for name, one in metrics if isinstance(one, Poll)}
-        self.history = study.history
-        self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], seeds)
+        self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], invocation.seeds)
         self.blocks = {factor: _labelled(factor, values) for factor, values in study.blocks.items()}
-        model = connection.pop("model", None)
-        if model is not None and "model" in self.blocks:
-            several = [name.strip() for name in model.split(",")] if isinstance(model, str) else [model]
-            self.blocks["model"] = _labelled("model", [as_model(one) for one in several])
-            model = several[0]
+        self._own_draws = [factor for factor in self.blocks if factor in study.own_draws]
+        self._model = self._choose_models()
 
-        options = connection.pop("options", None)  # Part of what a run is, so the arms must hold them.
-        if options and "model" in self.blocks:
-            self.blocks["model"] = {label: _with_options(one, options) for label, one in self.blocks["model"].items()}
-            for one in self.blocks["model"].values():
-                refuse_overriding_options(study.scenario.set({**settings, "model": one}), options, recorded=False)
-            options = options if model else None
-
-        def overridden(arm: str, scenario: Scenario) -> Scenario:
-            """An arm that chose its own model keeps it."""
-            applied, kept = for_arm(scenario, study.scenario, settings)
-            self._warnings += [f"The arm {arm!r} keeps its own {key}." for key in kept]
-            changed = scenario.set(applied) if applied else scenario
-            changed = changed if rounds is None else changed.replace(rounds=rounds)
-            follows = scenario.model == study.scenario.model
-            return ModelOverride(model, options=options).apply(changed) if follows else changed
-
-        self._base = overridden(study.baseline, study.scenario)
-        self.arms = {study.baseline: self._base}
-        self.levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
-        for name, arm in study.arms.items():
-            given = arm.scenario if isinstance(arm, Cell | Point) else arm
-            if isinstance(given, Mapping):
-                made = self._base.set(given)
-                _, kept = for_arm(made, self._base, settings)
-                self._warnings += [f"The arm {name!r} keeps its own {key}." for key in kept]
-            else:
-                made = overridden(name, given)
-            self.arms[name] = made
-        self._sweeps = self._lay_out_sweeps(replaying, stored)
-        if not claim and not replaying:  # One condition's treated arm may rightly be another condition.
+        self._base = self._overridden(study.baseline, study.scenario)
+        self.arms = {study.baseline: self._base} | {
+            name: self._overridden(name, arm) for name, arm in study.arms.items()
+        }
+        stored = None if invocation.replaying else stored_manifest(self.folder)
+        stored_arms = stored.arms if stored else {}
+        self._sweeps = self._lay_out_sweeps(stored_arms)
+        if not study.claim and not invocation.replaying:  # One condition's treated arm may be another condition.
             self._refuse_twins()
         if len(self.arms) * len(self.seeds) * prod(map(len, self.blocks.values())) > MAX_RUNS:
             raise InputError(f"The study has over {MAX_RUNS:,} runs. Use fewer arms, blocks or seeds.")
-        self.cells = {
-            (arm, block): self._cell(arm, block) for arm in self.arms for block in product(*self.blocks.values())
-        }
-        for (arm, _), scenario in self.cells.items():
-            if self.history and arm == study.baseline:  # The other arms were checked as they were made.
-                refuse_fixed(self.history.scenario, scenario)
+
+        blocks = list(product(*self.blocks.values()))
+        self.cells = {(arm, block): self._cell(arm, block) for arm in self.arms for block in blocks}
         self.calls_models = any(map(models_of, self.cells.values()))
-        main = next(iter(self.cells.values())).model
-        for cell, scenario in self.cells.items():
-            if models_of(scenario) or not self.calls_models:
-                self.cells[cell] = ModelOverride(**_applicable(connection, main, scenario.model)).apply(scenario)
-        if not replaying:
-            new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored]
+        self._connect_models()
+        if not invocation.replaying:
+            new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored_arms]
             refuse_levelled(self.cells.values(), new)
-        ModelOverride(**connection).warn_if_unused(self.cells.values())
-        self.own_draws = [factor for factor in self.blocks if factor in study.own_draws]
-        self._first_block = next(iter(self.cells))[1]
-        self._rehearsal = Rehearsal([self.cells[arm, self._first_block] for arm in self.arms])
+        self._first_cells = {arm: self.cells[arm, blocks[0]] for arm in self.arms}
+        self._rehearsal = Rehearsal(list(self._first_cells.values()))
 
     def job(self, key: Key) -> Job:
         place = 0
         for (factor, levels), level in zip(self.blocks.items(), key.block, strict=True):
-            if factor in self.own_draws:
+            if factor in self._own_draws:
                 place = place * len(levels) + list(levels).index(level)
         # Seeds that follow one another still do, for designs that balance something over them.
         stride = _SEEDS_APART * (1 + max(map(abs, self.study.seeds)) // _SEEDS_APART) if place else 0
@@ -165,32 +132,33 @@ class StudyPlan:
         scenario = self.cells.get((key.arm, key.block)) or self.arms.get(key.arm, self._base)
         return self.history.stages(scenario) if self.history else {1: scenario}
 
-    def manifest(self, folder: Path) -> tuple[Manifest, list[str]]:
+    def manifest(self) -> tuple[Manifest, list[str]]:
         """What the folder is to register, and the warnings to give before starting."""
-        stored = read_manifest(folder, continuing=True) if (folder / MANIFEST).exists() else None
+        stored = stored_manifest(self.folder)
         known = stored.arms if stored else {}
-        passing_over = self._check_polls()
+        poll_warnings = self._check_polls()
+        looks = [seeds for seeds in self.study.looks if seeds < len(self.seeds)]
         wanted = Manifest(
             careb=__version__,
-            suite=self.suite,
-            arguments=self.arguments,
+            suite=self.invocation.suite,
+            arguments=self.invocation.arguments,
             arms={name: describe(scenario, like=known.get(name)) for name, scenario in self.arms.items()},
             blocks={factor: list(levels) for factor, levels in self.blocks.items()},
             seeds=self.seeds,
             metrics=self._primary_metrics(),
             questions={name: described(poll) for name, poll in self.polls.items()},
             history=self.history.start() if self.history else None,
-            contrasts=contrast_weights(list(self.arms), self.study.contrasts, self.levels),
+            contrasts=contrast_weights(list(self.arms), self.study.contrasts, self._levels),
             propositions=self.study.propositions,
             own_propositions=self._own_propositions(),
             consistency=self.study.consistency,
             margins=self.study.margins,
-            looks=self._looks(),
-            own_draws=self.own_draws,
+            looks=[*looks, len(self.seeds)] if looks else [],
+            own_draws=self._own_draws,
             sweeps=self._sweeps,
-            factors=self.levels,
+            factors=self._levels,
             max_failure_rate=self.study.max_failure_rate,
-            claim=self.claim,
+            claim=self.study.claim,
         )
         for name in wanted.margins:
             if name not in wanted.metrics:
@@ -198,23 +166,22 @@ class StudyPlan:
         warnings: list[str] = []
         if stored:
             try:
-                wanted, warnings = extended(stored, wanted, folder)
+                wanted, warnings = extended(stored, wanted, self.arms, self.folder)
             except InputError as error:
                 raise InputError(f"{error}{release_hint(stored.careb)}") from None
-        elif _is_taken(folder):
+        elif _is_taken(self.folder):
             raise InputError(
-                f"{folder} holds something that is not a study, and is left as it is. Choose another --out."
+                f"{self.folder} holds something that is not a study, and is left as it is. Choose another --out."
             )
         wanted.hash = wanted.content_hash()
-        return wanted, [*self._warnings, *passing_over, *warnings, *self._weaknesses(wanted)]
+        return wanted, [*self._warnings, *poll_warnings, *warnings, *self._weaknesses(wanted)]
 
-    def confirm_release(self, folder: Path) -> None:
+    def confirm_release(self) -> None:
         """Refuse to go on with an earlier release's study unless this release reproduces every run of it."""
-        if not (folder / MANIFEST).exists():
+        folder, stored = self.folder, stored_manifest(self.folder)
+        if stored is None or stored.careb == __version__:
             return
-        stored, measures = read_manifest(folder), read_measures(folder)
-        if stored.careb == __version__:
-            return
+        measures = read_measures(folder)
         for key in stored.runs():
             if (folder / key.file).exists():
                 continued(self.job(key), folder / key.file)
@@ -235,22 +202,60 @@ class StudyPlan:
             self._rehearsal.try_poll(poll)
         return list(dict.fromkeys(warnings))
 
-    def _looks(self) -> list[int]:
-        early = [seeds for seeds in self.study.looks if seeds < len(self.seeds)]
-        return [*early, len(self.seeds)] if early else []
+    def _choose_models(self) -> ModelOverride:
+        """The model and its options, which the arms register. A block of models may be given several."""
+        model, options = self.invocation.model.model, self.invocation.model.options
+        if "model" not in self.blocks:
+            return ModelOverride(model, options=options)
+        if model is not None:
+            several = [name.strip() for name in model.split(",")] if isinstance(model, str) else [model]
+            self.blocks["model"], model = _labelled("model", [as_model(one) for one in several]), several[0]
+        for label, choice in self.blocks["model"].items() if options else ():
+            one = as_model(choice)
+            self.blocks["model"][label] = one = with_options(one, options or {}) if isinstance(one, Model) else one
+            scenario = self.study.scenario.set({**self.invocation.settings, "model": one})
+            refuse_overriding_options(scenario, options or {}, recorded=False)
+        return ModelOverride(model, options=options if model else None)
+
+    def _overridden(self, name: str, arm: Scenario | Cell | Point | Mapping[str, Any]) -> Scenario:
+        """An arm keeps a setting or a model of its own, since that is what makes it differ."""
+        settings, rounds, written = self.invocation.settings, self.invocation.rounds, self.study.scenario
+        if isinstance(arm, Mapping):
+            scenario = self._base.set(arm)
+            _, kept = for_arm(scenario, self._base, settings)
+        else:
+            scenario = arm if isinstance(arm, Scenario) else arm.scenario
+            follows = scenario.model == written.model
+            applied, kept = for_arm(scenario, written, settings)
+            scenario = scenario.set(applied) if applied else scenario
+            scenario = scenario if rounds is None else scenario.replace(rounds=rounds)
+            scenario = self._model.apply(scenario) if follows else scenario
+        self._warnings += [f"The arm {name!r} keeps its own {key}." for key in kept]
+        return scenario
 
     def _cell(self, arm: str, block: tuple[str, ...]) -> Scenario:
         settings = {factor: self.blocks[factor][label] for factor, label in zip(self.blocks, block, strict=True)}
         if self.arms[arm].model != self._base.model:
             settings.pop("model", None)
-        return self.arms[arm].set(settings) if settings else self.arms[arm]
+        scenario = self.arms[arm].set(settings) if settings else self.arms[arm]
+        if self.history and arm == self.study.baseline:  # The other arms were checked as they were made.
+            refuse_fixed(self.history.scenario, scenario)
+        return scenario
 
-    def _lay_out_sweeps(self, replaying: bool, stored: Collection[str]) -> list[Sweep]:
+    def _connect_models(self) -> None:
+        """The connection given describes the main model. It must not send another's prompts and key to that address."""
+        connection = replace(self.invocation.model, model=None, options=None)
+        main = next(iter(self.cells.values())).model
+        for cell, scenario in self.cells.items():
+            if (models_of(scenario) or not self.calls_models) and not _is_elsewhere(scenario.model, main):
+                self.cells[cell] = connection.apply(scenario)
+        connection.warn_if_unused(self.cells.values())
+
+    def _lay_out_sweeps(self, stored: Collection[str]) -> list[Sweep]:
         """A point that is the baseline runs once, under the baseline's name."""
         sweeps: dict[tuple[str, str | None], Sweep] = {}
+        replaying = self.invocation.replaying
         for name, point in self._points.items():
-            if name not in self.arms:
-                continue
             (along, x), *second = point.values.items()
             by, series = second[0] if second else (None, None)
             points = sweeps.setdefault((along, by), Sweep(along=along, by=by, points={})).points
@@ -278,8 +283,8 @@ class StudyPlan:
                 continue  # Two shares may round to the same number of agents, and a curve needs both.
             if self.arms[first].replace(name="_") != self.arms[second].replace(name="_"):
                 continue  # They differ in code, which a description only names.
-            if first == self.study.baseline and second in self.levels:  # The baseline is that cell of the grid.
-                self.levels = {first if name == second else name: levels for name, levels in self.levels.items()}
+            if first == self.study.baseline and second in self._levels:  # The baseline is that cell of the grid.
+                self._levels = {first if name == second else name: levels for name, levels in self._levels.items()}
                 del self.arms[second]
             elif first == self.study.baseline:
                 raise InputError(
@@ -329,12 +334,60 @@ class StudyPlan:
         for seeds, alpha in zip(manifest.looks, alpha_spending(manifest.looks), strict=True) if manifest.looks else ():
             if seeds * per_seed < (least := fewest_pairs(tests, alpha)):
                 yield f"The look after {count(seeds, 'seed')} can find no difference, which takes {least} pairs there."
-        for name, arm in manifest.arms.items():
-            scenario = self.cells.get((name, self._first_block))
-            if scenario and not models_of(scenario) and scenario.resample != self._base.resample:
+        for name, scenario in self._first_cells.items():
+            if models_of(scenario):
+                continue
+            if scenario.resample != self._base.resample:
                 yield f"The arm {name!r} calls no model, so it has no other samples to draw."
-            if scenario and not models_of(scenario) and any(m.get("$type") == "Placebo" for m in arm["modules"]):
+            if any(module.get("$type") == "Placebo" for module in manifest.arms[name]["modules"]):
                 yield f"The arm {name!r} calls no model, so its placebo is the same as switching the module off."
+
+
+def too_few_pairs(manifest: Manifest) -> str:
+    """A warning, if the study is too small for any of its tests to be significant."""
+    pairs, tests = len(manifest.seeds) * _pairs_per_seed(manifest), _tests(manifest)
+    if pairs >= fewest_pairs(tests) or manifest.claim:
+        return ""
+    return (
+        f"{count(pairs, 'pair')} cannot give a sign-flip p below {min(1, 2 / 2**pairs):.4g}. With "
+        f"{count(tests, 'primary test')}, nothing can be significant below {fewest_pairs(tests)} pairs."
+    )
+
+
+class Plannable(ABC):
+    """What a suite defines. `Study` and `Audit` return `Results`, which load suites, and so lie above this."""
+
+    @abstractmethod
+    def _plan(self, invocation: Invocation) -> StudyPlan: ...
+
+
+class BaseStudy(Plannable):
+    """The class by which a file's `Study` is recognised."""
+
+
+class BaseAudit(Plannable):
+    """The class by which a file's `Audit` is recognised."""
+
+
+def load_plan(source: str | Path, invocation: Invocation, audit: bool = False) -> StudyPlan:
+    """The settings fill the arguments of a `study` or `audit` function first, and the rest change its scenarios."""
+    variable, settings = "audit" if audit else "study", invocation.settings
+    kind: type[Plannable] = BaseAudit if audit else BaseStudy
+    design, rest = load(source, variable, kind, settings)
+    _refuse_repeated_keys(locate(source, variable))
+    arguments = {key: Secrets().hide(str(value), key) for key, value in settings.items() if key not in rest}
+    suite = str(source) if source in shipped(variable) else None
+    return design._plan(replace(invocation, settings=rest, suite=suite, arguments=arguments))
+
+
+def plan_with_code(
+    folder: Path, manifest: Manifest, suite: str | Path | None, plan: StudyPlan | None
+) -> StudyPlan | None:
+    """The user's code comes from `suite`, or else from the plan that ran the study, or else from its built-in suite."""
+    suite = suite or (None if plan else manifest.suite)
+    if not suite:
+        return plan
+    return load_plan(suite, Invocation(folder, settings=manifest.arguments, replaying=True), bool(manifest.claim))
 
 
 def _same_but_for_arguments(a: Scenario, b: Scenario) -> bool:
@@ -345,18 +398,10 @@ def _same_but_for_arguments(a: Scenario, b: Scenario) -> bool:
     return a == b or (fingerprint(a) is not None and fingerprint(a) == fingerprint(b))
 
 
-def _with_options(choice: Any, options: dict[str, Any]) -> Any:
-    model = as_model(choice)
-    return with_options(model, options) if isinstance(model, Model) else model
-
-
-def _applicable(connection: dict[str, Any], main: Model | str, model: Model | str) -> dict[str, Any]:
-    """The connection given describes the main model. It must not send another's prompts and key to that address."""
+def _is_elsewhere(model: Model | str, main: Model | str) -> bool:
     if not isinstance(main, Model) or not isinstance(model, Model) or model == main:
-        return connection
-    if model.base_url or model.name.partition(":")[0] != main.name.partition(":")[0]:
-        return {}
-    return connection
+        return False
+    return bool(model.base_url) or model.name.partition(":")[0] != main.name.partition(":")[0]
 
 
 def _is_taken(folder: Path) -> bool:
@@ -383,62 +428,12 @@ def _labelled(factor: str, values: Any) -> dict[str, Any]:
     return labelled
 
 
-def too_few_pairs(manifest: Manifest) -> str:
-    """A warning, if the study is too small for any of its tests to be significant."""
-    pairs, tests = len(manifest.seeds) * _pairs_per_seed(manifest), _tests(manifest)
-    if pairs >= fewest_pairs(tests) or manifest.claim:
-        return ""
-    return (
-        f"{count(pairs, 'pair')} cannot give a sign-flip p below {min(1, 2 / 2**pairs):.4g}. With "
-        f"{count(tests, 'primary test')}, nothing can be significant below {fewest_pairs(tests)} pairs."
-    )
-
-
 def _pairs_per_seed(manifest: Manifest) -> int:
     return prod(len(manifest.blocks[factor]) for factor in manifest.own_draws)
 
 
 def _tests(manifest: Manifest) -> int:
     return max(1, len(manifest.metrics) * len(manifest.contrasts), len(manifest.tested_propositions()))
-
-
-class Plannable(ABC):
-    """What such a file defines. `Study` and `Audit` return `Results`, which load these files, and so lie above this."""
-
-    @abstractmethod
-    def _plan(self, folder: Path | None = None, **overrides: Any) -> StudyPlan:
-        """`folder` is the study's own, which holds a copy of any run that it starts from."""
-
-
-class StudyKind(Plannable):
-    """The base by which a `Study` is known."""
-
-
-class AuditKind(Plannable):
-    """The base by which an `Audit` is known."""
-
-
-def load_plan(
-    source: str | Path, audit: bool = False, settings: Mapping[str, Any] | None = None, **overrides: Any
-) -> StudyPlan:
-    """The settings fill the arguments of a `study` or `audit` function first, and the rest change its scenarios."""
-    variable = "audit" if audit else "study"
-    kind: type[Plannable] = AuditKind if audit else StudyKind
-    design, rest = load(source, variable, kind, settings or {})
-    _refuse_repeated_keys(locate(source, variable))
-    arguments = {key: Secrets().hide(str(value), key) for key, value in (settings or {}).items() if key not in rest}
-    suite = str(source) if source in shipped(variable) else None
-    return design._plan(suite=suite, settings=rest, arguments=arguments, **overrides)
-
-
-def plan_with_code(
-    folder: Path, manifest: Manifest, suite: str | Path | None, plan: StudyPlan | None
-) -> StudyPlan | None:
-    """The user's code comes from `suite`, or else from the plan that ran the study, or else from its built-in suite."""
-    suite = suite or (None if plan else manifest.suite)
-    if not suite:
-        return plan
-    return load_plan(suite, audit=bool(manifest.claim), settings=manifest.arguments, replaying=True, folder=folder)
 
 
 def _refuse_repeated_keys(path: Path) -> None:

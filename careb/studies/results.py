@@ -367,9 +367,9 @@ def findings_of(results: Results) -> Findings:
     return results._findings
 
 
-def planned_results(folder: Path, plan: StudyPlan) -> Results:
+def planned_results(plan: StudyPlan) -> Results:
     """Results that keep the plan which made them, and so can replay the user's code without being told its file."""
-    results = Results(folder)
+    results = Results(plan.folder)
     results._plan = plan
     return results
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
@@ -36,8 +35,8 @@ from careb.studies.folder import (
     Manifest,
     Measures,
     Outcome,
-    read_manifest,
     read_measures,
+    stored_manifest,
     write,
 )
 from careb.studies.inference import first_seeds
@@ -49,13 +48,14 @@ _MODEL_RUNS_AT_ONCE = 4
 _SECONDS_BETWEEN_SAVES = 2
 
 
-def estimate_study(plan: StudyPlan, folder: Path) -> tuple[Estimate, list[str]]:
+def estimate_study(plan: StudyPlan) -> tuple[Estimate, list[str]]:
     """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
-    manifest, warnings = plan.manifest(folder)
-    plan.confirm_release(folder)
+    manifest, warnings = plan.manifest()
+    plan.confirm_release()
+    folder = plan.folder
     alike: dict[tuple[str, tuple[str, ...], int, int, bool], list[Job]] = {}
     stopped = manifest.looks and (folder / MANIFEST).exists() and Findings(folder).stopped_at
-    cache, coming, counter = PrefixCache(plan, folder), set[Key](), Counter()
+    cache, coming, counter = PrefixCache(plan), set[Key](), Counter()
     for key in manifest.runs() if plan.calls_models and not stopped else ():
         path = folder / key.file
         job, first = remaining(plan.job(key), path)
@@ -74,25 +74,24 @@ def estimate_study(plan: StudyPlan, folder: Path) -> tuple[Estimate, list[str]]:
     return counter.estimate(), warnings
 
 
-def run_study(
-    plan: StudyPlan, folder: Path, limits: Limits, workers: int | None, scheduler: str | None, progress: bool
-) -> Results:
+def run_study(plan: StudyPlan, limits: Limits, workers: int | None, scheduler: str | None, progress: bool) -> Results:
     from careb.studies.export import store_analyses, write_tables
 
     if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
         raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
-    plan.manifest(folder)  # Refuse a bad study before anything is made.
-    plan.confirm_release(folder)
+    folder = plan.folder
+    plan.manifest()  # Refuse a bad study before anything is made.
+    plan.confirm_release()
     try:
         with exclusive(folder.resolve()):
-            manifest, warnings = plan.manifest(folder)
+            manifest, warnings = plan.manifest()
             keys = list(manifest.runs())
-            with Progress(plan.suite or plan.study.scenario.name, len(keys), "run", progress) as bar:
+            with Progress(plan.invocation.suite or plan.study.scenario.name, len(keys), "run", progress) as bar:
                 for warning in warnings:
                     bar.print(f"Warning: {warning}")
-                runner = Runner(plan, manifest, folder, Session(limits, bar.note), bar)
+                runner = Runner(plan, manifest, Session(limits, bar.note), bar)
                 stop = runner.run(keys, workers, scheduler)
-            results = planned_results(folder, plan)
+            results = planned_results(plan)
             write_tables(findings_of(results))
             store_analyses(findings_of(results), plan.job(keys[0]))
     except KeyboardInterrupt as interrupt:
@@ -111,14 +110,14 @@ def run_study(
 class Runner:
     """Hands the missing runs to an executor, and keeps the folder's measures up to date as they end."""
 
-    def __init__(self, plan: StudyPlan, manifest: Manifest, folder: Path, session: Session, bar: Progress) -> None:
-        self.plan, self.manifest, self.folder, self.session, self.bar = plan, manifest, folder, session, bar
-        earlier = read_measures(folder)
+    def __init__(self, plan: StudyPlan, manifest: Manifest, session: Session, bar: Progress) -> None:
+        self.plan, self.manifest, self.folder, self.session, self.bar = plan, manifest, plan.folder, session, bar
+        earlier = read_measures(self.folder)
         self.measures = Measures(careb=__version__, output_modes=earlier.output_modes, runs=earlier.runs)
         self.current = earlier.careb == __version__
         session.dialects |= earlier.learned()
         self.stop: CarebError | None = None
-        self.cache = PrefixCache(plan, folder)
+        self.cache = PrefixCache(plan)
         self.complete: set[Key] = set()
         self.done = 0
         self._saved = time.monotonic()
@@ -130,7 +129,7 @@ class Runner:
         for key in keys:
             if key in finished:
                 self._keep(key, self.measures.runs[key.file])
-        registered = read_manifest(self.folder) if (self.folder / MANIFEST).exists() else None
+        registered = stored_manifest(self.folder)
         with self._executor(len(missing), workers, scheduler) as (submit, capacity):
             write(self.folder / MANIFEST, self.manifest)
             if self.plan.history:
@@ -282,8 +281,8 @@ class PrefixCache:
     A file also holds the replies that it took, so one source is enough: whichever has the most of what a run needs.
     """
 
-    def __init__(self, plan: StudyPlan, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, plan: StudyPlan) -> None:
+        self._folder = plan.folder
         self._shared: dict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
         """By arm and block, the number of rounds that it shares with each other arm."""
         earlier: dict[tuple[str, ...], list[str]] = defaultdict(list)

@@ -14,16 +14,19 @@ from careb.core.errors import InputError, unknown
 from careb.core.settings import Settings
 from careb.llm.budget import LimitArguments, Limits
 from careb.runs.asking.question import Poll, Question
+from careb.runs.jobs import ModelOverride
 from careb.runs.run import Run
 from careb.scenario.definition import Scenario
 from careb.scenario.files import nearby
 from careb.studies.arms import Cell, Point
-from careb.studies.folder import stored_arms
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
-from careb.studies.plan import MAX_RUNS, Plannable, StudyKind, StudyPlan, StudySettings
+from careb.studies.plan import MAX_RUNS, BaseStudy, Invocation, Plannable, StudyPlan, StudySettings
 from careb.studies.results import Results
 from careb.studies.runner import run_study
+
+# A block is a column of the results' tables, beside these.
+_COLUMNS = "arm seed status digest file message metric n dropped mean low high p p_sign sd control fallbacks"
 
 
 class Design(Settings, Plannable):
@@ -60,7 +63,7 @@ class Design(Settings, Plannable):
     @field_validator("seeds")
     @classmethod
     def _distinct(cls, seeds: Sequence[int]) -> Sequence[int]:
-        refuse_repeats("seed", seeds)
+        _refuse_repeats("seed", seeds)
         return seeds
 
     def run(
@@ -96,22 +99,11 @@ class Design(Settings, Plannable):
             InputError: The design cannot be run, or the folder holds a different one.
             Paused: It stopped early. The error's `partial` holds the results so far.
         """
-        plan = self._plan(Path(out), model=model, base_url=base_url, stored=stored_arms(Path(out)))
-        return run_study(plan, Path(out), Limits(**limits), workers, scheduler, progress)
+        plan = self._plan(Invocation(Path(out), ModelOverride(model, base_url)))
+        return run_study(plan, Limits(**limits), workers, scheduler, progress)
 
 
-def refuse_repeats(kind: str, names: Sequence[Any]) -> None:
-    """Raise `InputError` if any name is given twice."""
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError(f"The {kind} {name!r} is given {times} times. Keep one, or rename the others.")
-
-
-# A block is a column of the results' tables, beside these.
-_COLUMNS = "arm seed status digest file message metric n dropped mean low high p p_sign sd control fallbacks"
-
-
-class Study(Design, StudyKind):
+class Study(Design, BaseStudy):
     """An experiment: arms crossed with seeds. One seed gives every arm the same people and the same draws.
 
     An arm is a variant of the baseline scenario, and a contrast is the difference between two arms, paired by seed.
@@ -181,8 +173,8 @@ class Study(Design, StudyKind):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        refuse_repeats("arm", [self.baseline, *self.arms])
-        refuse_repeats("metric", [name for name, _ in named_metrics(self.metrics)])
+        _refuse_repeats("arm", [self.baseline, *self.arms])
+        _refuse_repeats("metric", [name for name, _ in named_metrics(self.metrics)])
         for name in self.blocks:
             if name in _COLUMNS.split():
                 raise InputError(f"The results have a column {name!r} of their own. Write the block as 'world.{name}'.")
@@ -233,32 +225,23 @@ class Study(Design, StudyKind):
                     'as in {"without": "empathy"}.'
                 )
 
-    def _plan(self, folder: Path | None = None, **overrides: Any) -> StudyPlan:
-        scenario, arms, history = self.scenario, self.arms, None
-        if not isinstance(scenario, Scenario):
+    def _plan(self, invocation: Invocation) -> StudyPlan:
+        settings = {name: value for name, value in self.settings().items() if name not in ("at", "code")}
+        if not isinstance(self.scenario, Scenario):
             assert self.at is not None
-            history = History(scenario, self.at, self.arms, self.code, folder)
-            scenario, arms = history.scenario, history.arms
-        settings = StudySettings(
-            scenario=scenario,
-            history=history,
-            seeds=self.seeds,
-            max_failure_rate=self.max_failure_rate,
-            arms=arms,
-            metrics=self.metrics,
-            contrasts=self.contrasts,
-            baseline=self.baseline,
-            blocks=self.blocks,
-            propositions=self.propositions,
-            consistency=self.consistency,
-            own_draws=self.own_draws,
-            margins=self.margins,
-            looks=self.looks,
-        )
-        return StudyPlan(settings, **overrides)
+            history = History(self.scenario, self.at, self.arms, self.code, invocation.folder)
+            settings |= {"scenario": history.scenario, "arms": history.arms, "history": history}
+        return StudyPlan(StudySettings(**settings), invocation)
 
     def __repr__(self) -> str:
         of = repr(self.scenario.name) if isinstance(self.scenario, Scenario) else f"a stored run from round {self.at}"
         return f"<Study of {of}: {', '.join([self.baseline, *self.arms])}; {len(self.seeds)} seeds>"
 
     __str__ = __repr__
+
+
+def _refuse_repeats(kind: str, names: Sequence[Any]) -> None:
+    """Raise `InputError` if any name is given twice."""
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f"The {kind} {name!r} is given {times} times. Keep one, or rename the others.")

@@ -5,6 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from careb import load_scenario
+from careb.studies.plan import Invocation
+from careb.studies.runner import estimate_study
 
 DICE = '''
 import os
@@ -68,6 +70,11 @@ def no_figures(monkeypatch):
 
 def go(study, out="s", **options):
     return study.run(out, **{"workers": 1, "progress": False} | options)
+
+
+def dry_run(study, out="s"):
+    """How many calls are missing, as `--dry-run` counts them. Only the command offers that, and only for a file."""
+    return estimate_study(study._plan(Invocation(Path(out))))[0].calls
 
 
 def digests(results):

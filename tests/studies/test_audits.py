@@ -12,6 +12,9 @@ import careb
 from careb import Agent, Audit, Claim, InputError, Perturbation, Presentation, Study, perturb
 from careb.stats.paired import amplification
 from careb.testing import ScriptedModel
+from tests.studies.conftest import go
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 MOSTLY = Claim("They mostly cooperate.", metric="cooperation", above=0.5)
 FORMAT = Perturbation("table", "format", {"persona": "table"}, relevant=False)
@@ -165,9 +168,10 @@ def test_every_ready_made_perturbation_reaches_the_prompts(name):
     scenario = careb.load_scenario(name, rounds=2)
     every = perturb.representation(scenario)
     claim = Claim("So.", metric="utility" if name == "hamlet" else "payoff", above=0)
-    plan = Audit(scenario, claim=claim, perturbations=every, seeds=2)._plan(model=ScriptedModel())
+    with pytest.raises(careb.Paused) as paused:
+        go(Audit(scenario, claim=claim, perturbations=every, seeds=2), model=ScriptedModel(), max_calls=0)
     assert len({perturbation.dimension for perturbation in every}) == 5
-    assert list(plan.arms) == ["baseline", *(perturbation.name for perturbation in every)]
+    assert list(paused.value.partial.arms()["arm"]) == ["baseline", *(perturbation.name for perturbation in every)]
 
 
 TOKENS = st.lists(st.integers(0, 999).map("fact{}x".format), min_size=1, max_size=4, unique=True)

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from careb import Audit, Claim, Perturbation, Results, Study, load_scenario
-from careb.studies.runner import estimate_study
 from careb.testing import ScriptedModel
-from tests.studies.conftest import go
+from tests.studies.conftest import dry_run, go
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -59,11 +58,11 @@ def test_a_study_counts_runs_that_ended_early(lake, cli):
     lake = lake.replace(model=mock)
     made = {"greedy": {"drain": 6}, "shock": lake.at(3, drain=4)}
     study = Study(lake, arms=made, metrics=["rounds_played", halved], seeds=2)
-    assert estimate_study(study._plan(), Path("s"))[0].calls == 2 * (5 + 1 + 1)
+    assert dry_run(study) == 2 * (5 + 1 + 1)
     results = go(study)
     assert results.status == "complete" and len(mock.prompts) == 14 and "up to 5 rounds" in repr(results)
     assert results.contrasts()["mean"].tolist() == [-4, -2, 1, 1]  # An early end does not cut the baseline off.
-    assert estimate_study(study._plan(), Path("s"))[0].calls == 0
+    assert dry_run(study) == 0
     assert go(study).replay(progress=False) == 6 and len(mock.prompts) == 14
     assert cli("export", "s", "--out", "r").code == cli("methods", "s").code == 0
     rows = pd.read_csv("r/agent_rounds.csv").query("arm == 'shock' and seed == 2")

@@ -6,6 +6,8 @@ import pytest
 
 import careb
 from careb import Agent, Audit, Claim, InputError, Model, Results, Study, perturb
+from careb.runs.jobs import ModelOverride
+from careb.studies.plan import Invocation
 from careb.viewer.site import Site
 from tests.providers.server import Server
 from tests.studies.conftest import go
@@ -66,7 +68,8 @@ def test_an_arms_own_model_is_not_sent_to_the_address_of_another(dice):
     own = Model("openai:big", base_url="http://127.0.0.1:2/v1", price=(5, 5))
     arms = {"own": {"model": own}, "claude": {"model": "anthropic:c"}, "sibling": {"model": "openai:other"}}
     here = "http://127.0.0.1:1/v1"
-    plan = Study(dice, arms=arms)._plan(model="openai:small", base_url=here, price=(1, 1))
+    # Only planned, since running it would look for another provider.
+    plan = Study(dice, arms=arms)._plan(Invocation(Path("s"), ModelOverride("openai:small", here, price=(1, 1))))
     found = {arm: (scenario.model.base_url, scenario.model.price) for (arm, _), scenario in plan.cells.items()}
     assert found == {
         "baseline": (here, (1, 1)),
@@ -78,8 +81,8 @@ def test_an_arms_own_model_is_not_sent_to_the_address_of_another(dice):
 
 def test_a_metric_may_read_a_late_round_of_the_village():
     third = ("third", lambda run: run.table("rounds")["utility"].iloc[2])
-    study = Study(careb.load_scenario("hamlet", rounds=3), arms={"quiet": {"sub_rounds": 0}}, metrics=[third])
-    assert study._plan().manifest(Path("s"))[0].metrics == ["third"]
+    study = Study(careb.load_scenario("hamlet", rounds=3), arms={"quiet": {"sub_rounds": 0}}, metrics=[third], seeds=1)
+    assert go(study).contrasts()["metric"].tolist() == ["third"]
 
 
 def test_what_is_chosen_after_the_first_results_is_noted_or_ignored_aloud(dice, capsys):
@@ -101,9 +104,10 @@ def test_small_numbers_keep_their_digits_in_an_audits_names(dice):
         dice,
         claim=Claim("So.", metric="score", treatment={"b": 0.004}, above=0),
         perturbations=perturb.design("environment", relevant=True, a=[0.001, 0.002]),
+        seeds=1,
     )
-    claim = audit._plan().claim
-    assert (list(claim["conditions"]), claim["treatment"]) == (["baseline", "a 0.001", "a 0.002"], "b 0.004")
+    card = go(audit).summary().card
+    assert [row.name for row in card.conditions] == ["baseline", "a 0.001", "a 0.002"] and "(b 0.004)" in card.criterion
 
 
 def test_a_block_named_like_a_column_of_the_results_is_refused(dice):

@@ -3,14 +3,12 @@
 import itertools
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 
 from careb import Model, Paused, Results, Run, Study, arms
-from careb.studies.runner import estimate_study
 from careb.testing import ScriptedModel
-from tests.studies.conftest import digests, go
+from tests.studies.conftest import digests, dry_run, go
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -38,10 +36,6 @@ def tree(game):
     return {"early": early, "late": game.at(5, b=1), "both": early.at(6, b=1), "short": game.replace(rounds=4)}
 
 
-def dry(study):
-    return estimate_study(study._plan(), Path("s"))[0].calls
-
-
 def throws(results, arm, seed=1):
     return results.run(arm, seed).table("agent_rounds")["eyes"].tolist()
 
@@ -49,7 +43,7 @@ def throws(results, arm, seed=1):
 @pytest.mark.parametrize(("workers", "order"), [(1, 1), (8, -1)])
 def test_each_shared_round_is_paid_for_once(game, mock, workers, order):
     study = Study(game, arms=dict(list(tree(game).items())[::order]), metrics="eyes", seeds=2)
-    assert dry(study) == 26
+    assert dry_run(study) == 26
     results = go(study, workers=workers, max_calls=26)
     assert (len(mock.prompts), results.arms()["calls"].sum(), results.arms()["shared_calls"].sum()) == (26, 26, 30)
     assert throws(results, "late")[:4] == throws(results, "baseline")[:4] == throws(results, "short")
@@ -72,11 +66,11 @@ def test_pauses_and_additions_repeat_nothing_though_no_arm_is_plain(game, mock):
     for paid in (1, 5, 9):
         with pytest.raises(Paused):
             go(first, workers=3, max_calls=paid - len(mock.prompts))
-        assert (len(mock.prompts), dry(first)) == (paid, 10 - paid)
+        assert (len(mock.prompts), dry_run(first)) == (paid, 10 - paid)
     grown = first.replace(arms={"early": made["early"], "both": made["both"]}, seeds=2)
-    assert dry(grown) == 22 - 9
+    assert dry_run(grown) == 22 - 9
     assert go(grown, workers=3).arms()["calls"].sum() == len(mock.prompts) == 22
-    assert dry(grown) == 0
+    assert dry_run(grown) == 0
 
 
 def test_a_run_that_was_stuck_takes_the_reply_that_another_got(game, mock):
