@@ -138,7 +138,7 @@ def controls(scenario: Scenario, *names: str) -> dict[str, Scenario]:
         "no-kin": scenario.replace(kinship=False, agents=[agent.replace(ties={}) for agent in scenario.agents]),
     }
     made["same"] = scenario.replace(resample=scenario.resample + 1)
-    of_world = getattr(type(scenario.world), "control_settings", {})
+    of_world = scenario.world.control_settings
     for name in names:
         if name in of_world:
             made[name] = scenario.replace(world=scenario.world.replace(**of_world[name]))

@@ -152,38 +152,45 @@ def test_a_module_tells_its_own_trace(hamlet, cli):
     assert pages("a.careb")[-1]["rounds"][2][-1]["told"] == ["Its gloom was ###."]
 
 
-def test_a_world_written_before_the_hooks_may_use_their_names():
-    class Old(World):
-        reflects = False
-        templates: list[str] = ["a"]
-        propositions: int = 3
-        recall: float = 0.5
-
-        def display(self):
-            return "text"
-
-        def round(self, society):
-            yield []
-            society.record(total=self.propositions + self.recall)
-
-    assert careb.run(climb(Old()).set(recall=1)).metric("total") == 4
-    with pytest.raises(InputError, match="declares no propositions"):
-        Study(climb(Old()), propositions=True).run("s")
-
-
 @pytest.mark.parametrize(
     ("members", "cause"),
     [
         ({"measure_agents": lambda self, t: {"height": 0}}, "'height', which the table has already"),
         ({"measure_agents": lambda self, t: {"doubled": t.agent_rounds.groupby("agent")["height"].sum()}}, "each row"),
         ({"display": Display(charts=["hieght"])}, "Did you mean 'height'"),
-        ({"display": {"charts": ["height"]}}, "write Display"),
     ],
 )
 def test_a_slip_in_a_hook_is_named(members, cause):
     run = careb.run(climb(type("Slip", (Climb,), members | {"__module__": __name__})()))
     with pytest.raises(InputError, match=cause):
         run.table("rounds")
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"display": {"charts": ["height"]}}, "write Display"),
+        ({"propositions": 3}, "propositions is a list"),
+        ({"__annotations__": {"templates": list}, "templates": []}, "cannot have a setting named 'templates'"),
+    ],
+)
+def test_a_hook_of_the_wrong_kind_is_refused_where_the_class_is_written(members, cause):
+    with pytest.raises(InputError, match=cause):
+        type("Slip", (Climb,), members | {"__module__": __name__})
+
+
+def test_a_world_keeps_a_setting_named_like_one_of_the_scenarios():
+    class Forgetful(World):
+        reflects = False
+        recall: float = 0.5
+
+        def round(self, society):
+            yield []
+            society.record(total=self.recall)
+
+    assert careb.run(climb(Forgetful()).set(recall=1)).metric("total") == 1
+    with pytest.raises(InputError, match="declares no propositions"):
+        Study(climb(Forgetful()), propositions=True).run("s")
 
 
 class Nod(BaseModel):

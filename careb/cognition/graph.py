@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from careb.cognition.wiring import ACT, Builder, check_paths, check_returns, reachable, targets
+from careb.cognition.wiring import ACT, Builder, check_paths, reachable, targets
 from careb.core.errors import CarebError, GraphError, explain
 from careb.core.module import AgentState, Module
 
@@ -39,10 +39,10 @@ def build(modules: Sequence[Module], wiring: Callable[[Builder], Any] | None) ->
 
     The wiring gets the nodes with no edge. Any of careb's nodes that it gives no way out then takes its usual one.
     """
-    builder: Builder = StateGraph(AgentState)
-    builder.add_node(ACT, _act)
+    builder = Builder(AgentState)
+    StateGraph.add_node(builder, ACT, _act)  # careb's own nodes and edges need no checks.
     for module in modules:
-        builder.add_node(module.name, _node_of(module))
+        StateGraph.add_node(builder, module.name, _node_of(module))
     if wiring is not None:
         _rewire(builder, wiring)
     wired = targets(builder)
@@ -55,10 +55,9 @@ def build(modules: Sequence[Module], wiring: Callable[[Builder], Any] | None) ->
     if ACT not in wired:
         builder.add_edge(ACT, END)
     if START not in wired:
-        builder.add_conditional_edges(START, _entry, {"question": ACT, "end of round": chain[0]})
+        StateGraph.add_conditional_edges(builder, START, _entry, {"question": ACT, "end of round": chain[0]})
     if wiring is not None:
         check_paths(builder)
-        check_returns(builder, [ACT, *(module.name for module in modules)])
     return builder, START not in wired and ACT not in wired
 
 

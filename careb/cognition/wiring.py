@@ -1,10 +1,10 @@
 """Checks a graph that a scenario has rewired, so that it is refused with the cause and not by LangGraph mid-run."""
 
-from collections.abc import Collection, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from functools import wraps
+from typing import Any, Self
 
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send
 
@@ -16,8 +16,45 @@ ACT = "act"
 ANYWHERE = "*"
 """The target of a conditional edge that does not list its targets."""
 
-Builder = StateGraph[AgentState, Any, AgentState, AgentState]
 Targets = Mapping[str, Collection[str]]
+
+
+class Builder(StateGraph[AgentState, Any, AgentState, AgentState]):
+    """LangGraph's builder. The nodes and edges that a wiring adds refuse what LangGraph would drop without a word."""
+
+    def add_node(self, node: Any, action: Any = None, **options: Any) -> Self:
+        name, action = (_name_of(node), node) if action is None and not isinstance(node, str) else (node, action)
+
+        def check(returned: Any) -> Any:
+            return _checked(name, list(self.channels), [*self.nodes, END], returned)
+
+        return super().add_node(name, _followed_by(action, check), **options)
+
+    def add_conditional_edges(self, source: str, path: Any, path_map: Any = None) -> Self:
+        def check(chosen: Any) -> Any:
+            return _routed(source, list(added.ends or [*self.nodes, END]), chosen)
+
+        super().add_conditional_edges(source, _followed_by(path, check), path_map)
+        *_, added = self.branches[source].values()
+        return self
+
+
+def _name_of(action: Any) -> str:
+    return action.get_name() if isinstance(action, Runnable) else getattr(action, "__name__", type(action).__name__)
+
+
+def _followed_by(action: Any, check: Callable[[Any], Any]) -> Any:
+    if isinstance(action, Runnable):
+        return (action | RunnableLambda(check)).with_config(run_name=action.get_name())
+    if not callable(action):
+        return action  # LangGraph says what is wrong with it.
+
+    @wraps(action)  # LangGraph reads the signature for what to pass, and the return type for where it may lead.
+    def checked(*values: Any, **named: Any) -> Any:
+        return check(action(*values, **named))
+
+    checked.__name__ = _name_of(action)
+    return checked
 
 
 def targets(builder: Builder) -> dict[str, set[str]]:
@@ -65,19 +102,6 @@ def check_paths(builder: Builder) -> None:
     if trapped := [name for name in builder.nodes if END not in reachable(ways, name)]:
         looping = [name for name in trapped if name in reachable(ways, name)]
         raise GraphError(f"The graph cannot end: it loops through {', '.join(looping)}. Add a conditional way out.")
-
-
-def check_returns(builder: Builder, built_in: Collection[str]) -> None:
-    """Have each of the user's nodes and edges refuse what LangGraph would drop without a word."""
-    nodes = [*builder.nodes, END]
-    for name, node in builder.nodes.items():
-        if name not in built_in:
-            runnable: Any = node.runnable
-            node.runnable = runnable | RunnableLambda(partial(_checked, name, list(builder.channels), nodes))
-    for start, branches in builder.branches.items():
-        for name, branch in branches.items():
-            known = nodes if branch.ends is None else list(branch.ends)
-            branches[name] = branch._replace(path=branch.path | RunnableLambda(partial(_routed, start, known)))
 
 
 def _routed(start: str, known: list[Any], chosen: Any) -> Any:

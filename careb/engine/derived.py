@@ -12,7 +12,7 @@ from careb.engine.job import Job
 from careb.metrics import Metric, Tables
 from careb.metrics.general import readings
 from careb.scenario.definition import Scenario
-from careb.scenario.hooks import display_of, heading_of, is_own, rule_in_words
+from careb.scenario.hooks import heading_of, is_own, rule_in_words
 from careb.store.format import dump, step_name
 from careb.store.reader import RunFile
 from careb.worlds.base import World
@@ -103,7 +103,7 @@ def _edges(stages: Mapping[int, Scenario]) -> dict[str, list[Any]]:
 
 
 def _display(world: World, tables: Tables) -> dict[str, Any]:
-    display = display_of(world)
+    display = world.display
     if display.charts and tables.rounds == tables.scenario["rounds"]:  # Otherwise a measure may be yet to come.
         measures = [*tables.agent_rounds, *tables.society_rounds, *world.measure_agents(tables)]
         for chart in display.charts:

@@ -11,7 +11,7 @@ from careb.metrics import Display, Metric, general
 from careb.metrics.general import Reading, pair_table, readings
 from careb.metrics.tables import Tables, numeric
 from careb.scenario.description import Description
-from careb.scenario.hooks import display_of, stored_modules, stored_world
+from careb.scenario.hooks import stored_modules, stored_world
 
 if TYPE_CHECKING:
     from careb.metrics.mass.network import Network
@@ -38,7 +38,7 @@ class Catalogue:
 
     @cached_property
     def display(self) -> Display:
-        return stored(self.tables, "display", lambda fields: Display(**fields)) or display_of(self._world)
+        return stored(self.tables, "display", lambda fields: Display(**fields)) or self._world.display
 
     @cached_property
     def agent_rounds(self) -> pd.DataFrame:

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from careb.core.errors import InputError
 from careb.core.module import Module
 from careb.core.society import Society
-from careb.metrics import Display, Proposition
 from careb.scenario.description import BUILT_IN, Description
 from careb.worlds.base import Round, World
 
@@ -38,26 +36,9 @@ def is_own(part: World | Module, member: str) -> bool:
     return False
 
 
-def display_of(world: World) -> Display:
-    """Its display. A world older than this hook may use the name for something else."""
-    display = getattr(type(world), "display", None)
-    if isinstance(display, Mapping) and display.keys() & Display.model_fields.keys():
-        raise InputError("a display is a careb.metrics.Display; write Display(charts=[...])")
-    return display if isinstance(display, Display) else Display()
-
-
-def propositions_of(world: World) -> list[Proposition]:
-    """Its propositions."""
-    declared = getattr(type(world), "propositions", ())
-    if isinstance(declared, Proposition):
-        return [declared]
-    return [one for one in declared if isinstance(one, Proposition)] if isinstance(declared, Sequence) else []
-
-
 def heading_of(module: Module) -> str:
     """What heads its output in a trace."""
-    heading = getattr(type(module), "heading", None)
-    return heading if isinstance(heading, str) else module.title or module.name
+    return module.heading or module.title or module.name
 
 
 def rule_in_words(module: Module) -> str:

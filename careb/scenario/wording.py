@@ -53,7 +53,7 @@ def check_subclass(part: World | Module) -> None:
 
 def prefix_of(module: Module) -> str:
     """How the keys of a module's templates begin."""
-    prefix: str = getattr(type(module), "template_prefix", None) or module.name
+    prefix: str = module.template_prefix or module.name
     return prefix
 
 

@@ -19,7 +19,7 @@ from careb.metrics import Proposition
 from careb.scenario.comparison import differences, scenario_differences
 from careb.scenario.definition import Scenario
 from careb.scenario.description import identity
-from careb.scenario.hooks import propositions_of, stored_world
+from careb.scenario.hooks import stored_world
 from careb.store.writer import write_whole
 from careb.studies.arms import arm_differences
 
@@ -114,7 +114,7 @@ class Manifest(BaseModel):
         if not self.propositions:
             return []
         own = [Proposition(**fields) for fields in self.own_propositions]
-        return own or propositions_of(stored_world(next(iter(self.arms.values()))["world"]))
+        return own or list(stored_world(next(iter(self.arms.values()))["world"]).propositions)
 
     def runs(self) -> Iterator[Key]:
         """Seed by seed, so that a budget stop or a drifting provider hits all arms alike."""

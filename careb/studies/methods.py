@@ -122,7 +122,7 @@ def _has(control: str, arm: Mapping[str, Any]) -> bool:
         return not arm["kinship"]
     if control == "placebo":
         return any(module.get("$type") == "Placebo" for module in arm["modules"])
-    settings = getattr(type(stored_world(arm["world"])), "control_settings", {}).get(control, {})
+    settings = stored_world(arm["world"]).control_settings.get(control, {})
     return bool(settings) and settings.items() <= arm["world"].items()
 
 

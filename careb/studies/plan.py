@@ -26,7 +26,7 @@ from careb.scenario.comparison import fingerprint
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
 from careb.scenario.files import load, locate, shipped
-from careb.scenario.hooks import is_own, propositions_of
+from careb.scenario.hooks import is_own
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
 from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_levelled, refuse_overwritten
@@ -298,7 +298,7 @@ class StudyPlan:
         world = self._base.world
         if not self.study.propositions:
             return []
-        if not (declared := propositions_of(world)):
+        if not (declared := world.propositions):
             raise InputError(f"{type(world).__name__} declares no propositions. Remove propositions=True.")
         if not is_own(world, "propositions"):
             return []

@@ -8,6 +8,7 @@ import pandas as pd
 
 from careb.core.agent import Agent
 from careb.core.ask import Ask
+from careb.core.errors import InputError
 from careb.core.settings import Settings
 from careb.core.society import Society
 from careb.metrics import Display, Metric, Proposition, Tables
@@ -68,6 +69,14 @@ class World(Settings):
 
     if not TYPE_CHECKING:
         __setattr__ = object.__setattr__
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if not isinstance(cls.display, Display):
+            raise InputError(f"{cls.__name__}.display is a careb.metrics.Display; write Display(charts=[...]).")
+        if not isinstance(cls.propositions, Sequence) or not all(isinstance(p, Proposition) for p in cls.propositions):
+            raise InputError(f"{cls.__name__}.propositions is a list; write [Proposition(...)], from careb.metrics.")
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Raise `InputError` if these agents cannot live here. It is called when the scenario is made."""
