@@ -50,40 +50,14 @@ class PromptContent:
     """Lines for the traits that modules give the agent."""
 
 
-def render(content: PromptContent, form: Presentation, templates: Templates) -> Messages:
-    """The messages of one prompt."""
-    fill, words = templates.fill, words_of(templates, "world")
-    who = [fill("frame.name", name=content.name)] if content.name else []
-    if content.group:
-        who.append(fill("frame.kin", family=content.group, kin=inline(list(content.kin), words)))
-    system = [" ".join(who), _persona(content.persona, form.persona, templates)]
-    if not content.persona and form.persona != "prose":  # The name and the family are all that a format can act on.
-        system = [_persona("\n".join(who), form.persona, templates)]
-
-    now = fill("frame.round", round=content.round) if content.round else ""
-    seen = ""
-    if content.history:
-        dropped = [fill("frame.history.dropped", count=content.dropped)] if content.dropped else []
-        lines = _history(content.history, form.history, templates)
-        seen = "\n".join([fill("frame.history") + ":", *lines, *dropped])
-    if seen and content.name:  # The history names the agent as it does the others.
-        now = f"{now} {fill('frame.name', name=content.name)}"
-    user = [seen, now]
-    user.append(_section(fill("frame.facts"), content.facts, words))
-    ties = ""
-    if content.ties is not None:
-        levels = inline(dict(sorted(content.ties.items())), words._replace(labels={}))
-        ties = f"{fill('frame.ties', default=content.default_tie)}:\n{levels}"
-    # In reflection each module adds a note, and one of them changes the ties.
-    user += [*content.notes, ties]
-    if content.profile:
-        user.append("\n".join([fill("frame.profile") + ":", *content.profile]))
-    user += [_section(fill("frame.sees"), content.sees, words._replace(labels=content.labels)), content.question]
-
-    if form.instructions == "system":
+def render(content: PromptContent, presentation: Presentation, templates: Templates) -> Messages:
+    """The messages of one prompt. What changes least comes first, so that a provider can cache the start."""
+    system = _identity(content, presentation.persona, templates)
+    user = [*_situation(content, presentation.history, templates), content.question]
+    if presentation.instructions == "system":
         system.insert(0, content.instructions)
     else:
-        user.insert(0 if form.instructions == "first" else len(user), content.instructions)
+        user.insert(0 if presentation.instructions == "first" else len(user), content.instructions)
     user.append(content.form.in_words)
     messages = [("system", "\n\n".join(filter(None, system))), ("user", "\n\n".join(filter(None, user)))]
     return [message for message in messages if message[1]]
@@ -110,11 +84,42 @@ def words_of(templates: Templates, section: str) -> Words:
     return Words(frame["none"], frame["yes"], frame["no"], templates.section(f"{section}.label."))
 
 
+def _identity(content: PromptContent, layout: str, templates: Templates) -> list[str]:
+    """The paragraphs that say who the agent is."""
+    who = [templates.fill("frame.name", name=content.name)] if content.name else []
+    if content.group:
+        kin = inline(list(content.kin), words_of(templates, "world"))
+        who.append(templates.fill("frame.kin", family=content.group, kin=kin))
+    if not content.persona and layout != "prose":  # The name and the family are all that a layout can act on.
+        return [_persona("\n".join(who), layout, templates)]
+    return [" ".join(who), _persona(content.persona, layout, templates)]
+
+
+def _situation(content: PromptContent, layout: str, templates: Templates) -> Iterator[str]:
+    """The paragraphs that say what the agent knows. Some may be empty."""
+    fill, words = templates.fill, words_of(templates, "world")
+    now = fill("frame.round", round=content.round) if content.round else ""
+    if content.history:
+        dropped = [fill("frame.history.dropped", count=content.dropped)] if content.dropped else []
+        yield "\n".join([fill("frame.history") + ":", *_history(content.history, layout, templates), *dropped])
+        if content.name:  # The history names the agent as it does the others.
+            now = f"{now} {fill('frame.name', name=content.name)}"
+    yield now
+    yield _section(fill("frame.facts"), content.facts, words)
+    yield from content.notes  # In reflection each module adds a note, and one of them changes the ties.
+    if content.ties is not None:
+        levels = inline(dict(sorted(content.ties.items())), words._replace(labels={}))
+        yield f"{fill('frame.ties', default=content.default_tie)}:\n{levels}"
+    if content.profile:
+        yield "\n".join([fill("frame.profile") + ":", *content.profile])
+    yield _section(fill("frame.sees"), content.sees, words._replace(labels=content.labels))
+
+
 def _section(title: str, data: Mapping[str, Any], words: Words) -> str:
     return "\n".join([f"{title}:", *outline(data, words)]) if data else ""
 
 
-def _persona(persona: str | Mapping[str, str], form: str, templates: Templates) -> str:
+def _persona(persona: str | Mapping[str, str], layout: str, templates: Templates) -> str:
     if not persona:
         return ""
     if isinstance(persona, str):
@@ -125,14 +130,14 @@ def _persona(persona: str | Mapping[str, str], form: str, templates: Templates) 
         rows = list(persona.items())
         sentences = [templates.fill("frame.persona.fact", key=key, value=value.rstrip(".")) for key, value in rows]
         bullets = [f"{key}: {value}" for key, value in rows]
-    if form == "table":
+    if layout == "table":
         header = [templates.fill(f"frame.persona.{column}_column") for column in ("key", "value")]
         return "\n".join(_table(header, rows))
-    return " ".join(sentences) if form == "prose" else "\n".join(f"- {bullet}" for bullet in bullets)
+    return " ".join(sentences) if layout == "prose" else "\n".join(f"- {bullet}" for bullet in bullets)
 
 
-def _history(history: Sequence[Memory], form: str, templates: Templates) -> list[str]:
-    if form == "table":
+def _history(history: Sequence[Memory], layout: str, templates: Templates) -> list[str]:
+    if layout == "table":
         header = [templates.fill(f"frame.history.{column}_column") for column in ("round", "actor", "text")]
         rows = [
             (memory.round, memory.event.actor or "", event_text(memory.event.text, memory.event.quote))
