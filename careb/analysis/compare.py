@@ -131,11 +131,12 @@ def _read(path: Path, baseline: str, treatment: str, decimal: str | None) -> tup
     summaries = _summaries(rows, decimal or _mark(table, plain)) if len(plain) < len(rows) else set()
     rows = [row for row in rows if row.number not in summaries]
     mark = decimal or _mark(table, rows)
-    for row in rows:
-        for cell in row.cells:
-            if not isfinite(_value(cell, mark)) and cell.strip().casefold() not in MISSING:
+    pairs = [[_value(cell, mark) for cell in row.cells] for row in rows]
+    for row, pair in zip(rows, pairs, strict=True):
+        for cell, value in zip(row.cells, pair, strict=True):
+            if not isfinite(value) and cell.strip().casefold() not in MISSING:
                 raise table.error(row.number, f"{cell[:40]!r} is not a number like 1{mark}5. Correct or empty it.")
-    return [[_value(cell, mark) for cell in row.cells] for row in rows], len(summaries), len(rows) - len(plain)
+    return pairs, len(summaries), len(rows) - len(plain)
 
 
 def _rows(table: Table, *names: str) -> list[_Row]:
