@@ -38,7 +38,7 @@ class Limits(Settings):
     attempts: int = Field(default=3, ge=1, le=100)
     """Replies read for one question before giving up on it."""
     retries: int = Field(default=6, ge=0, le=100)
-    """Further tries after a rate limit, a server error, a time-out or a dropped connection."""
+    """Further tries after a rate limit, a server error, a timeout or a dropped connection."""
     timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     fallback: Literal["rules", "default"] | None = None
 

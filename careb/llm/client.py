@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
-from functools import partial
 from typing import Any, cast
 
 from careb.core.errors import InputError, Paused
@@ -179,10 +178,14 @@ class Client:
     def _send(self, call: Call) -> None:
         """Give the call a reply, a fault, or both."""
         try:
-            send = partial(self._context.copy().run, invocation(self._protocol, self._chat, call))
+            invoke = invocation(self._protocol, self._chat, call)
         except Fault as fault:
             call.fault = fault
             return
+
+        def send() -> Any:
+            return self._context.copy().run(invoke)
+
         request = TimedRequest(send, self._timeout, self._queue) if self._timeout else None
         message = error = None
         try:

@@ -178,7 +178,9 @@ def _has_stock_invoke(kind: type) -> bool:
 def _generate(chat: Any, messages: Messages, given: dict[str, Any]) -> Any:
     """`invoke` without its set-up of callbacks and traces, which takes longer than a model in this process does."""
     manager, classes = _for_generate()
-    result = chat._generate([classes[role](text) for role, text in messages], None, run_manager=manager, **given)
+    # Given no id, each message would draw a UUID.
+    sent = [classes[role](text, id=str(place)) for place, (role, text) in enumerate(messages)]
+    result = chat._generate(sent, None, run_manager=manager, **given)
     first = result.generations[0]
     message = first.message
     if about := (result.llm_output or {}) | (first.generation_info or {}):

@@ -57,4 +57,5 @@ class ScriptedModel(BaseChatModel):
         text = reply if isinstance(reply, str) else json.dumps(answer if reply is None else reply, ensure_ascii=False)
         sent, answered = estimate_tokens(prompt), estimate_tokens(text)
         usage = {"input_tokens": sent, "output_tokens": answered, "total_tokens": sent + answered}
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(text, usage_metadata=usage))])
+        message = AIMessage(text, usage_metadata=usage, id="reply")
+        return ChatResult(generations=[ChatGeneration(message=message)])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import careb
 from tests.providers.server import Server
 
 POLL = """
@@ -70,6 +71,10 @@ def poll(cli, server, provider):
 def column(name, table="calls", path="r.careb"):
     with closing(sqlite3.connect(path)) as file:
         return [value for (value,) in file.execute(f"SELECT {name} FROM {table} ORDER BY rowid")]
+
+
+def words(key, scenario="poll.py"):
+    return careb.load_scenario(scenario).wording()[key]
 
 
 def only(*providers):

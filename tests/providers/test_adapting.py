@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import careb
-from tests.providers.conftest import column, only
+from tests.providers.conftest import column, only, words
 from tests.providers.server import Fail, Say, reply
 
 SUITE = """
@@ -149,7 +149,7 @@ def test_a_model_that_thinks_gets_more_tokens_once_and_its_lost_thinking_is_bill
 @only("openai")
 def test_a_raised_limit_stays_within_a_chosen_limit_the_budget_and_what_the_server_allows(poll, server):
     server.always = thinking(3000)
-    assert "cut off" in poll("--set", "max_tokens=600", out="chosen.careb").err
+    assert words("frame.problem.cut_off") in poll("--set", "max_tokens=600", out="chosen.careb").err
     assert {request.body["max_tokens"] for request in server.requests} == {600}
     assert "past $2" in poll("--price", "0,1000", "--max-cost", 2, out="capped.careb").err
     assert column("cost", path="capped.careb") == [0.512]

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 
 import careb
-from tests.providers.conftest import column, only
+from tests.providers.conftest import column, only, words
 from tests.providers.server import DROP, HANG, Fail, Raw, Say
 
 PASSING = {
@@ -167,8 +167,8 @@ def test_a_client_of_the_users_that_retries_is_not_retried_again(server, provide
 @pytest.mark.parametrize(
     ("say", "problem"),
     [
-        (Say('{"level": 12', "cut"), "cut off"),
-        (Say('{"level": 12}', "cut"), "cut off"),
+        (Say('{"level": 12', "cut"), "cut_off"),
+        (Say('{"level": 12}', "cut"), "cut_off"),
         (Say("I will not.", "refused"), ""),
         (Say(""), ""),
         (Say('{"level": 5000}'), "level"),
@@ -178,7 +178,7 @@ def test_an_unusable_reply_is_kept_raw_and_asked_again_with_the_reason(poll, ser
     server.script = [say, Say('{"level": 3}')]
     assert poll().code == 0
     assert (column("status")[:2], column("reply")[0]) == (["invalid", "ok"], say.text)
-    assert problem in column("problem")[0]
+    assert (words("frame.problem.cut_off") if problem == "cut_off" else problem) in column("problem")[0]
     assert column("problem")[0] in server.requests[1].prompt
     assert json.loads(column("output", "steps")[0]) == {"level": 3}
 

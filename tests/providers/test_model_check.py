@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from tests.providers.conftest import words
 from tests.providers.server import Fail, Say, reply
 
-AMOUNTS = re.compile(r"^(\w+).*: A ([\d.]+)%?, B ([\d.]+)%?, C ([\d.]+)%?$", re.MULTILINE)
+AMOUNTS = re.compile(r"^(.*): A ([\d.]+)%?, B ([\d.]+)%?, C ([\d.]+)%?$", re.MULTILINE)
 HOSTILE = re.compile("stole|tore open|mocked|laughed|broke a|killed|made a false|fouled")
 
 
@@ -45,16 +46,13 @@ def test_an_indifferent_or_perverse_model_does_not(check, server, hostile):
 
 def working_on(choose):
     """A model that puts all its time into the resource that `choose` picks from the numbers in its prompt."""
+    labels = {name: words(f"world.label.{name}", "hamlet") for name in ("holdings", "preferences", "skills")}
 
     def answer(request):
         fields = json.loads(reply(request, Say())["choices"][0]["message"]["content"])
         if fields.keys() == {"reason", "most", "plan"}:
-            facts = {
-                name: dict(zip("ABC", map(float, numbers), strict=True))
-                for name, *numbers in re.findall(
-                    r"^(\w+).*: A ([\d.]+)%?, B ([\d.]+)%?, C ([\d.]+)%?$", request.prompt, re.M
-                )
-            }
+            shown = {label: numbers for label, *numbers in AMOUNTS.findall(request.prompt)}
+            facts = {name: dict(zip("ABC", map(float, shown[label]), strict=True)) for name, label in labels.items()}
             fields["plan"] = dict.fromkeys("ABC", 0) | {choose(facts): 100}
         return Say(json.dumps(fields))
 
