@@ -10,7 +10,6 @@ from careb.cli.options import Json, ScenarioName, Set, quietly, settings, typed
 from careb.cli.output import print_json, print_table, say, suggest
 from careb.core.errors import InputError
 from careb.formatting.text import count, printable
-from careb.scenario.files import recordings, shipped
 
 if TYPE_CHECKING:
     from careb.scenario.definition import Scenario
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 def list_(json: Json = False) -> None:
     """List the built-in scenarios, suites, audits and recordings."""
+    from careb.scenario.files import recordings, shipped
+
     kinds = {"scenarios": "scenario", "suites": "study", "audits": "audit"}
     found = {
         kind: {name: _docstring_line(path) for name, path in shipped(variable).items()}

@@ -7,12 +7,17 @@ from careb.metrics.tables import Tables
 from careb.store.format import StepRow, step_name
 
 
+def normalized(name: str) -> str:
+    """A name in the form in which names are compared, since an accent may be typed as one character or as two."""
+    return unicodedata.normalize("NFC", str(name))
+
+
 def agent_named(tables: Tables, agent: str) -> str:
-    """An accent may be typed as one character or as two."""
-    spelt = {unicodedata.normalize("NFC", name): name for name in tables.names}
-    if unicodedata.normalize("NFC", str(agent)) not in spelt:
+    """The agent's name as the run spells it."""
+    names = {normalized(name): name for name in tables.names}
+    if normalized(agent) not in names:
         raise unknown("agent", agent, tables.names)
-    return agent if agent in tables.groups else spelt[unicodedata.normalize("NFC", agent)]
+    return agent if agent in tables.groups else names[normalized(agent)]
 
 
 def check_round(tables: Tables, number: int, first: int = 1) -> None:
@@ -25,7 +30,7 @@ def check_round(tables: Tables, number: int, first: int = 1) -> None:
 
 
 def rounds_of(tables: Tables, agent: str, number: int | None = None) -> range:
-    """Those in which the agent was there at some time, or just the one that is named."""
+    """The rounds in which the agent was there, or just the one that is named."""
     check_round(tables, 1 if number is None else number)
     joined, left = tables.turnover.joined.get(agent), tables.turnover.left.get(agent)
     there = range(max(1, joined.round) if joined else 1, (left.round if left else tables.rounds) + 1)
@@ -37,16 +42,13 @@ def rounds_of(tables: Tables, agent: str, number: int | None = None) -> range:
 
 
 def step_labels(steps: list[str]) -> list[str]:
-    """What picks out each of the steps that an agent took in one round: NAME#N where there are several of a name."""
+    """A unique label for each of an agent's steps in one round: NAME, or NAME#N where there are several."""
     names = [step_name(step) for step in steps]
     return [name if names.count(name) == 1 else f"{name}#{names[: i + 1].count(name)}" for i, name in enumerate(names)]
 
 
 def steps_named(tables: Tables, agent: str, number: int, step: str | None) -> list[tuple[str, StepRow]]:
-    """The agent's steps of that name, or else its actions, the latest first.
-
-    Each comes with the name that picks it out: NAME#N where the agent took that step several times in the round.
-    """
+    """The agent's steps of that name, or else its actions, each with its label, the latest first."""
     rounds_of(tables, agent, number)
     rows = tables.rows("steps", "round = ? AND agent = ?", (int(number), agent))
     taken = [row for row in rows if row.output != "null"]

@@ -369,7 +369,7 @@ class Run:
         longer = run_job(job, out, session, progress)
         if job.lender is not None:
             with Inquiry(longer._tables.file, Session(Limits())) as inquiry:
-                inquiry.take_over(job.lender)
+                inquiry.copy_from(job.lender)
         return longer
 
     def __repr__(self) -> str:

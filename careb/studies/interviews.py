@@ -13,13 +13,19 @@ from careb.engine.estimate import Counter, Estimate
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.asking.inquiry import Inquiry, Replies
-from careb.runs.asking.interviews import Put, Unanswerable, answered, for_models, put_to
-from careb.runs.asking.polls import present, spelt
+from careb.runs.asking.inquiry import Inquiry, Replies, reporting_errors, rewind
+from careb.runs.asking.interviews import (
+    InterviewItem,
+    Unanswerable,
+    collect_answers,
+    items_for_present,
+    model_questions,
+    present,
+)
 from careb.runs.asking.question import Question, agent_names
-from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import NO_OVERRIDE, ModelOverride, reconnected_job
+from careb.runs.lookup import normalized
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of
 from careb.store.reader import RunFile
@@ -29,10 +35,10 @@ from careb.studies.plan import StudyPlan
 
 
 @dataclass
-class Interviewed:
+class StudyAnswers:
     table: pd.DataFrame
     calls: int
-    """Those behind the answers, whenever they were made. One that runs share counts once."""
+    """The calls behind the answers, whenever they were made. One that runs share counts once."""
     left_out: list[str]
     estimate: Estimate
     """Of a dry run."""
@@ -57,22 +63,22 @@ class StudyInterview:
         self._left_out: dict[str, set[Key]] = collections.defaultdict(set)
         """By what is left out, the runs concerned."""
         self._unanswerable: Unanswerable | None = None
-        self._moments: dict[Key, str] = {}
+        self._digests: dict[Key, str] = {}
         """For each run that reached the round, its digest then."""
         self._own_models: set[str] = set()
         self._main: dict[str, Any] | None = None
-        self._survey()
+        self._check_runs()
 
-    def ask(self, session: Session, dry_run: bool, progress: bool) -> Interviewed:
+    def ask(self, session: Session, dry_run: bool, progress: bool) -> StudyAnswers:
         counter, parts, calls = Counter(), [], 0
         try:
-            with Progress("Interviewing", len(self._moments), "run", progress) as bar:
+            with Progress("Interviewing", len(self._digests), "run", progress) as bar:
                 session.note = bar.note
                 ready = self._first_of_each_cell(session, dry_run)
-                for done, (key, by_models) in enumerate(self._in_turn(), 1):
-                    put = ready.pop(key) if key in ready else self._put(key)
-                    with Inquiry(self._file(key), session, dry_run, by_models[_models(put)], counter) as inquiry:
-                        parts.append(labelled(self._findings, key, answered(put, inquiry)))
+                for done, (key, caches) in enumerate(self._runs_with_caches(), 1):
+                    items = ready.pop(key) if key in ready else self._items(key)
+                    with Inquiry(self._file(key), session, dry_run, caches[_models(items)], counter) as inquiry:
+                        parts.append(labelled(self._findings, key, collect_answers(items, inquiry)))
                     calls += inquiry.own_calls
                     bar.update(done)
         except KeyboardInterrupt as interrupt:
@@ -80,9 +86,9 @@ class StudyInterview:
         if not any(map(len, parts)):
             when = "the last round" if self._after is None else f"round {self._after}"
             raise self._unanswerable or InputError(f"No run has any of them there after {when}. Choose another round.")
-        return Interviewed(joined(parts), calls, list(self._notes()), counter.estimate())
+        return StudyAnswers(joined(parts), calls, list(self._notes()), counter.estimate())
 
-    def _survey(self) -> None:
+    def _check_runs(self) -> None:
         """Look at every file, so that a wrong round or name, or a missing run, is refused before any call."""
         after, longest, names = self._after, 0, dict[str, None]()
         for key in self._complete:
@@ -92,60 +98,60 @@ class StudyInterview:
             if self._main is None and isinstance(tables.scenario["model"], dict):
                 self._main = tables.scenario["model"]
             if after is None or after in range(tables.rounds + 1):
-                self._moments[key] = tables.file.digests()[tables.rounds if after is None else after]
+                self._digests[key] = tables.file.digests()[tables.rounds if after is None else after]
             else:
                 self._left_out[f"runs that ended before round {after}"].add(key)
-        if isinstance(after, bool) or not self._moments:
+        if isinstance(after, bool) or not self._digests:
             raise InputError(f"No run of this study has a round {after}. Choose a round from 0 to {longest}.")
         for name in self._agents or ():
-            if spelt(name) not in map(spelt, names):
+            if normalized(name) not in map(normalized, names):
                 raise unknown("agent", name, names)
 
-    def _first_of_each_cell(self, session: Session, dry_run: bool) -> dict[Key, list[Put]]:
+    def _first_of_each_cell(self, session: Session, dry_run: bool) -> dict[Key, list[InterviewItem]]:
         """These show whether each arm's code is at hand and its model within reach, before any arm is paid for."""
-        firsts = {(key.arm, key.block): key for key in reversed(self._moments)}
-        ready = {key: self._put(key) for key in reversed(firsts.values())}
+        firsts = {(key.arm, key.block): key for key in reversed(self._digests)}
+        ready = {key: self._items(key) for key in reversed(firsts.values())}
         if self._unanswerable and not any(ready.values()):
             raise self._unanswerable
-        for key, put in ready.items():
-            Inquiry(self._file(key), session, dry_run).check(for_models(put))
+        for key, items in ready.items():
+            Inquiry(self._file(key), session, dry_run).check(model_questions(items))
         return ready
 
-    def _in_turn(self) -> Iterator[tuple[Key, dict[object, Replies]]]:
-        """Each run, with the replies of those that had the same history so far, which are kept while one needs them."""
-        waiting = collections.Counter(self._moments.values())
+    def _runs_with_caches(self) -> Iterator[tuple[Key, dict[object, Replies]]]:
+        """Each run, with the reply caches that it shares with runs of the same history, kept while one needs them."""
+        waiting = collections.Counter(self._digests.values())
         shared: dict[str, dict[object, Replies]] = {}
-        for key, digest in self._moments.items():
+        for key, digest in self._digests.items():
             yield key, shared.setdefault(digest, collections.defaultdict(dict))
             waiting[digest] -= 1
             if not waiting[digest]:
                 del shared[digest]
 
-    def _put(self, key: Key) -> list[Put]:
+    def _items(self, key: Key) -> list[InterviewItem]:
         tables = self._tables(key)
         try:
             job, other = reconnected_job(
                 tables, self._plan.code(key) if self._plan else None, self._override_for(tables)
             )
             after = tables.rounds if self._after is None else int(self._after)
-            society = rewind(job, tables.file, after, lambda number: None)
+            society = rewind(job, tables.file, after)
             names = present(society, self._agents)
             for name in self._agents or ():
                 if not present(society, [name]):
                     self._left_out[f"{name} in runs where that agent was not there"].add(key)
             if not society.members:
                 self._left_out["runs in which nobody was left"].add(key)
-            with executing(tables.file):
-                put = put_to(society, names if self._agents else None, self._questions, other) if names else []
+            with reporting_errors(tables.file):
+                items = items_for_present(society, self._agents, self._questions, other)
         except Unanswerable as error:
             self._unanswerable = error
             self._left_out["runs with no model to answer"].add(key)
             return []
         except CarebError as error:
             raise type(error)(f"In the run ({key}): {error}") from error.__cause__
-        if len({one.agent for one in put}) < len(names):
+        if len({one.agent for one in items}) < len(names):
             self._left_out["the agents with no model to answer"].add(key)
-        return put
+        return items
 
     def _override_for(self, tables: Tables) -> ModelOverride:
         """One of the study's own models answers only where it did. Another answers everywhere.
@@ -180,7 +186,7 @@ def _server(model: Mapping[str, Any]) -> tuple[str, str | None]:
     return model["$model"].partition(":")[0], model["$connection"].get("base_url")
 
 
-def _models(put: list[Put]) -> object:
+def _models(items: list[InterviewItem]) -> object:
     """A request names its model, but two servers or two chat objects may go by one name."""
-    models = [question.model for question in for_models(put)]
+    models = [question.model for question in model_questions(items)]
     return frozenset((one.name, one.base_url, isinstance(one.chat, Unreachable) or id(one.chat)) for one in models)

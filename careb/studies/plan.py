@@ -16,7 +16,7 @@ from careb.engine.job import Job, continued
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
 from careb.llm.secrets import Secrets
-from careb.runs.asking.polls import check_poll, described
+from careb.runs.asking.polls import check_poll, describe_poll
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import NO_OVERRIDE, ModelOverride, checked_seed
@@ -146,7 +146,7 @@ class StudyPlan:
             blocks={factor: list(levels) for factor, levels in self.blocks.items()},
             seeds=self.seeds,
             metrics=self._primary_metrics(),
-            questions={name: described(poll) for name, poll in self.polls.items()},
+            questions={name: describe_poll(poll) for name, poll in self.polls.items()},
             history=self.history.start() if self.history else None,
             contrasts=contrast_weights(list(self.arms), self.study.contrasts, self._levels),
             propositions=self.study.propositions,

@@ -9,9 +9,10 @@ from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.metrics import Metric
-from careb.runs.asking.polls import spelt, take_polls
+from careb.runs.asking.polls import take_polls
 from careb.runs.asking.question import Poll
 from careb.runs.jobs import recorded_job
+from careb.runs.lookup import normalized
 from careb.runs.run import Run, catalogue_of, code_of, run
 from careb.scenario.answerers import on_rules
 from careb.scenario.definition import Scenario
@@ -51,10 +52,10 @@ class Rehearsal:
     def try_poll(self, poll: Poll) -> None:
         """Refuse an agent who is in no arm, and a rule that fails."""
         known = [agent.name for arm in self._arms for agent in arm.agents]
-        if not set(map(spelt, poll.agents or ())) <= set(map(spelt, known)):  # It may join later.
+        if not set(map(normalized, poll.agents or ())) <= set(map(normalized, known)):  # It may join later.
             known += [name for arm in self._arms for name in _rehearsed(arm, None).agents]
         for name in poll.agents or ():
-            if spelt(name) not in map(spelt, known):
+            if normalized(name) not in map(normalized, known):
                 raise unknown(f"agent in the metric {poll.question.name}:", name, known)
         if poll.question.rule is not None:
             try:

@@ -12,7 +12,7 @@ from careb.engine.estimate import Counter
 from careb.engine.session import Session
 from careb.formatting.documents import html_document
 from careb.llm.budget import LimitArguments, Limits
-from careb.runs.asking.polls import Polls, described, rebuilt, take_polls
+from careb.runs.asking.polls import Polls, describe_poll, rebuild_polls, take_polls
 from careb.runs.asking.question import Questions, questionnaire
 from careb.runs.asking.why import Explanation
 from careb.runs.jobs import ModelOverride, recorded_job
@@ -394,9 +394,9 @@ def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:
     registered = findings.manifest.questions
     given = {name: poll for name, poll in plan.polls.items() if name in registered} if plan else {}
     for name, poll in given.items():
-        if found := differences(registered[name], described(poll)):
+        if found := differences(registered[name], describe_poll(poll)):
             raise InputError(f"The question {name!r} was registered otherwise ({found[0]}). Restore it.")
-    return rebuilt(registered) | given
+    return rebuild_polls(registered) | given
 
 
 def _answers(result: Run, polls: Polls) -> dict[str, float | None]:

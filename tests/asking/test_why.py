@@ -15,7 +15,7 @@ from careb import Agent, Ask, InputError, Module, Paused, Scenario, World
 from careb.core.sampling import sample
 from careb.core.schema import schema_of
 from careb.runs.asking.causes import distance, p_of_difference
-from careb.runs.asking.ingredients import Traces
+from careb.runs.asking.decision import AgentFilter
 from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.rules import Proposal
@@ -245,7 +245,7 @@ def test_what_others_wrote_stays_when_it_names_the_agent_who_is_left_out():
         "minutes": ["Bo left.", "Bo Li came.", words],
         "partner": "Bo",
     }
-    assert Traces("Bo", {"Bo", "Bo Li", "Cy"}, [words]).removed_from(shown, None) == {
+    assert AgentFilter("Bo", {"Bo", "Bo Li", "Cy"}, [words]).apply(shown, None) == {
         "posts": [{"by": "Cy", "text": "Bo is wrong."}],
         "said": {"Cy": f"Bo says: {words}"},
         "minutes": ["Bo Li came."],

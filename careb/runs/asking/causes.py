@@ -14,8 +14,7 @@ from pydantic import BaseModel
 from careb.core.records import Record
 from careb.core.schema import Schema
 from careb.core.seeds import seed_for
-from careb.runs.asking.decision import Decision
-from careb.runs.asking.ingredients import Ingredient
+from careb.runs.asking.decision import Decision, Ingredient
 from careb.runs.asking.inquiry import Inquiry
 from careb.store.format import dump
 

@@ -1,14 +1,20 @@
 """Finds one decision of a stored run, and prepares it again with each ingredient left out."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from careb.core.agent import Agent
 from careb.core.answer_types import order_sets
 from careb.core.errors import InputError, explain
+from careb.core.event import Event, Memory
+from careb.core.member import Leanings, Member, Moment
+from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import Module
 from careb.core.schema import AnswerError, Schema, schema_of
@@ -17,26 +23,41 @@ from careb.engine.journal import ModelQuestion
 from careb.engine.replay import OnRound
 from careb.engine.thinker import without_a_model
 from careb.engine.turn import Asked, Turn
-from careb.llm.prompt import PromptContent
-from careb.runs.asking.ingredients import (
-    IDENTITY,
-    MEMORY,
-    CopiedMind,
-    Effect,
-    Ingredient,
-    Traces,
-    apply_and_note,
-    named_in,
-    reported,
-)
-from careb.runs.asking.rewinding import rewind
+from careb.runs.asking.inquiry import rewind
 from careb.store.format import Address, CallRow, StepRow, dump, rounded
 from careb.store.reader import RunFile
+
+_SHORTEST_QUOTE = 12
+"""A shorter one, such as "yes", may stand in some text by chance."""
+
+
+class Ingredient(NamedTuple):
+    """One thing that may have moved a decision."""
+
+    kind: Literal["module", "agent", "memory", "identity"]
+    name: str
+
+
+_MEMORY = Ingredient("memory", "earlier rounds")
+_IDENTITY = Ingredient("identity", "persona and family")
+
+
+@dataclass
+class _ModuleEffect:
+    """What a module's latest output set. Each entry holds the value before and after."""
+
+    leanings: Leanings
+    """The mind's at that time. Reflection clears them and the desires, and with them that part of the effect."""
+    desires: dict[str, tuple[float | None, float]]
+    ties: dict[str, tuple[int, int]]
 
 
 @dataclass
 class Decision:
-    """A model's decision is held as questions yet to be put, and any other as its answers. None leaves out nothing."""
+    """One decision, by the ingredient that is left out, or None for the whole.
+
+    A model's has `questions` that are yet to be asked, and any other has its `answers`.
+    """
 
     schema: Schema
     who: str
@@ -49,8 +70,8 @@ class Decision:
 
 
 def find_decision(job: Job, file: RunFile, step: StepRow, on_round: OnRound) -> Decision | None:
-    """None if nobody was asked for that step, as when a node of the graph gave its answer."""
-    finder = _Finder(step)
+    """Replay up to a step. The result is None if nobody was asked for it, as when a graph's node gave its answer."""
+    finder = _DecisionFinder(step)
     try:
         rewind(job, file, step.round, on_round, finder, finder)
     except _Found:
@@ -59,14 +80,16 @@ def find_decision(job: Job, file: RunFile, step: StepRow, on_round: OnRound) -> 
 
 
 class _Found(BaseException):
-    """Nothing after the decision needs to be executed. It is no Exception, so that nothing takes it for a failure."""
+    """Stops the replay at the decision. It is no Exception, so that nothing takes it for a failure."""
 
 
-class _Finder:
+class _DecisionFinder:
+    """Watches a replay, notes what each module does to the agent, and stops at the decision."""
+
     def __init__(self, step: StepRow) -> None:
         self.address, self.output = Address(*step[:4]), step.output
         self.decision: Decision | None = None
-        self._effects: dict[str, Effect] = {}
+        self._effects: dict[str, _ModuleEffect] = {}
         self._reports: Collection[str] | None = None
         """As the world's latest question lists them. They hold for its facts in a module's step too."""
 
@@ -83,19 +106,21 @@ class _Finder:
             return
         if turn.thinker.scenario.wiring is None:  # Only a rewired graph keeps each module's voice apart by itself.
             turn.member.leanings.begin(module.name)
-        self._effects[module.name] = apply_and_note(module, output, turn.member, turn.mind)
+        self._effects[module.name] = _apply_module(module, output, turn.member, turn.mind)
 
     def asked(self, turn: Turn, asked: Asked) -> None:
         if turn.ask is not None and not turn.ask.judged and turn.mind.name == self.address.agent:
             self._reports = turn.ask.reports
         if asked.address == self.address:
-            self.decision = _Trial(turn, asked, self._effects, self._reports).decision(self.output)
+            self.decision = _Ablation(turn, asked, self._effects, self._reports).decision(self.output)
 
 
-class _Trial:
-    """Works on copies, while the world and the mind stand as they did for the decision."""
+class _Ablation:
+    """Leaves each ingredient out of a copy of the mind, while the world stands as it did for the decision."""
 
-    def __init__(self, turn: Turn, asked: Asked, effects: dict[str, Effect], reports: Collection[str] | None) -> None:
+    def __init__(
+        self, turn: Turn, asked: Asked, effects: dict[str, _ModuleEffect], reports: Collection[str] | None
+    ) -> None:
         self.turn, self.asked, self.ask, self.effects = turn, asked, asked.ask, effects
         self.thinker, self.name = turn.thinker, turn.mind.name
         self.on = {name: one for name, one in turn.thinker.modules.items() if name not in turn.member.off}
@@ -113,9 +138,9 @@ class _Trial:
             return found
         if isinstance(who, Model):
             found.questions = {one: self._question(who, one) for one in (None, *self._ingredients())}
-            found.notes += self._of_prompt(found.questions)
+            found.notes += self._notes_on_modules(found.questions)
         else:
-            self._try_without_a_model(found, who, recorded)
+            self._answer_without_a_model(found, who, recorded)
         direct = [*(ask.sees if ask.reports is None else ()), *(self.turn.mind.facts if self.reports is None else ())]
         if direct:
             found.notes.append(
@@ -126,36 +151,36 @@ class _Trial:
 
     def _ingredients(self) -> list[Ingredient]:
         actors = [memory.event.actor for memory in self.witnessed if memory.event.actor is not None]
-        shown = [reported(self.ask.sees, self.ask.reports), reported(self.turn.mind.facts, self.reports)]
-        others = dict.fromkeys([*actors, *named_in(shown, self.everyone)])
+        shown = [_reported(self.ask.sees, self.ask.reports), _reported(self.turn.mind.facts, self.reports)]
+        others = dict.fromkeys([*actors, *_agents_in(shown, self.everyone)])
         others.pop(self.name, None)
         modules = [Ingredient("module", name) for name in self.on]
-        return [*modules, *(Ingredient("agent", other) for other in others), MEMORY, IDENTITY]
+        return [*modules, *(Ingredient("agent", other) for other in others), _MEMORY, _IDENTITY]
 
-    def _copy(self, left_out: Ingredient | None = None) -> CopiedMind:
+    def _copy(self, left_out: Ingredient | None = None) -> "CopiedMind":
         mind = CopiedMind(self.turn.member, self.turn.mind)
         match left_out:
             case ("module", name):
                 effect, keeps_ties = self.effects.get(name), any(m.keeps_ties for n, m in self.on.items() if n != name)
                 is_current = effect is not None and effect.leanings is self.turn.member.leanings
-                mind.lose_module(name, effect, is_current, keeps_ties)
+                mind.remove_module(name, effect, is_current, keeps_ties)
             case ("agent", other):
                 mind.keeps = lambda memory: memory.event.actor != other
-                mind.facts = self._traces(other).removed_from(mind.facts, self.reports)
+                mind.facts = self._filter(other).apply(mind.facts, self.reports)
             case ("memory", _):
                 mind.keeps = lambda memory: memory.round == mind.round
             case ("identity", _):
-                mind.lose_identity()
+                mind.remove_identity()
         return mind
 
     def _sees(self, left_out: Ingredient | None) -> Mapping[str, Any]:
         if left_out is None or left_out.kind != "agent":
             return self.ask.sees
-        return self._traces(left_out.name).removed_from(self.ask.sees, self.ask.reports)
+        return self._filter(left_out.name).apply(self.ask.sees, self.ask.reports)
 
-    def _traces(self, other: str) -> Traces:
+    def _filter(self, other: str) -> "AgentFilter":
         quotes = [memory.event.quote for memory in self.witnessed if memory.event.actor == other]
-        return Traces(other, self.everyone, quotes)
+        return AgentFilter(other, self.everyone, quotes)
 
     def _question(self, model: Model, left_out: Ingredient | None) -> ModelQuestion:
         mind = self._copy(left_out)
@@ -163,11 +188,12 @@ class _Trial:
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
         # The history is cut afterwards, so that no other event takes the room of one that is left out.
         keeps, mind.keeps = mind.keeps, lambda memory: True
-        whole: PromptContent = self.thinker.content(mind.member, mind, self.ask, inputs, module)
-        brief = replace(whole, history=list(filter(keeps, whole.history)), sees=self._sees(left_out))
-        return self.thinker.question(mind.member, mind, self.ask, self.asked.address._replace(step="why"), model, brief)
+        whole = self.thinker.content(mind.member, mind, self.ask, inputs, module)
+        content = replace(whole, history=list(filter(keeps, whole.history)), sees=self._sees(left_out))
+        address = self.asked.address._replace(step="why")
+        return self.thinker.question(mind.member, mind, self.ask, address, model, content)
 
-    def _of_prompt(self, questions: dict[Ingredient | None, ModelQuestion]) -> list[str]:
+    def _notes_on_modules(self, questions: dict[Ingredient | None, ModelQuestion]) -> list[str]:
         carriers, plain = self.turn.thinker.carriers, questions[None].request.messages
         unseen = [name for name in self.on if questions[Ingredient("module", name)].request.messages == plain]
         through = {name: carriers[name] for name in unseen if carriers.get(name) in self.asked.inputs}
@@ -176,15 +202,13 @@ class _Trial:
             for name, carrier in through.items()
         ]
 
-    def _try_without_a_model(self, found: Decision, who: str, recorded: str) -> None:
-        answer = partial(without_a_model, who=who)
-        whole = self._copy()
+    def _answer_without_a_model(self, found: Decision, who: str, recorded: str) -> None:
+        answer, whole = partial(without_a_model, who=who), self._copy()
         found.answers[None] = answer(self.ask, whole)
         for ingredient in self._ingredients():
             try:
-                found.answers[ingredient] = answer(
-                    replace(self.ask, sees=self._sees(ingredient)), self._copy(ingredient)
-                )
+                ask = replace(self.ask, sees=self._sees(ingredient))
+                found.answers[ingredient] = answer(ask, self._copy(ingredient))
             except Exception as error:
                 found.notes.append(f"The rule cannot answer without {ingredient.name}: it raises {explain(error)}.")
         for again in (found.answers[None], answer(self.ask, self._copy())):
@@ -199,3 +223,143 @@ class _Trial:
                 f"The rule never looked at the events that {self.name} witnessed. Whatever it knew of others or of "
                 "earlier rounds came from its modules, or straight from the world, where it could not be left out."
             )
+
+
+def _apply_module(module: Module, output: Any, member: Member, mind: Mind) -> _ModuleEffect:
+    desires, levels, default = dict(mind.desires), dict(member.ties.levels), member.ties.default
+    module.apply(mind, output)
+    ties = {other: (levels.get(other, default), member.ties.level(other)) for other in levels | member.ties.levels}
+    return _ModuleEffect(
+        member.leanings,
+        {name: (desires.get(name), now) for name, now in mind.desires.items() if desires.get(name) != now},
+        {other: (before, after) for other, (before, after) in ties.items() if before != after},
+    )
+
+
+class CopiedMind(Mind):
+    """A copy of a mind, with the same random stream, that can be changed. It notes whether its events were read."""
+
+    def __init__(self, member: Member, mind: Mind) -> None:
+        self.member = replace(
+            member,
+            ties=deepcopy(member.ties),
+            leanings=deepcopy(member.leanings),
+            state=deepcopy(member.state),
+            taken=Counter(member.taken),
+            moment=Moment(member.moment.name, member.moment.occurrence, question=member.moment.question),
+            asker=None,
+        )
+        super().__init__(self.member)
+        self._seed = mind._seed  # Traits are drawn for life, whatever seed a fork has taken since.
+        self.round, self.facts, self.desires = mind.round, mind.facts, dict(mind.desires)
+        self.outputs, self.notes = dict(mind.outputs), dict(mind.notes)
+        self.keeps: Callable[[Memory], bool] = lambda memory: True
+        self.looked_at_events = False
+        self._kept: list[Event] | None = None
+
+    @property
+    def events(self) -> Sequence[Event]:
+        self.looked_at_events = True
+        if self._kept is None:
+            self._kept = [memory.event for memory in self.member.attention.held() if self.keeps(memory)]
+        return self._kept
+
+    @property
+    def past(self) -> Sequence[Memory]:
+        """What it would recall anyway, less what is left out. Nothing else comes to mind in its place."""
+        self.looked_at_events = True
+        return [memory for memory in super().past if self.keeps(memory)]
+
+    def remove_identity(self) -> None:
+        anonymous: Agent = self.agent.model_copy(update={"persona": "", "group": None})
+        self.agent = self.member.agent = anonymous
+        self.member.ties.kin = {}
+
+    def remove_module(self, name: str, effect: _ModuleEffect | None, is_current: bool, keeps_ties: bool) -> None:
+        """Undo what a module set. `keeps_ties` says whether any other module that is on keeps ties."""
+        member = self.member
+        self.notes.pop(name, None)
+        self.outputs = {key: output for key, output in self.outputs.items() if key != name}
+        member.state.pop(name, None)
+        member.knows_ties = keeps_ties
+        member.leanings.begin(name)
+        member.leanings.end()
+        if effect is None:
+            return
+        for other, (before, after) in effect.ties.items():
+            if member.ties.level(other) == after:
+                member.ties.set(other, before)
+        for desire, (earlier, now) in effect.desires.items() if is_current else ():
+            if self.desires.get(desire) == now:  # Otherwise a later module has set it again.
+                del self.desires[desire]
+                self.desires |= {} if earlier is None else {desire: earlier}
+
+
+def _reported(shown: Mapping[str, Any], reports: Collection[str] | None) -> dict[str, Any]:
+    """The parts of a question's `sees`, or of an agent's facts, that may tell what others did."""
+    return {key: value for key, value in shown.items() if reports is None or key in reports}
+
+
+@dataclass
+class AgentFilter:
+    """Removes one agent from plain data: entries under its name, records of it, its deeds and its words."""
+
+    agent: str
+    everyone: Collection[str]
+    quotes: Collection[str]
+
+    def apply(self, shown: Mapping[str, Any], reports: Collection[str] | None) -> dict[str, Any]:
+        parts = _reported(shown, reports)
+        kept = {
+            key: self._without(value, key in self.everyone) for key, value in parts.items() if self._stays(key, value)
+        }
+        emptied = {key for key, value in parts.items() if key not in kept or (_is_filled(value) and not kept[key])}
+        return {key: kept.get(key, value) for key, value in shown.items() if key not in emptied}
+
+    def _without(self, value: Any, of_another: bool) -> Any:
+        """What another agent wrote stays its own, though it names or repeats this one, as its events do."""
+        if isinstance(value, Mapping):
+            of_another = of_another or bool(_authors(value, self.everyone))
+            return {
+                key: self._without(item, of_another or key in self.everyone)
+                for key, item in value.items()
+                if self._stays(key, item, of_another)
+            }
+        if isinstance(value, list | tuple):
+            return [self._without(item, of_another) for item in value if self._stays(None, item, of_another)]
+        return value
+
+    def _stays(self, key: Any, value: Any, of_another: bool = False) -> bool:
+        if key == self.agent:
+            return False
+        if isinstance(value, Mapping):
+            return self.agent not in _authors(value, self.everyone)
+        if not isinstance(value, str):
+            return True
+        if of_another or key in self.everyone:
+            return True
+        repeats = any(quote in value for quote in self.quotes if len(quote) >= _SHORTEST_QUOTE)
+        return not repeats and _subject(value, self.everyone) != self.agent
+
+
+def _agents_in(value: Any, names: Collection[str]) -> list[str]:
+    """The agents under whose name this data has an entry, of whom it holds a record, or with whom a sentence begins."""
+    if isinstance(value, Mapping):
+        own = [key for key in value if key in names] + _authors(value, names)
+        return own + _agents_in(list(value.values()), names)
+    if isinstance(value, str):
+        return [subject] if (subject := _subject(value, names)) else []
+    return [name for item in value for name in _agents_in(item, names)] if isinstance(value, list | tuple) else []
+
+
+def _authors(record: Mapping[Any, Any], names: Collection[str]) -> list[str]:
+    return [item for item in record.values() if isinstance(item, str) and item in names]
+
+
+def _subject(text: str, names: Collection[str]) -> str | None:
+    """The longest name with which it begins, so that "Bo Li left" is not about Bo."""
+    return max((name for name in names if text.startswith((f"{name} ", f"{name}:"))), key=len, default=None)
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, Mapping | list | tuple) and len(value) > 0

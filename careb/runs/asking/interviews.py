@@ -17,12 +17,11 @@ from careb.engine.orchestrator import Orchestrator
 from careb.engine.thinker import at_random, drawn, within_options
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.asking.ingredients import CopiedMind
-from careb.runs.asking.inquiry import Inquiry, stored_results
+from careb.runs.asking.decision import CopiedMind
+from careb.runs.asking.inquiry import Inquiry, reporting_errors, rewind, stored_results
 from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free
-from careb.runs.asking.rewinding import executing, rewind
 from careb.runs.jobs import Code, ModelOverride, reconnected_job
-from careb.runs.lookup import agent_named, check_round
+from careb.runs.lookup import agent_named, check_round, normalized
 from careb.runs.progress import Progress, warn
 from careb.scenario.answerers import thinks_with
 from careb.store.format import InquiryRow, dump
@@ -34,8 +33,8 @@ class Unanswerable(InputError):
     """Those who are asked have neither a model nor a rule for the question."""
 
 
-class Put(NamedTuple):
-    """One question to one agent: with its answer, or as a model is yet to be asked it."""
+class InterviewItem(NamedTuple):
+    """One question to one agent. `answer` is its answer, or else what its model is yet to be asked."""
 
     round: int
     agent: str
@@ -63,38 +62,53 @@ def interview(
     with Progress("Rebuilding the minds", after, "round", progress) as bar:
         inquiry.session.note = bar.note
         society = rewind(job, tables.file, int(after), bar.update)
-    with executing(tables.file):
-        put = put_to(society, named, questions, model)
-    if passed_over := len(set(named or society.members)) - len({one.agent for one in put}):
+    with reporting_errors(tables.file):
+        items = interview_items(society, named, questions, model)
+    if passed_over := len(set(named or society.members)) - len({one.agent for one in items}):
         warn(f"The interview leaves out {count(passed_over, 'agent')} with no model to answer.")
-    return answered(put, inquiry)
+    return collect_answers(items, inquiry)
 
 
-def put_to(
+def interview_items(
     society: Orchestrator, named: list[str] | None, questions: Sequence[Question], model: Model | str | None
-) -> list[Put]:
+) -> list[InterviewItem]:
     """Every question for every interviewee. No model is called yet."""
     if not society.shared.round:
         society.thinker.begin_round(society.world.instructions(society.society))
     chosen = _interviewees(society, named, questions, model)
-    return [_put(society, name, who, question) for name, who in chosen.items() for question in questions]
+    return [_item(society, name, who, question) for name, who in chosen.items() for question in questions]
 
 
-def for_models(put: Sequence[Put]) -> list[journal.ModelQuestion]:
-    return [one.answer for one in put if isinstance(one.answer, journal.ModelQuestion)]
+def present(society: Orchestrator, names: list[str] | None) -> list[str]:
+    """Those of these agents, or of all, who are there now."""
+    there = {normalized(name): name for name in society.members}
+    return [there[name] for name in dict.fromkeys(map(normalized, names or there)) if name in there]
 
 
-def answered(put: Sequence[Put], inquiry: Inquiry) -> pd.DataFrame:
-    replies = iter(inquiry.answers(for_models(put)))
+def items_for_present(
+    society: Orchestrator, named: list[str] | None, questions: Sequence[Question], model: Model | str | None = None
+) -> list[InterviewItem]:
+    """As `interview_items`, but agents who are not there are skipped."""
+    names = present(society, named)
+    return interview_items(society, names if named else None, questions, model) if names else []
+
+
+def model_questions(items: Sequence[InterviewItem]) -> list[journal.ModelQuestion]:
+    return [one.answer for one in items if isinstance(one.answer, journal.ModelQuestion)]
+
+
+def collect_answers(items: Sequence[InterviewItem], inquiry: Inquiry) -> pd.DataFrame:
+    """Call the models, store every answer, and return them all."""
+    replies = iter(inquiry.answers(model_questions(items)))
     rows, kept = [], []
-    for after, agent, question, text, by, answer in put:
+    for after, agent, question, text, by, answer in items:
         fields = json.loads(dump(next(replies) if isinstance(answer, journal.ModelQuestion) else answer))
-        for name, value in _tidy(question, fields):
+        for name, value in _rows(question, fields):
             rows.append((after, agent, name, value, by))
             stored = dump({"question": name, "text": text, "answer": value, "by": by})
             key = json.dumps(["interview", after, agent, name, text, by, question.choices, question.scale])
             kept.append(InquiryRow(key, "interview", after, agent, stored))
-    inquiry.keep(kept)
+    inquiry.store(kept)
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -108,13 +122,14 @@ def _interviewees(
         raise InputError(f"Nobody was left after round {society.shared.round}. Choose an earlier round.")
     everyone = {name: society.members[name].agent for name in named or society.members}
     who = {name: model or thinks_with(society.scenario, agent, None) for name, agent in everyone.items()}
-    problems = {name: problem for name in who if (problem := why_not(who[name], questions))}
+    problems = {name: problem for name in who if (problem := cannot_answer(who[name], questions))}
     if problems and (named or len(problems) == len(who)):
         raise Unanswerable(f"{next(iter(problems.values()))} To have a model answer for the agents, add --model.")
     return {name: one for name, one in who.items() if name not in problems}
 
 
-def why_not(who: Model | str, questions: Sequence[Question]) -> str:
+def cannot_answer(who: Model | str, questions: Sequence[Question]) -> str:
+    """The reason why one of these questions cannot be answered, or the empty string."""
     for question in () if isinstance(who, Model) else questions:
         if is_free(question):
             return f"Rules cannot answer a free question, such as {question.name!r:.80}."
@@ -127,26 +142,26 @@ def _text(society: Orchestrator, question: Question) -> str:
     return society.shared.templates.fill("frame.purpose") if question.text == PURPOSE else question.text
 
 
-def _put(society: Orchestrator, agent: str, who: Model | str, question: Question) -> Put:
-    """Each question meets a fresh copy of the mind, so that none can colour the next."""
+def _item(society: Orchestrator, agent: str, who: Model | str, question: Question) -> InterviewItem:
+    """Each question gets a fresh copy of the mind, so that none can affect the next."""
     turn, thinker = society.turn(agent, 0), society.thinker
     ask = replace(as_ask(question, agent), question=_text(society, question))
     asked = turn.put_afterwards(ask)
     turn.member.moment.name = f"interview {ask.question}"
     mind = CopiedMind(turn.member, turn.mind)
-    made = partial(Put, society.shared.round, agent, question, ask.question)
+    made = partial(InterviewItem, society.shared.round, agent, question, ask.question)
     if who == "random":
         return made("random", at_random(ask, mind))
     if not isinstance(who, Model):
         answer = within_options(ask.rule(mind), ask, f"The rule of {question.name!r:.60}")
         return made(who, answer)
-    brief = thinker.content(mind.member, mind, ask, asked.inputs)
-    put = thinker.question(mind.member, mind, ask, asked.address, who, brief)
-    stand_in = partial(drawn, ask.answer, brief.form.schema, stream(0))  # For a dry run.
-    return made(who.name, replace(put, rule=stand_in))
+    content = thinker.content(mind.member, mind, ask, asked.inputs)
+    request = thinker.question(mind.member, mind, ask, asked.address, who, content)
+    stand_in = partial(drawn, ask.answer, content.form.schema, stream(0))  # For a dry run.
+    return made(who.name, replace(request, rule=stand_in))
 
 
-def _tidy(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _rows(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     if len(fields) == 1:
         yield question.name, next(iter(fields.values()))
     else:

@@ -108,7 +108,7 @@ def explain(
         calls=CallTotal(total=inquiry.calls),
     )
     key = json.dumps(["why", *row[:4], samples if decision.questions else None])
-    inquiry.keep([InquiryRow(key, "why", row.round, agent, dump(found))])
+    inquiry.store([InquiryRow(key, "why", row.round, agent, dump(found))])
     return found
 
 
