@@ -1,7 +1,7 @@
-"""Writes an edition's stored.tar.xz and expected.json: python make_stored.py EDITION
+"""Writes a release's stored.tar.xz, expected.json and contents.json: python make_stored.py RELEASE
 
-Run it only with the release that the edition's cases.py names, and never again once that release is out.
-Each case is a command, the flags with which it was first stopped, and the flags with which it later goes on.
+Run it only with that release installed, and never again once the release is out. Each case of the release's cases.py is a
+command, the flags with which it was first stopped, and the flags with which it later goes on.
 """
 
 import json
@@ -15,17 +15,23 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from contents import contents
+
 import careb
 
 HERE = Path(__file__).resolve().parent
 
 
-def command(folder, text):
+def careb_json(folder, text):
     (folder / "calls.txt").write_text("")
     arguments = [sys.executable, "-m", "careb", *shlex.split(text), "--json"]
     done = subprocess.run(arguments, cwd=folder, env=os.environ | {"RECORDING": "1"}, capture_output=True, text=True)
     assert done.returncode in (0, 3), done.stderr
-    shown = json.loads(done.stdout)
+    return json.loads(done.stdout)
+
+
+def outcome(folder, text):
+    shown = careb_json(folder, text)
     found = {"status": shown["status"], "calls": len((folder / "calls.txt").read_text().split())}
     if "runs" in shown:
         means = [row["mean"] for row in shown["contrasts"]]
@@ -33,24 +39,35 @@ def command(folder, text):
     return found | {"digest": shown["digest"], "metrics": shown["metrics"]}
 
 
+def write_lines(path, entries):
+    path.write_text("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(entries[key])}" for key in entries) + "\n}\n")
+
+
+def write_contents(target, folder, names):
+    columns = {}
+    found = {name: contents(folder / name, columns) for name in names}
+    write_lines(target / "contents.json", {"columns": columns} | found)
+
+
 if __name__ == "__main__":
-    target = HERE / f"edition-{sys.argv[1]}"
+    target = HERE / sys.argv[1]
+    assert careb.__version__ == target.name
     told = runpy.run_path(target / "cases.py")
-    assert careb.__version__ == told["RELEASE"]
     cases, expected = told["CASES"], {}
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for file in HERE.glob("edition-*/*.py"):
-            shutil.copy(file, folder)
+        folder = Path(shutil.copytree(HERE / "code", scratch, dirs_exist_ok=True))
         (folder / "replies").mkdir()
         for name, (text, stop, more) in cases.items():
-            first = command(folder, f"{text} --out {name} {stop}")
+            first = outcome(folder, f"{text} --out {name} {stop}")
             expected[name] = {"command": f"{text} --out {name} {more}".strip(), "stored": first}
+        for text in told.get("ASKED", ()):
+            careb_json(folder, text)
+        write_contents(target, folder, cases)
         with tarfile.open(target / "stored.tar.xz", "w:xz") as archive:
             for name in cases:
                 archive.add(folder / name, name, filter=lambda entry: None if "/tables" in entry.name else entry)
             for name, (_, stop, more) in cases.items():
                 if stop or more:
-                    expected[name]["continued"] = command(folder, expected[name]["command"])
+                    expected[name]["continued"] = outcome(folder, expected[name]["command"])
             archive.add(folder / "replies", "replies")
-    (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    write_lines(target / "expected.json", expected)

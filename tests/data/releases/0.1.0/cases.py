@@ -1,6 +1,5 @@
 """What careb 0.1.0 (commit 2e665f3) was told to store. See ../make_stored.py."""
 
-RELEASE = "0.1.0"
 FORMAL = "--set wording=formal --set history=table --set persona=table --set instructions=last"
 CASES = {
     "village": ("run village --rounds 2", "", ""),

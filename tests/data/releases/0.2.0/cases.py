@@ -1,6 +1,5 @@
-"""What careb 0.2.0 was told to store. See ../make_stored.py."""
+"""What careb 0.2.0 (commit 97ace33) was told to store. See ../make_stored.py."""
 
-RELEASE = "0.2.0"
 FORCED = """--agent An --force 'labour={"plan": {"A": 0, "B": 100, "C": 0}}'"""
 CASES = {
     "village": ("run village --rounds 2", "", "--rounds 3"),
@@ -22,4 +21,15 @@ CASES = {
     "newcomer": ("fork lake --at 2 --agent Finn --without empathy", "", ""),
     "sweep-paused": ("ablate sweep.py --workers 1", "--max-calls 9", "--seeds 3"),
     "futures": ("ablate futures.py --workers 1", "", "--seeds 3"),
+    "rewired": ("run second-thoughts --rounds 2", "", ""),
+    "pinned": ("run hamlet --rounds 2 --set edition=1", "", ""),
+    "opponent": ("run dilemma --rounds 3 --set opponent=tit-for-tat --set opponent_reflects=true", "", ""),
+    "polled": ("ablate sweep.py --workers 1", "", ""),
+    "audit": ("audit paid_suite.py --workers 1", "", ""),
 }
+ASKED = [
+    "why village --agent An --round 2",
+    "why hamlet-model --agent An --round 1 --samples 2 --scenario modelled.py",
+    "interview hamlet-model --ask purpose --scenario modelled.py",
+    "interview polled --ask purpose --agent P1 --scenario sweep.py",
+]

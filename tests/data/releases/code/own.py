@@ -1,4 +1,4 @@
-"""A user's world and module, which lean on what edition 1 did and later editions do not."""
+"""A user's world and module, which lean on what 0.1.0 did and later releases do not."""
 
 from pydantic import BaseModel, Field
 from recorded import model
