@@ -2,15 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test test-slow lint docs clean
 
 demo: $(VENV)/installed
 	@$(BIN)/careb run village
 	@echo "(First put careb on your path: source $(BIN)/activate)"
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not (slow or browser or real_model)' $(ARGS)
+
+# The second tier: shipped suites, the notebook, installs, clusters and browsers.
+test-slow: $(VENV)/installed-dev
+	$(PYTEST) -m '(slow or browser) and not real_model' $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

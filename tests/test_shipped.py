@@ -15,6 +15,7 @@ def test_scenario(cli, name):
     assert cli("replay", "run.careb", "--json").json["digest"] == made["digest"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "name"),
     [*(("ablate", name) for name in shipped("study")), *(("audit", name) for name in shipped("audit"))],

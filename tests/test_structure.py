@@ -14,8 +14,8 @@ from pydantic import BaseModel
 import careb
 from careb.core.settings import Settings
 from tests.conftest import ROOT
-from tests.test_promises import PACKAGES
 
+PACKAGES = ("careb", "careb.worlds", "careb.cognition", "careb.metrics", "careb.arms", "careb.perturb", "careb.testing")
 SOURCES = sorted((ROOT / "careb").rglob("*.py"))
 PUBLIC = {
     f"{package}.{name}": getattr(importlib.import_module(package), name)

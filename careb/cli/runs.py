@@ -97,7 +97,7 @@ def fork(
 
 def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
     from careb.engine.estimate import estimate
-    from careb.engine.job import remaining
+    from careb.engine.execution import remaining
     from careb.engine.session import Session
     from careb.runs.run import run_job
 

@@ -35,6 +35,16 @@ def execute(job: Job, path: Path | None, session: Session, on_round: OnRound, on
         raise reported(interrupt) from interrupt
 
 
+def remaining(job: Job, path: Path) -> tuple[Job, int]:
+    """The job as it goes on in a file, and the first round that it may have to pay for."""
+    job, stored = continued(job, path)
+    done = 0
+    if stored:
+        confirm_release(job, file := RunFile(path))
+        done = max(file.digests(), default=0)
+    return job, max(job.forked_at, job.lent_rounds + 1, done + 1)
+
+
 def _is_finished(job: Job, path: Path, on_round: OnRound) -> bool:
     """Whether the file is complete and needs no writing. The user's own code is executed again to make sure."""
     job, stored = continued(job, path)

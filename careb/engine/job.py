@@ -123,13 +123,6 @@ def continued(job: Job, path: Path | None) -> tuple[Job, Meta | None]:
     raise InputError(f"{path} holds a different run: {'; '.join(found[:3])}. {fix}")
 
 
-def remaining(job: Job, path: Path) -> tuple[Job, int]:
-    """The job as it goes on in a file, and the first round that it may have to pay for."""
-    job, stored = continued(job, path)
-    done = max(RunFile(path).digests(), default=0) if stored else 0
-    return job, max(job.forked_at, job.lent_rounds + 1, done + 1)
-
-
 def is_empty(file: RunFile) -> bool:
     """It holds no reply and no round of its own. What a fork shares is still in its parent."""
     own = "SELECT 1 FROM calls WHERE status NOT IN ('error', 'rejected') AND NOT inherited LIMIT 1"

@@ -131,7 +131,7 @@ def _pimmur(tables: Tables, minimal_control: str) -> TextTable:
     agents = tables.scenario["agents"]
     profiles = {json.dumps([agent[key] for key in ("persona", "traits", "group")], sort_keys=True) for agent in agents}
     first = tables.agent_rounds[tables.agent_rounds["round"] == 1].drop(columns=["round", "agent", "group"])
-    varied = [str(name) for name in first if first[name].nunique() > 1]
+    varied = [str(name) for name in first if first[name].dropna().astype(str).nunique() > 1]
     profile = f"The {count(len(agents), 'agent')} have {count(len(profiles), 'profile')} of persona, traits and group."
     profile += f" In round 1 they differ in: {_listed(varied)}." if varied else ""
     rows = [

@@ -13,7 +13,8 @@ from typing import Any
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
 from careb.engine.estimate import Counter, Estimate, count_run
-from careb.engine.job import Job, remaining
+from careb.engine.execution import remaining
+from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.runs.asking.polls import MeasuredFile, count_polls, take_polls

@@ -13,8 +13,8 @@ from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.model import Model
 from careb.core.society import Society
-from careb.engine.execution import execute
-from careb.engine.job import Job, remaining
+from careb.engine.execution import execute, remaining
+from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.runs.progress import Progress

@@ -1,7 +1,7 @@
 """Writes a release's stored.tar.xz, expected.json and contents.json: python make_stored.py RELEASE
 
-Run it only with that release installed, and never again once the release is out. Each case of the release's cases.py is a
-command, the flags with which it was first stopped, and the flags with which it later goes on.
+Run it only with that release installed, and never again once the release is out. Each case in the release's cases.py
+is a command, the flags with which it was first stopped, and the flags with which it later goes on.
 """
 
 import json
