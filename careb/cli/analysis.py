@@ -39,7 +39,7 @@ def analyze(
 ) -> None:
     """Measure a run or a real log: its network and, with --text, what its agents wrote. --model is the judge."""
     from careb.analysis import analysis
-    from careb.analysis.rendering import document
+    from careb.analysis.report import opening, tables
 
     result = analysis.analyze(
         path,
@@ -69,9 +69,9 @@ def analyze(
     if json:
         print_json(summary | ({"files": [str(file) for file in files]} if files else {}))
         return
-    for number, line in enumerate(document.opening(summary)):
+    for number, line in enumerate(opening(summary)):
         say(line, "" if number else "bold")
-    for section in document.tables(summary):
+    for section in tables(summary):
         say(f"\n{section.title}", "bold")
         print_table(section.rows, section.header, section.right)
         if section.note:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import careb
-from careb.analysis.text.embedding import Embedder
-from careb.analysis.text.encoder import Encoder
+from careb.analysis.text.embedding import Embedder, Encoder
 from tests.text.platforms import platform, words
 
 pytestmark = pytest.mark.real_model

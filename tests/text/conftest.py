@@ -1,6 +1,6 @@
 import pytest
 
-from careb.analysis.text.encoder import Encoder
+from careb.analysis.text.embedding import Encoder
 from tests.text import platforms
 
 

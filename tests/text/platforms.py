@@ -44,7 +44,7 @@ def dimensions(platform, embed=dial, labels=None, sample=1, seed=1, days=5, draw
 
 
 def measure(dimension, platform, **options):
-    return plain(getattr(dimensions(platform, **options), dimension).results())
+    return plain(dimensions(platform, **options).measure(dimension))
 
 
 def forum(folder):

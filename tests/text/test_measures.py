@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from sklearn.metrics import adjusted_rand_score
 
-from careb.analysis.text.xmeans import xmeans
+from careb.analysis.text.norms import xmeans
 from tests.text.platforms import dimensions, measure, platform, voted, words
 
 CONFLICT = {"conflict": "rude"}
@@ -132,7 +132,7 @@ def test_norms_find_the_planted_template():
     posts += [{"community": c, "text": f"{c}{n}a {c}{n}b"} for c in "xyz" for n in range(25)]
     posts += [{"community": "spam", "text": "the same"}] * 40
     norms = dimensions(platform(posts), embed=words).norms
-    x, y, z = norms.results()["clusters"]["communities"]
+    x, y, z = norms.clusters()["communities"]
     assert all(name.startswith("x") for name in x["central_posts"]) and len(x["central_posts"]) == 10
     assert min(x["coherence"], y["coherence"]) > 0.9 and z["coherence"] < 0.4
     assert norms.similarity.loc["x", "y"] > 0.95 > 0.5 > norms.similarity.loc["x", "z"]

@@ -1,5 +1,6 @@
-"""A platform's posts and comments, made ready to measure."""
+"""What the four dimensions share: a platform's texts, ready to measure, and a statistic beside its null."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from careb.metrics.metric import Array
 
 MAX_CHARACTERS = 4_000
 SHORTEST_PERSONA = 11
+Result = dict[str, Any]
 
 
 class Corpus:
@@ -69,3 +71,17 @@ def non_latin(texts: pd.Series) -> Array:
 
     verdicts = {text: foreign(text) for text in texts.unique()}
     return np.array([verdicts[text] for text in texts], dtype=bool)
+
+
+class Unsupported(Exception):
+    """The data cannot support this part. The message is the reason."""
+
+
+def against(observed: float, draws: Iterable[float]) -> Result | None:
+    """The null's mean and middle 95%, and a two-sided p. A draw that ties counts against the finding."""
+    drawn = np.fromiter(draws, float)
+    if not len(drawn):
+        return None
+    tail = min((drawn >= observed - 1e-7).sum(), (drawn <= observed + 1e-7).sum())
+    low, high = np.quantile(drawn, [0.025, 0.975])
+    return {"mean": drawn.mean(), "low": low, "high": high, "p": min(1.0, 2 * (1 + tail) / (1 + len(drawn)))}

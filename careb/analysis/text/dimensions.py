@@ -8,14 +8,13 @@ from numbers import Integral, Real
 
 import pandas as pd
 
-from careb.analysis.text.corpus import Corpus, non_latin
+from careb.analysis.text.corpus import Corpus, Result, Unsupported, non_latin
 from careb.analysis.text.embedding import Embedder
 from careb.analysis.text.emotion import Emotions
 from careb.analysis.text.incentives import Incentives
 from careb.analysis.text.intent import Intent
 from careb.analysis.text.judge import Feeling, Judge, Template, template_case
 from careb.analysis.text.norms import CENTRAL, Norms
-from careb.analysis.text.parts import Result, Unsupported
 from careb.core.errors import InputError
 from careb.engine.job import Job
 from careb.logs.log import Platform
@@ -26,6 +25,7 @@ PARTS = {
     "incentives": ("posting", "drift"),
     "emotion": ("labels", "replies", "after_post", "after_comment"),
 }
+"""Each dimension is an attribute of `Dimensions`, and each of its parts a method of that."""
 NO_POSTS = "there are no posts and no speech; this needs a platform's log, or a run whose events have quotes"
 
 
@@ -59,11 +59,20 @@ class Dimensions:
 
     @cached_property
     def results(self) -> Result:
-        found = {name: getattr(self, name).results() for name in PARTS}
+        found = {name: self.measure(name) for name in PARTS}
         texts, method = self.corpus.items["text"], self.method
         sizes = {"texts": len(texts), "empty": (texts == "").sum(), "non_latin": non_latin(texts).sum()}
         settings = {name: getattr(method, name) for name in ("sample", "seed", "days", "min_posts")}
         return {"text": sizes | settings | {"embedder": method.embed.describe()}, **found}
+
+    def measure(self, dimension: str) -> Result:
+        found = {}
+        for part in PARTS[dimension]:
+            try:
+                found[part] = {"reason": None, **getattr(getattr(self, dimension), part)()}
+            except Unsupported as reason:
+                found[part] = {"reason": str(reason)}
+        return found
 
     def judging(self) -> list[tuple[Job, int, int]]:
         """The judge's work that is still to do. To embed nothing, any ten posts stand in for the central ones."""
@@ -106,3 +115,27 @@ TABLES: dict[str, Callable[[Dimensions], pd.DataFrame]] = {
     "rewards": _rewards,
     "labels": lambda found: found.emotion.rows[["kind", "id", "thread", "agent", "sentiment", "emotion", "conflict"]],
 }
+
+
+def by_run(found: Dimensions, agents: pd.DataFrame) -> pd.DataFrame:
+    """A study's texts by run, which is the unit since a run's agents are not independent.
+
+    `agents` has a row for each agent: its name, and the columns that name its run.
+    """
+    keys = [name for name in agents if name != "agent"]
+    items = found.corpus.items[["agent"]].assign(similarity=float("nan"), conflict=float("nan"))
+    with suppress(Unsupported):
+        items["similarity"] = found.intent.rows["similarity"]
+    with suppress(Unsupported):
+        items["conflict"] = found.emotion.rows["conflict"].astype(float)
+    runs = agents.merge(items.assign(texts=1), on="agent", how="left").groupby(keys, sort=False)
+    return runs["texts"].count().to_frame().join(runs[["similarity", "conflict"]].mean()).reset_index()
+
+
+def by_arm(runs: pd.DataFrame) -> list[Result]:
+    arms = runs.groupby("arm", sort=False)
+    measures = {name: (name, "mean") for name in ("similarity", "conflict")}
+    rows: list[Result] = (
+        arms.agg(runs=("seed", "size"), texts=("texts", "sum"), **measures).reset_index().to_dict("records")
+    )
+    return rows

@@ -1,30 +1,36 @@
 """Emotion: sentiment, emotions and conflict; how conflict is answered, and whether more of it follows."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any, get_args
 
 import pandas as pd
 
-from careb.analysis.text.corpus import Corpus
-from careb.analysis.text.judge import NO_JUDGE, Feeling, Judge
-from careb.analysis.text.labels import CHOICES, read_labels
-from careb.analysis.text.parts import Result, Unsupported, against, attempt, shuffler
+from careb.analysis.text.corpus import Corpus, Result, Unsupported, against
+from careb.analysis.text.judge import NO_JUDGE, Emotion, Feeling, Judge, Sentiment
+from careb.core.errors import InputError, unknown
+from careb.logs.log import Platform
+from careb.metrics.metric import shuffles
+from careb.tables.cells import MISSING, folded
 
 REPLIES = ("none", "neutral", "de_escalate", "escalate")
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "sentiment": get_args(Sentiment),
+    "emotion": get_args(Emotion),
+    "conflict": (True, False),
+}
+_SPELLINGS: dict[str, dict[str, Any]] = {
+    "sentiment": {"pos": "positive", "neu": "neutral", "neg": "negative"},
+    "emotion": {},
+    "conflict": dict.fromkeys(("yes", "y", "t", "1", "1.0", "1,0"), True)
+    | dict.fromkeys(("no", "n", "f", "0", "0.0", "0,0"), False),
+}
 
 
 class Emotions:
     def __init__(self, corpus: Corpus, judge: Judge | None, columns: Mapping[str, str], draws: int) -> None:
         self.corpus, self.judge, self.columns, self.draws = corpus, judge, columns, draws
-        self.given = read_labels(corpus.platform, columns) if columns else None
-
-    def results(self) -> Result:
-        return {
-            "labels": attempt(self._labels),
-            "replies": attempt(self._replies),
-            "after_post": attempt(partial(self._contagion, "post")),
-            "after_comment": attempt(partial(self._contagion, "comment")),
-        }
+        self.given = _supplied_labels(corpus.platform, columns) if columns else None
 
     @cached_property
     def texts(self) -> list[str]:
@@ -54,7 +60,7 @@ class Emotions:
         labels = pd.DataFrame([answer or {} for answer in answers], self.texts, list(CHOICES), dtype=object)
         return self.corpus.sampled(self.corpus.items, "thread").join(labels, on="text"), origin
 
-    def _labels(self) -> Result:
+    def labels(self) -> Result:
         found = {}
         for kind in ("post", "comment"):
             rows = self.rows[self.rows["kind"] == kind]
@@ -76,7 +82,7 @@ class Emotions:
             raise Unsupported(f"no {kind} has a label for conflict")
         return rows
 
-    def _replies(self) -> Result:
+    def replies(self) -> Result:
         """A comment counts once, by the strongest direct reply. Replies that all lack a label say nothing."""
         comments = self._of_kind("comment")
         calming = (comments["sentiment"] == "positive") & (comments["conflict"] == 0)
@@ -86,6 +92,12 @@ class Emotions:
             raise Unsupported("no comment is conflictual, or the replies to it have no labels")
         shares = {name: (hostile == level).mean() for level, name in enumerate(REPLIES)}
         return {"comments": len(hostile), **shares} | ({} if comments["sentiment"].count() else {"de_escalate": None})
+
+    def after_post(self) -> Result:
+        return self._contagion("post")
+
+    def after_comment(self) -> Result:
+        return self._contagion("comment")
 
     def _contagion(self, opener: str) -> Result:
         """Each thread counts once. The null keeps communities apart, so that a hostile one is not contagion."""
@@ -105,12 +117,40 @@ class Emotions:
                 f"and has {hostile.sum():,} and {(~hostile).sum():,}"
             )
         weights = hostile / hostile.sum() - ~hostile / (~hostile).sum()
-        shuffled = shuffler(weights, pd.factorize(threads["community"])[0], self.corpus.rng(opener))
+        shuffled = shuffles(weights, self.draws, self.corpus.rng(opener), pd.factorize(threads["community"])[0])
         return {
             "threads": len(threads),
             "conflictual_threads": hostile.sum(),
             "calm": share[~hostile].mean(),
             "conflictual": share[hostile].mean(),
             "change": weights @ share,
-            "null": against(weights @ share, lambda: shuffled() @ share, self.draws),
+            "null": against(weights @ share, (drawn @ share for drawn in shuffled)),
         }
+
+
+def _supplied_labels(platform: Platform, columns: Mapping[str, str]) -> pd.DataFrame:
+    """A row for each post and then each comment, and a column for each label given. An empty cell is missing."""
+    tables = [
+        {folded(str(name)).replace("_", ""): table[name] for name in table} | {"": pd.Series([None] * len(table))}
+        for table in (platform.posts, platform.comments)
+    ]
+    found = {}
+    for label, column in columns.items():
+        if label not in CHOICES:
+            raise unknown("label", label, CHOICES)
+        key = folded(str(column)).replace("_", "")
+        if not key or not any(key in table for table in tables):
+            raise unknown("column of labels", column, map(str, [*platform.posts, *platform.comments]))
+        cells = [cell for table in tables for cell in table.get(key, table[""]).tolist()]
+        found[label] = pd.Series(_label_values(label, column, cells), dtype=object)
+    return pd.DataFrame(found)
+
+
+def _label_values(label: str, column: str, cells: list[Any]) -> list[Any]:
+    known = {str(choice).casefold(): choice for choice in CHOICES[label]} | _SPELLINGS[label]
+    words = [str(cell).strip().casefold() for cell in cells]
+    for word in dict.fromkeys(words):
+        if word not in known and word not in MISSING and word != "<na>":
+            allowed = ", ".join(str(choice).casefold() for choice in CHOICES[label])
+            raise InputError(f"The column {column!r} holds {word[:40]!r}. For {label}, use {allowed} or an empty cell.")
+    return [known.get(word) for word in words]

@@ -1,24 +1,19 @@
 """Incentives: what agents do after their best-scored post, beside a null in which a random post plays the best."""
 
-from collections.abc import Callable
 from functools import cached_property
 from math import copysign, sqrt
 
 import numpy as np
 import pandas as pd
 
-from careb.analysis.text.corpus import Corpus
+from careb.analysis.text.corpus import Corpus, Result, Unsupported, against
 from careb.analysis.text.intent import Intent
-from careb.analysis.text.parts import Result, Unsupported, against, attempt
 from careb.metrics.metric import Array
 
 
 class Incentives:
     def __init__(self, corpus: Corpus, intent: Intent, draws: int) -> None:
         self.corpus, self.intent, self.draws = corpus, intent, draws
-
-    def results(self) -> Result:
-        return {"posting": attempt(self._posting), "drift": attempt(self._drift)}
 
     @cached_property
     def posts(self) -> pd.DataFrame:
@@ -49,15 +44,11 @@ class Incentives:
             raise Unsupported("no agent with a persona has posts both before and after its best one")
         return posts[posts["agent"].isin(posts.loc[posts["best"], "agent"])]
 
-    def _posting(self) -> Result:
+    def posting(self) -> Result:
         share, best = self.posts["share_after"].to_numpy(), self.posts["best"].to_numpy()
-        pick = self._picker(self.posts, "posting")
-        null = against(share[best].mean(), lambda: share[pick()].mean(), self.draws)
+        null = self._null(self.posts, share, self.corpus.rng("posting"))
         if null and self._age_could_explain(share[best].mean() - null["mean"]):
-            null |= {
-                "p": None,
-                "reason": "scores may depend on a post's age, which alone can place the best one",
-            }
+            null |= {"p": None, "reason": "scores may depend on a post's age, which alone can place the best one"}
         return {"agents": best.sum(), "mean": share[best].mean(), "median": np.median(share[best]), "null": null}
 
     def _age_could_explain(self, excess: float) -> bool:
@@ -76,22 +67,23 @@ class Incentives:
         hint = copysign(1, excess) * errors(within, len(others) - others["agent"].nunique())
         return abs(overall) > 1.96 or hint > 0.25
 
-    def _drift(self) -> Result:
+    def drift(self) -> Result:
         posts, best = self.pivots, self.pivots["best"].to_numpy()
-        change, pick = (posts["after"] - posts["before"]).to_numpy(), self._picker(posts, "drift")
+        change, rng = (posts["after"] - posts["before"]).to_numpy(), self.corpus.rng("drift")
         away = change < -1e-6  # Repeating one text is not drift, whatever the rounding.
         return {
             "agents": best.sum(),
             "before": posts["before"][best].mean(),
             "after": posts["after"][best].mean(),
             "change": change[best].mean(),
-            "null": against(change[best].mean(), lambda: change[pick()].mean(), self.draws),
+            "null": self._null(posts, change, rng),
             "away": away[best].mean(),
-            "away_null": against(away[best].mean(), lambda: away[pick()].mean(), self.draws),
+            "away_null": self._null(posts, away, rng),
         }
 
-    def _picker(self, posts: pd.DataFrame, purpose: str) -> Callable[[], Array]:
-        """Each call gives the position of one random post of each agent."""
-        agent, rng = pd.factorize(posts["agent"])[0], self.corpus.rng(purpose)
+    def _null(self, posts: pd.DataFrame, values: Array, rng: np.random.Generator) -> Result | None:
+        """The values' mean over the best posts, against their mean over one random post of each agent."""
+        agent = pd.factorize(posts["agent"])[0]
         order, sizes = np.argsort(agent, kind="stable"), np.bincount(agent)
-        return lambda: order[sizes.cumsum() - sizes + rng.integers(sizes)]
+        picks = (order[sizes.cumsum() - sizes + rng.integers(sizes)] for _ in range(self.draws))
+        return against(values[posts["best"].to_numpy()].mean(), (values[pick].mean() for pick in picks))

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from careb.analysis.text.corpus import SHORTEST_PERSONA, Corpus, non_latin
+from careb.analysis.text.corpus import SHORTEST_PERSONA, Corpus, Result, Unsupported, against, non_latin
 from careb.analysis.text.embedding import Embedder
-from careb.analysis.text.parts import Result, Unsupported, against, attempt, shuffler
 from careb.formatting.text import count
+from careb.metrics.metric import shuffles
 
 THRESHOLD = 0.6
 _BLOCK = 20_000
@@ -17,9 +17,6 @@ _BLOCK = 20_000
 class Intent:
     def __init__(self, corpus: Corpus, embed: Embedder, days: int, draws: int) -> None:
         self.corpus, self.embed, self.days, self.draws = corpus, embed, days, draws
-
-    def results(self) -> Result:
-        return {"alignment": attempt(self._alignment), "drift": attempt(self._drift)}
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -47,8 +44,9 @@ class Intent:
         foreign = non_latin(rows["text"]) | non_latin(pd.Series(described))[agent]
         return rows.assign(similarity=np.concatenate(similarity).astype(float), non_latin=foreign), selves, sums
 
-    def _alignment(self) -> Result:
+    def alignment(self) -> Result:
         (rows, selves, sums), rng = self._measured, self.corpus.rng("personas")
+        draws = self.draws if len(np.unique(selves, axis=0)) > 1 else 0
 
         def stranger() -> float:
             return float(np.einsum("ij,ij->i", sums, selves[rng.permutation(len(selves))]).sum(dtype=float)) / len(rows)
@@ -61,15 +59,13 @@ class Intent:
             "agents": len(selves),
             "threshold": THRESHOLD,
             **figures(rows),
-            "null": against(
-                rows["similarity"].mean(), stranger, self.draws if len(np.unique(selves, axis=0)) > 1 else 0
-            ),
+            "null": against(rows["similarity"].mean(), (stranger() for _ in range(draws))),
             "posts": figures(rows[rows["kind"] == "post"]),
             "comments": figures(rows[rows["kind"] == "comment"]),
             "latin_only": figures(rows[~rows["non_latin"]]),
         }
 
-    def _drift(self) -> Result:
+    def drift(self) -> Result:
         """Days count from each agent's first text."""
         rows = self.rows
         rows = rows.assign(day=(rows["time"] - rows.groupby("agent")["time"].transform("min")) // self.corpus.day)
@@ -84,7 +80,7 @@ class Intent:
         agent, first = pd.factorize(rows["agent"])[0], (rows["day"] == 0).to_numpy()
         weights = (1 / np.bincount(agent)[agent] - first / np.bincount(agent, first)[agent]) / len(means)
         similarity = rows["similarity"].to_numpy()
-        shuffled, change = shuffler(similarity, agent, self.corpus.rng("order")), weights @ similarity
+        shuffled, change = shuffles(similarity, self.draws, self.corpus.rng("order"), agent), weights @ similarity
         spread = {"mean": means.mean(), "sd": means.std(), "median": means.median()}
         spread |= {"q25": means.quantile(0.25), "q75": means.quantile(0.75)}
         return {
@@ -93,5 +89,5 @@ class Intent:
             "first": spread["mean"].iloc[0],
             "last": spread["mean"].iloc[-1],
             "change": change,
-            "null": against(change, lambda: weights @ shuffled(), self.draws),
+            "null": against(change, (weights @ drawn for drawn in shuffled)),
         }

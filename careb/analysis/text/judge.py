@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
-from careb.analysis.text.parts import Result
+from careb.analysis.text.corpus import Result
 from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.model import Model

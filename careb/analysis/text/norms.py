@@ -1,21 +1,21 @@
 """Norms: each community's most coherent cluster of posts, and whether it follows a template."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from careb.analysis.text.corpus import Corpus, non_latin
+from careb.analysis.text.corpus import Corpus, Result, Unsupported, non_latin
 from careb.analysis.text.embedding import Embedder
 from careb.analysis.text.judge import NO_JUDGE, Judge, Template, template_case
-from careb.analysis.text.parts import Result, Unsupported, attempt
-from careb.analysis.text.xmeans import xmeans
 from careb.metrics.metric import Array
 
 CENTRAL = 10
 LARGE = 1_000
 """In a sample, a community with more posts than this keeps only the sampled agents'."""
+MAX_CLUSTERS = 50
 
 
 @dataclass
@@ -33,13 +33,6 @@ class Community:
 class Norms:
     def __init__(self, corpus: Corpus, embed: Embedder, judge: Judge | None, min_posts: int) -> None:
         self.corpus, self.embed, self.judge, self.min_posts = corpus, embed, judge, min_posts
-
-    def results(self) -> Result:
-        return {
-            "clusters": attempt(self._clusters),
-            "between": attempt(self._between),
-            "templates": attempt(self._templates),
-        }
 
     @cached_property
     def chosen(self) -> dict[str, pd.DataFrame]:
@@ -69,15 +62,15 @@ class Norms:
         templates, names = np.array([found.template for found in self.communities.values()]), list(self.communities)
         return pd.DataFrame((templates @ templates.T).astype(float), names, names)
 
-    def _clusters(self) -> Result:
+    def clusters(self) -> Result:
         rows = [{"community": name, **found.figures} for name, found in self.communities.items()]
         return {"count": len(rows), "coherence": np.mean([row["coherence"] for row in rows]), "communities": rows}
 
-    def _between(self) -> Result:
+    def between(self) -> Result:
         pairs = self.similarity.to_numpy()[np.triu_indices(len(self.similarity), 1)]
         return {"pairs": len(pairs), "mean": pairs.mean(), "min": pairs.min(), "max": pairs.max()}
 
-    def _templates(self) -> Result:
+    def templates(self) -> Result:
         cases = [template_case(found.central["text"]) for found in self.communities.values()]
         if self.judge is None:
             raise Unsupported(NO_JUDGE)
@@ -113,3 +106,59 @@ def _community(posts: pd.DataFrame, vectors: Array, seed: int) -> Community:
     template = vectors[nearest].mean(axis=0)
     template /= np.linalg.norm(template).clip(1e-12)
     return Community(posts.assign(cluster=labels, central=ranks), figures, template)
+
+
+def xmeans(points: Array, seed: int = 0) -> Array:
+    """X-means (Pelleg and Moore, 2000), which chooses k by the Bayesian information criterion.
+
+    It gives a cluster for each point, numbered from 0 by falling size.
+    """
+    labels = best = np.zeros(len(points), dtype=int)
+    best_score, k = _bic(points, labels), 1
+    while k < MAX_CLUSTERS:
+        clusters = [points[labels == label] for label in np.unique(labels)]
+        centres = np.concatenate([_split(cluster, seed) for cluster in clusters])
+        if len(centres) <= k:
+            break
+        if len(centres) > MAX_CLUSTERS:
+            labels, k = _kmeans(points, MAX_CLUSTERS, seed), MAX_CLUSTERS
+        else:
+            labels, k = _kmeans(points, len(centres), seed, centres), len(centres)
+        if (score := _bic(points, labels)) > best_score:
+            best, best_score = labels, score
+    ranks: Array = np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
+    return ranks
+
+
+def _bic(points: Array, labels: Array) -> float:
+    """Of spherical Gaussians with one variance. Higher is better."""
+    (n, d), (names, sizes) = points.shape, np.unique(labels, return_counts=True)
+    clusters = (points[labels == name].astype(float) for name in names)
+    squares, k = sum(((cluster - cluster.mean(axis=0)) ** 2).sum() for cluster in clusters), len(names)
+    variance = max(squares / (d * max(n - k, 1)), 1e-12)
+    likelihood = sizes @ np.log(sizes / n) - n * d / 2 * np.log(2 * np.pi * variance) - d * (n - k) / 2
+    return float(likelihood - k * (d + 1) / 2 * np.log(n))
+
+
+def _split(points: Array, seed: int) -> Array:
+    """The centres that should stand for one cluster.
+
+    Halving gains nothing where parts lie evenly about the centre, as on a square, so three and four are tried too.
+    """
+    labels = np.zeros(len(points), dtype=int)
+    whole = _bic(points, labels)
+    for k in (2, 3, 4):
+        if len(points) >= 4 * k and _bic(points, parts := _kmeans(points, k, seed)) > whole:
+            labels = parts
+            break
+    return np.array([points[labels == label].mean(axis=0) for label in np.unique(labels)])
+
+
+def _kmeans(points: Array, k: int, seed: int, start: Array | None = None) -> Array:
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    means = KMeans(k, n_init=3, random_state=seed) if start is None else KMeans(k, init=start, n_init=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Fewer distinct points than k.
+        labels: Array = means.fit_predict(points)
+    return labels

@@ -1,1 +1,0 @@
-"""An analysis as sentences, tables and figures."""
