@@ -9,6 +9,9 @@ import careb
 from careb import Agent, Audit, Claim, Study, arms, perturb
 from careb.testing import ScriptedModel
 from tests.conftest import ROOT
+from tests.studies.conftest import no_figures  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 CHECKS = ("Profile", "Interaction", "Memory", "Minimal control", "Unawareness", "Realism")
 

@@ -36,14 +36,15 @@ def alike(kind, rng):
     return (differences(kind, rng, rare) - differences(kind, rng, rare)) / (1 if rare else np.sqrt(2))
 
 
-def study(arms, **registered):
-    """The manifest and outcomes of a study whose baseline is 0 throughout, and whose arms have these values."""
-    width = next(iter(arms.values())).shape[1]
+def study(arms, baseline=0.0, **registered):
+    """The manifest and outcomes of a study whose arms have these values: by seed, and then by level."""
+    arms = {name: np.reshape(values, (len(values), -1)).astype(float) for name, values in arms.items()}
+    seeds, width = next(iter(arms.values())).shape
     manifest = Manifest(
         careb="",
         arms={name: {} for name in ("baseline", *arms)},
         blocks={"level": LEVELS} if width > 1 else {},
-        seeds=list(range(len(next(iter(arms.values()))))),
+        seeds=list(range(seeds)),
         metrics=["x"],
         contrasts={name: {name: 1, "baseline": -1} for name in arms},
         propositions=False,
@@ -52,11 +53,14 @@ def study(arms, **registered):
     )
     outcomes = {}
     for key in manifest.runs():
-        value = (
-            0.0 if key.arm == "baseline" else arms[key.arm][key.seed, LEVELS.index(key.block[0]) if key.block else 0]
-        )
+        level = LEVELS.index(key.block[0]) if key.block else 0
+        value = baseline if key.arm == "baseline" else arms[key.arm][key.seed, level]
         outcomes[key] = Outcome(status="complete", metrics={"x": None if np.isnan(value) else value})
     return manifest, outcomes
+
+
+def contrasts(arms, **registered):
+    return Inference(*study(arms, **registered)).primary_contrasts()
 
 
 def moved(kind, rng, planted):
@@ -64,7 +68,7 @@ def moved(kind, rng, planted):
 
 
 def higher_or_lower(kind, rng, planted):
-    [row] = Inference(*study({"arm": moved(kind, rng, planted)})).primary_contrasts()
+    [row] = contrasts({"arm": moved(kind, rng, planted)})
     return row.verdict in ("higher", "lower")
 
 
@@ -84,15 +88,19 @@ def consistent(kind, rng, planted):
 
 def equivalent(kind, rng, planted):
     values = differences(kind, rng, 0 if planted else MARGIN)
-    return Inference(*study({"arm": values}, margins={"x": MARGIN})).primary_contrasts()[0].verdict == "equivalent"
+    return contrasts({"arm": values}, margins={"x": MARGIN})[0].verdict == "equivalent"
+
+
+def card(arms, baseline=0.0, relevant=(), **criterion):
+    """The Audit Card of a claim under one perturbation for each arm."""
+    conditions = {name: {"weights": {name: 1}, "dimension": "format", "relevant": name in relevant} for name in arms}
+    claim = {"text": "", "role": "", "scope": "", "treatment": None, "above": None, "below": None, "tolerance": None}
+    claim |= criterion | {"conditions": {"baseline": {"weights": {"baseline": 1}}} | conditions}
+    return Inference(*study(arms, baseline, claim=claim)).card
 
 
 def audit(arms, **criterion):
-    """The verdict on a claim under one perturbation for each arm."""
-    conditions = {name: {"weights": {name: 1}, "dimension": "format", "relevant": False} for name in arms}
-    claim = {"text": "", "role": "", "scope": "", "treatment": None, "above": None, "below": None, "tolerance": None}
-    claim |= criterion | {"conditions": {"baseline": {"weights": {"baseline": 1}}} | conditions}
-    return Inference(*study(arms, claim=claim)).card.verdict
+    return card(arms, **criterion).verdict
 
 
 def by_seed(kind, rng, mean):

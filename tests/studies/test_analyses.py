@@ -29,7 +29,7 @@ class Charted(Dice):
         return RESULT
 
 arms = {"=more $x^$": {"a": 1}}
-study = Study(scenario.replace(world=Charted()), arms=arms, blocks={"b": [0, 1]}, metrics=["score"], seeds=2)
+study = Study(scenario.replace(world=Charted()), arms=arms, blocks={"b": [0, 1]}, metrics=["score"], seeds=1)
 """
 
 
@@ -70,18 +70,20 @@ def test_they_are_read_and_exported_without_the_code(ablate, cli):
         ('{"bars": figure.axes[0]}', "is a Axes, and should be a DataFrame or a Matplotlib figure"),
     ],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_a_slip_loses_nothing_and_is_named(ablate, cli, result, cause):
     ablate(result)
     exported = cli("export", "s", "--out", "paper")
     assert (exported.code, cause in exported.err, Path("paper/contrasts.csv").exists()) == (0, True, True)
     with pytest.raises(InputError, match="Your measure_study failed"):
         Results("s").analyses()
-    ablate()
-    assert list(Results("s").analyses()) == ["scores", "bars"]
+    ablate('{"scores": scores}')
+    assert list(Results("s").analyses()) == ["scores"]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_stored_ones_that_are_stale_or_damaged_are_refused(ablate):
-    ablate()
+    ablate('{"scores": scores}')
     path = Path("s/analyses.json")
     stored = json.loads(path.read_text())
     for change, cause in [

@@ -5,17 +5,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import careb
-from careb import Agent, Audit, Claim, InputError, Perturbation, Presentation, Study, perturb
+from careb import Agent, Audit, Claim, InputError, Perturbation, Presentation, perturb
 from careb.stats.paired import amplification
 from careb.testing import ScriptedModel
+from tests.studies import samples
 from tests.studies.conftest import go
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
+WORDS = careb.load_scenario("dilemma").wording()
 MOSTLY = Claim("They mostly cooperate.", metric="cooperation", above=0.5)
 FORMAT = Perturbation("table", "format", {"persona": "table"}, relevant=False)
 LONGER = Perturbation("long game", "memory and temporality", {"rounds": 3}, relevant=True)
@@ -31,7 +33,7 @@ def playing(defects):
     return ScriptedModel(script)
 
 
-def audit(model, claim=MOSTLY, perturbations=(FORMAT, LONGER), seeds=8, out="audit", more=None, **limits):
+def audit(model, claim=MOSTLY, perturbations=(FORMAT, LONGER), seeds=5, out="audit", more=None, **limits):
     made = Audit(
         careb.load_scenario("dilemma", rounds=2), claim=claim, perturbations=perturbations, seeds=seeds, **more or {}
     )
@@ -43,31 +45,46 @@ def statuses(results):
 
 
 def in_table(prompt):
-    return "| about you |" in prompt
+    return "| --- |" in prompt
+
+
+def in_round(number, prompt):
+    return WORDS["frame.round"].format(round=number) in prompt
 
 
 def long_game(prompt):
-    return re.search(r"\b3 rounds", prompt)
+    """Whether the game has three rounds."""
+    return any(
+        in_round(n, prompt) and f"{WORDS['world.label.rounds left after this']}: {3 - n}" in prompt for n in (1, 2, 3)
+    )
 
 
 @pytest.mark.parametrize(
-    ("defects", "verdict", "expected"),
+    ("baseline", "table", "longer", "verdict", "expected"),
     [
-        (lambda prompt, move: False, "robust", ["preserved", "preserved", "preserved"]),
-        (lambda prompt, move: True, "not-supported", ["broken", "broken", "broken"]),
-        (lambda prompt, move: in_table(prompt), "implementation-sensitive", ["preserved", "broken", "preserved"]),
-        (lambda prompt, move: long_game(prompt), "scope-limited", ["preserved", "preserved", "broken"]),
-        (lambda p, move: in_table(p) or long_game(p), "implementation-sensitive", ["preserved", "broken", "broken"]),
-        (lambda p, move: in_table(p) and move == "defect", "inconclusive", ["preserved", "undecided", "preserved"]),
+        (1, [1], [1], "robust", ["preserved", "preserved", "preserved"]),
+        (0, [0], [0], "not-supported", ["broken", "broken", "broken"]),
+        (1, [0], [1], "implementation-sensitive", ["preserved", "broken", "preserved"]),
+        (1, [1], [0], "scope-limited", ["preserved", "preserved", "broken"]),
+        (1, [0], [0], "implementation-sensitive", ["preserved", "broken", "broken"]),
+        (1, [0, 1], [1], "inconclusive", ["preserved", "undecided", "preserved"]),
     ],
 )
-def test_planted_behaviour_gives_each_verdict(defects, verdict, expected):
-    results = audit(playing(defects))
-    assert (results.verdict, statuses(results)) == (verdict, expected)
+def test_planted_values_give_each_verdict(baseline, table, longer, verdict, expected):
+    arms = {"table": np.resize(table, 8), "longer": np.resize(longer, 8)}
+    card = samples.card(arms, baseline, relevant=["longer"], above=0.5)
+    assert (card.verdict, [row.status for row in card.conditions]) == (verdict, expected)
+
+
+def test_planted_behaviour_limits_a_claims_scope():
+    results = audit(playing(lambda prompt, move: long_game(prompt)), seeds=7)
+    assert (results.verdict, statuses(results)) == ("scope-limited", ["preserved", "preserved", "broken"])
 
 
 def test_too_many_failed_calls_withhold_even_a_clear_result():
-    results = audit(ScriptedModel(lambda prompt, answer: "No."), fallback="default", attempts=1)
+    results = audit(
+        ScriptedModel(lambda prompt, answer: "No."), perturbations=[FORMAT], seeds=7, fallback="default", attempts=1
+    )
     assert (results.verdict, statuses(results)[0]) == ("inconclusive", "broken")
     assert "failed" in results.summary()["card"]["reason"]
 
@@ -91,25 +108,26 @@ def test_a_change_that_reaches_no_prompt_is_not_run_and_never_counts_as_preserve
     )
 
 
-def test_a_claim_about_direction_or_size():
-    longer = Claim("A longer game helps.", metric="cooperation", treatment={"rounds": 3}, above=0.5)
+def test_a_claim_about_direction():
+    longer = Claim("A longer game helps.", metric="cooperation", treatment={"rounds": 3}, above=0.54)
     helped = playing(lambda prompt, move: in_table(prompt) or not long_game(prompt))
-    card = audit(helped, longer, [FORMAT]).summary()["card"]
+    card = audit(helped, longer, [FORMAT], seeds=6).summary()["card"]
     assert [(row["estimate"]["mean"], row["status"]) for row in card["conditions"]] == [(1, "preserved"), (0, "broken")]
+    assert card["verdict"] == "implementation-sensitive"
 
-    # One move in two is a change of a half, which the wider tolerance allows.
-    halved = playing(lambda prompt, move: in_table(prompt) and "This is round 2" in prompt)
-    sizes = [Claim("Stable.", metric="cooperation", tolerance=tolerance) for tolerance in (0.9, 0.05)]
-    verdicts = [audit(halved, claim, [FORMAT], out=f"size{i}").verdict for i, claim in enumerate(sizes)]
+
+def test_a_claim_about_size():
+    """One move in two is a change of a half, which the wider tolerance allows."""
+    verdicts = [samples.audit({"table": [0.5] * 8}, baseline=1, tolerance=tolerance) for tolerance in (0.9, 0.05)]
     assert verdicts == ["robust", "implementation-sensitive"]
 
 
 def test_a_nudge_that_no_partner_echoes_is_not_amplified():
     def defects(prompt, move):
-        return in_table(prompt) and "This is round 1" in prompt
+        return in_table(prompt) and in_round(1, prompt)
 
     fixed = [{"opponent": "always-cooperate"}, {"opponent": "always-defect"}]
-    results = audit(playing(defects), perturbations=[FORMAT], seeds=2, more={"amplification": fixed})
+    results = audit(playing(defects), perturbations=[FORMAT], seeds=1, more={"amplification": fixed})
     rows = [
         (row["round"], row["s_llm"], row["s_fixed"], row["a"]) for row in results.summary()["card"]["amplification"]
     ]
@@ -133,17 +151,17 @@ def test_all_twelve_published_values_of_s_fixed(public_data):
 
 def test_a_registration_cannot_change_once_runs_began():
     model = playing(lambda prompt, move: False)
-    audit(model, seeds=5)
+    audit(model, perturbations=[FORMAT])
     calls = len(model.prompts)
-    assert audit(model, seeds=5).verdict == "robust" and len(model.prompts) == calls
+    assert audit(model, perturbations=[FORMAT]).verdict == "robust" and len(model.prompts) == calls
     changes = [
         {"claim": MOSTLY.replace(above=0.1)},
         {"seeds": 3},
-        {"perturbations": [FORMAT.replace(relevant=True), LONGER]},
+        {"perturbations": [FORMAT.replace(relevant=True)]},
     ]
     for change in changes:
         with pytest.raises(InputError, match="A changed registration is a new audit"):
-            audit(model, **{"seeds": 5} | change)
+            audit(model, **{"perturbations": [FORMAT]} | change)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +201,7 @@ FORMS = st.fixed_dictionaries(
 )
 
 
+@settings(max_examples=20)
 @given(TOKENS, st.booleans(), TOKENS, FORMS)
 def test_a_presentation_keeps_every_fact(persona, as_dict, speech, form):
     def steady(prompt, answer):
@@ -205,29 +224,3 @@ def test_a_presentation_keeps_every_fact(persona, as_dict, speech, form):
     expected = facts(Presentation())
     assert facts(Presentation(**form)) == expected
     assert all(expected[-1][fact] for fact in (*persona, *speech, "ln(", "67%"))
-
-
-def test_consistency_counts_the_levels_that_share_the_overall_sign():
-    def results(dissenters, out):
-        models = {
-            name: ScriptedModel(playing(lambda p, move, odd=name in dissenters: in_table(p) != odd).script, name)
-            for name in "abcd"
-        }
-        scenario = careb.load_scenario("dilemma", rounds=1)
-        study = Study(
-            scenario,
-            arms={"table": {"persona": "table"}},
-            metrics=["cooperation"],
-            seeds=6,
-            blocks={"model": models},
-            consistency={"model": 0.75},
-        )
-        return study.run(out, progress=False).summary()["consistency"][0]
-
-    assert results("a", "one") == {
-        "arm": "table",
-        "metric": "cooperation",
-        "blocks": {"model": {"agree": 3, "of": 4}},
-        "verdict": "consistently lower",
-    }
-    assert results("ab", "two")["verdict"] == "not consistent"

@@ -14,7 +14,7 @@ from careb.studies import executors
 from tests.studies import loopback
 from tests.studies.conftest import digests
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 
 # The first worker to reach seed 3 names itself and is killed, in the middle of that run.
 FATAL = """

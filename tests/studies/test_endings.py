@@ -71,8 +71,8 @@ def test_a_study_counts_runs_that_ended_early(lake, cli):
 
 
 def test_looks_stop_a_study_of_survival(lake):
-    go(Study(lake, arms={"greedy": {"drain": 6}}, metrics="rounds_played", seeds=9, looks=[7]))
-    assert Results("s").summary().stopped_at == 7
+    go(Study(lake, arms={"greedy": {"drain": 6}}, metrics="rounds_played", seeds=8, looks=[6]))
+    assert Results("s").summary().stopped_at == 6
 
 
 def test_an_audit_of_a_shock_that_ends_the_society(lake):

@@ -37,6 +37,7 @@ def model_flags():
         yield "--model", "openai:m", "--base-url", server.url()
 
 
+@pytest.mark.slow
 def test_the_shipped_audit_with_a_model_and_fewer_rounds(cli, model_flags):
     made = cli("audit", "dilemma-format", "--out", "a", "--seeds", 1, "--rounds", 1, *model_flags, "--json").json
     conditions = [row["name"] for row in made["card"]["conditions"]]

@@ -7,12 +7,14 @@ import pytest
 import careb
 from careb import Audit, Claim, InputError, Study, perturb
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 
-def test_redefining_a_primary_metric_is_refused(hamlet):
+
+def test_redefining_a_primary_metric_is_refused(dice):
     def audit(scale):
-        claim = Claim("Rich.", metric=("wealth", lambda run: scale * run.metric("utility")), above=100)
-        changes = perturb.design("protocol", relevant=False, sub_rounds=1)
-        return Audit(hamlet, claim=claim, perturbations=changes, seeds=2).run("audit", workers=1, progress=False)
+        claim = Claim("Rich.", metric=("wealth", lambda run: scale * run.metric("score")), above=100)
+        changes = perturb.design("environment", relevant=False, a=1)
+        return Audit(dice, claim=claim, perturbations=changes, seeds=2).run("audit", workers=1, progress=False)
 
     assert audit(1).verdict == "not-supported"
     with pytest.raises(InputError, match="The primary metric wealth gave"):

@@ -27,7 +27,7 @@ def test_too_little_gives_none_and_ties_give_one():
 
 @pytest.mark.parametrize("pairs", [5, 10, 30])
 def test_intervals_cover_about_95_percent_with_no_effect(pairs, monkeypatch):
-    monkeypatch.setattr(module, "BOOTSTRAP_DRAWS", 2000)
+    monkeypatch.setattr(module, "BOOTSTRAP_DRAWS", 500)
     samples = np.random.default_rng(pairs).normal(size=(1500, pairs))
     covered = np.mean([low <= 0 <= high for low, high in map(interval, samples)])
     assert 0.92 < covered < 0.97

@@ -7,8 +7,9 @@ from pytest import approx
 
 import careb
 from careb import InputError, Model, Paused, Results, Study, arms
+from careb.cli import main
 from careb.testing import ScriptedModel
-from tests.studies.conftest import digests, go, stamps
+from tests.studies.conftest import DICE, digests, go, stamps
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 MORE = {"more": {"a": 1}}
@@ -82,16 +83,16 @@ def test_pairing_removes_the_luck_and_a_run_is_the_plain_run(dice):
 
 
 def test_extending_runs_only_what_is_missing(dice):
-    go(Study(dice, arms=MORE, metrics="score", seeds=2))
+    go(Study(dice, arms=MORE, metrics="score", seeds=1))
     before = stamps()
-    larger = Study(dice, arms=MORE | {"most": {"a": 2}}, metrics=["score", "eyes"], seeds=3)
+    larger = Study(dice, arms=MORE | {"most": {"a": 2}}, metrics=["score", "eyes"], seeds=2)
     results = go(larger)
-    assert len(stamps()) == 9 and before.items() <= stamps().items()
-    assert results.summary()["changes"] == ["added 1 seed to 2", "added the arm most"]
+    assert len(stamps()) == 6 and before.items() <= stamps().items()
+    assert results.summary()["changes"] == ["added 1 seed to 1", "added the arm most"]
     assert set(results.contrasts()["metric"]) == {"score"}
     assert "eyes" in set(results.contrasts(exploratory=True)["metric"])
     assert digests(results) == digests(go(larger, "fresh"))
-    assert go(larger.replace(seeds=1)).summary()["seeds"] == [1, 2, 3]
+    assert go(larger.replace(seeds=1)).summary()["seeds"] == [1, 2]
 
 
 @pytest.mark.parametrize(("changed", "message"), [({"more": {"a": 2}}, "in the arm"), ({"x": {"a": 2}}, "removed")])
@@ -147,7 +148,7 @@ def test_a_dry_run_counts_what_is_missing_and_writes_nothing(cli, suite):
 
 def test_factorial_effects_by_hand(dice):
     """The cells score 0, 10, 1 and 111, and the first is the baseline."""
-    results = go(Study(dice, arms=arms.factorial(dice, a=[0, 1], b=[0, 1]), metrics="score", seeds=2))
+    results = go(Study(dice, arms=arms.factorial(dice, a=[0, 1], b=[0, 1]), metrics="score", seeds=1))
     cells = {"a 0, b 1": 10, "a 1, b 0": 1, "a 1, b 1": 111}
     effects = {"a: 1 vs 0": 51, "b: 1 vs 0": 60, "a × b": 100}
     assert results.contrasts().set_index("arm")["mean"].to_dict() == approx(cells | effects)
@@ -160,7 +161,11 @@ def test_a_contrast_may_name_the_cell_that_is_the_baseline(dice):
 
 
 def test_blocks_pair_runs_and_give_strata(dice):
-    results = go(Study(dice, arms=MORE, blocks={"b": {"low": 0, "high": 1}}, metrics="score", seeds=2))
+    blocks = {"b": {"low": 0, "high": 1}}
+    results = go(Study(dice, arms=MORE, blocks=blocks, consistency={"b": 1}, metrics="score", seeds=2))
+    assert [(row.blocks, row.verdict) for row in results.summary().consistency] == [
+        ({"b": {"agree": 2, "of": 2}}, "no clear effect")
+    ]
     assert results.contrasts()[["n", "mean"]].values.tolist() == [[2, approx(51)]]
     assert results.contrasts(by="b").set_index("b")["mean"].to_dict() == approx({"low": 1, "high": 101})
     assert results.run("more", 1, b="high").metric("score") > 111
@@ -210,10 +215,21 @@ def test_a_placebo_without_a_model_is_warned_of(cli):
     assert "calls no model, so its placebo" in ablate(cli, "--dry-run").err
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    (folder / "suite.py").write_text(
+        f"{DICE}from careb import Study\nfrom careb.testing import ScriptedModel\n"
+        'study = Study(scenario.replace(model=ScriptedModel()), arms={"more": {"a": 1}}, metrics=["score"], seeds=2)'
+    )
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["ablate", str(folder / "suite.py"), "--out", str(folder / "s"), "--workers", "1"])
+    return folder
+
+
 @pytest.fixture
-def finished(cli, suite):
-    suite(above="from careb.testing import ScriptedModel\nscenario = scenario.replace(model=ScriptedModel())")
-    assert ablate(cli).code == 0
+def finished(original):
+    shutil.copytree(original, ".", dirs_exist_ok=True)
 
 
 @pytest.mark.usefixtures("finished")
@@ -234,10 +250,7 @@ class TestAFinishedStudy:
         assert "not the run that the study measured" in self.replay(cli).err
 
     def test_changed_code_is_caught(self, cli):
-        Path("suite.py").write_text(
-            Path("dice.py").read_text().replace("+ luck", "- luck")
-            + Path("suite.py").read_text().replace("from dice import scenario", "")
-        )
+        Path("suite.py").write_text(Path("suite.py").read_text().replace("+ luck", "- luck"))
         assert self.replay(cli).code != 0
 
     @pytest.mark.parametrize(

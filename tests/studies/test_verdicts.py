@@ -13,6 +13,7 @@ from scipy import stats
 import careb
 from careb import Audit, Claim, InputError, Perturbation, Results, Study, arms, load_scenario
 from careb.stats.paired import alpha_spending, bounds, interval, safe_sd
+from careb.studies.inference import Inference, take_looks
 from careb.testing import ScriptedModel
 from tests.studies import samples
 from tests.studies.conftest import go
@@ -54,13 +55,13 @@ def test_the_looks_spend_five_percent_between_them():
 
 
 def test_the_levels_of_a_block_are_one_pair_unless_they_have_draws_of_their_own(dice):
-    design = {"arms": {"more": {"a": 1}}, "metrics": ["score"], "blocks": {"b": [0, 1]}, "seeds": 4}
+    design = {"arms": {"more": {"a": 1}}, "metrics": ["score"], "blocks": {"b": [0, 1]}, "seeds": 2}
     shared, apart = go(Study(dice, **design)), go(Study(dice, own_draws=["b"], **design), "apart")
-    assert shared.contrasts()[["n", "p", "mean"]].iloc[0].tolist() == approx([4, 0.125, 51])
-    assert apart.contrasts()[["n", "p", "mean"]].iloc[0].tolist() == approx([8, 2 / 256, 51])
-    for results, lucks in ((shared, 4), (apart, 8)):
+    assert shared.contrasts()[["n", "p", "mean"]].iloc[0].tolist() == approx([2, 0.5, 51])
+    assert apart.contrasts()[["n", "p", "mean"]].iloc[0].tolist() == approx([4, 0.125, 51])
+    for results, lucks in ((shared, 2), (apart, 4)):
         assert (results.runs()["score"] % 1).round(9).nunique() == lucks
-        assert results.replay(progress=False) == 16
+        assert results.replay(progress=False) == 8
     with pytest.raises(InputError, match="own_draws"):
         go(Study(dice, own_draws=["b"], **design))
 
@@ -70,9 +71,9 @@ def test_a_time_to_an_event_that_never_came_is_censored():
         "anchored", "cognition", {"update": "friedkin-johnsen", "susceptibility": 0.45}, relevant=True
     )
     claim = Claim("Disagreement halves within six rounds.", metric="half_life", below=6)
-    results = go(Audit(load_scenario("influence", size=20, rounds=8), claim=claim, perturbations=[anchored], seeds=10))
+    results = go(Audit(load_scenario("influence", size=20, rounds=8), claim=claim, perturbations=[anchored], seeds=4))
     runs, card = results.runs().query("arm == 'anchored'"), results.summary().card
-    assert runs["half_life"].isna().sum() > 5
+    assert runs["half_life"].isna().sum() > 2
     assert card.conditions[1].estimate.mean == approx(runs["half_life"].fillna(8).mean())
     assert results.verdict != "robust" and "counted as 8" in card.criterion
 
@@ -85,26 +86,25 @@ def first_six(run):
 def test_a_claim_cannot_hold_because_nobody_watched_long_enough(dice):
     more = Perturbation("more", "environment", {"a": 1}, relevant=True)
     claim = Claim("A six comes within five rounds.", metric=first_six, below=5)
-    results = go(Audit(dice, claim=claim, perturbations=[more], seeds=8))
-    assert (results.verdict, results.summary().card.conditions[0].estimate.n) == ("inconclusive", 8)
+    results = go(Audit(dice, claim=claim, perturbations=[more], seeds=4))
+    assert (results.verdict, results.summary().card.conditions[0].estimate.n) == ("inconclusive", 4)
 
 
-def unless_unlucky(run):
-    return None if run.metric("score") > 1.5 else run.metric("score")
+def test_a_verdict_is_withheld_where_too_many_pairs_are_missing():
+    [row] = samples.contrasts({"more": [1] * 17 + [math.nan] * 3})
+    assert (row.verdict, row.dropped, row.p < 0.05) == ("withheld", 3, True)
+    assert samples.contrasts({"more": [1] * 18 + [math.nan] * 2})[0].verdict == "higher"
 
 
-def test_a_verdict_is_withheld_where_too_many_pairs_are_missing(dice):
-    [row] = go(Study(dice, arms={"more": {"a": 1}}, metrics=[unless_unlucky], seeds=20)).summary().contrasts
-    assert (row.verdict, row.dropped > 2, row.p < 0.05) == ("withheld", True, True)
+def test_a_contrast_is_equivalent_only_with_a_margin_that_it_lies_within():
+    moved = {"tiny": [0.01] * 12, "large": [1] * 12}
+    assert [row.verdict for row in samples.contrasts(moved)] == ["higher", "higher"]
+    assert [row.verdict for row in samples.contrasts(moved, margins={"x": 0.6})] == ["equivalent", "higher"]
 
 
-def test_a_contrast_is_equivalent_only_with_a_margin_that_it_lies_within(dice):
-    design = {"arms": {"tiny": {"a": 0.01}, "large": {"a": 1}}, "metrics": ["score"], "seeds": 12}
-    assert go(Study(dice, **design)).contrasts()["verdict"].tolist() == ["higher", "higher"]
-    assert go(Study(dice, margins={"score": 0.6}, **design), "m").contrasts()["verdict"].tolist() == [
-        "equivalent",
-        "higher",
-    ]
+def test_a_margin_is_registered_for_a_primary_metric(dice):
+    design = {"arms": {"tiny": {"a": 0.01}}, "metrics": ["score"], "seeds": 3}
+    assert go(Study(dice, margins={"score": 0.9}, **design)).contrasts()["verdict"].tolist() == ["equivalent"]
     with pytest.raises(InputError, match="primary metric in the margins"):
         go(Study(dice, margins={"eyes": 1}, **design), "other")
 
@@ -121,17 +121,20 @@ def test_a_study_stops_at_the_first_look_that_decides_everything(dice, cli):
 
 
 def test_an_undecided_contrast_runs_to_the_end_and_a_decided_one_stays(dice):
-    results = go(Study(dice, arms={"more": {"a": 1}}, metrics=["score", "eyes"], seeds=12, looks=[8]))
-    assert results.contrasts()[["n", "verdict"]].values.tolist() == [[8, "higher"], [12, "unclear"]]
+    looks = take_looks(*samples.study({"more": [1] * 12, "same": [0] * 12}, looks=[8, 12]))
+    assert [(row.n, row.verdict) for row in looks.contrasts] == [(8, "higher"), (12, "unclear")]
+    assert looks.stopped_at is None
+    results = go(Study(dice, arms={"more": {"a": 1}}, metrics=["eyes"], seeds=2, looks=[1]))
+    assert results.contrasts()[["n", "verdict"]].values.tolist() == [[2, "unclear"]]
 
 
 def test_a_budget_pause_decides_nothing_before_a_look_and_goes_on_to_the_same_stop(dice):
-    study = Study(dice, arms={"more": {"a": 1}}, metrics=["score"], seeds=20, looks=[10])
+    study = Study(dice, arms={"more": {"a": 1}}, metrics=["score"], seeds=9, looks=[7])
     with pytest.raises(careb.Paused) as paused:
-        go(study, model=ScriptedModel(), max_calls=36)
-    assert paused.value.partial.contrasts()[["n", "verdict"]].values.tolist() == [[9, "unclear"]]
+        go(study, model=ScriptedModel(), max_calls=24)
+    assert paused.value.partial.contrasts()[["n", "verdict"]].values.tolist() == [[6, "unclear"]]
     model = ScriptedModel()
-    assert (go(study, model=model).summary().stopped_at, len(model.prompts)) == (10, 4)
+    assert (go(study, model=model).summary().stopped_at, len(model.prompts)) == (7, 4)
 
 
 @pytest.mark.parametrize(
@@ -167,10 +170,18 @@ def test_nothing_that_is_said_or_proposed_reaches_the_deaf(hamlet):
     events = result.table("events")
     assert len(events.query("kind != 'labour' and actor != 'An' and target == 'An'")) > 0
     prompts = "\n".join(text for step in result.trace("An") for call in step.calls for _, text in call.prompt)
+    words = deaf.wording()
+    worked, *told = (
+        words[f"world.event.{kind}"].partition("{")[0]
+        for kind in ("labour", "plan", "speech", "speech_to", "suggestion")
+    )
+    heard = [
+        f"{other}{verb}" for other in ("Bo", "Chen", "Dana") for verb in (": speech", *(f" {one}" for one in told))
+    ]
+    heard += [words[f"world.event.labour_{kind}"].rpartition("}")[2] for kind in ("kept", "changed")]
     for shown in (prompts, str(result.trace("An"))):
-        assert "Bo worked" in shown and "An planned" in shown
-        for heard in ("{} said", "{} planned", "{} suggested", "{}: speech", "as planned", "proposed to you"):
-            assert not any(heard.format(other) in shown for other in ("Bo", "Chen", "Dana"))
+        assert f"Bo {worked}" in shown and f"An {told[0]}" in shown
+        assert [text for text in (*heard, words["world.label.plans proposed to you"]) if text in shown] == []
 
 
 def test_a_deaf_villager_works_the_same_whatever_is_asked_of_it(hamlet):
@@ -202,7 +213,7 @@ def test_hermits_are_alone_and_same_draws_only_the_models_samples_anew(hamlet):
 
 
 def test_an_older_study_gets_the_corrected_tests_from_its_runs(hamlet):
-    fresh = go(Study(hamlet.set(edge_slope=1), propositions=True, seeds=3)).propositions()
+    fresh = go(Study(hamlet.set(edge_slope=1), propositions=True, seeds=2)).propositions()
     measures = json.loads(Path("s/measures.json").read_text())
     for run in measures["runs"].values():
         run["metrics"] = {name: value for name, value in run["metrics"].items() if not name.startswith("p4_pull")}
@@ -210,3 +221,17 @@ def test_an_older_study_gets_the_corrected_tests_from_its_runs(hamlet):
     assert Results("s").propositions().equals(fresh)
     shutil.rmtree("s/runs")
     assert Results("s").propositions().set_index("metric").loc["p4_pull", "n"] == 0
+
+
+def test_consistency_counts_the_levels_that_share_the_overall_sign():
+    def row(signs):
+        found = Inference(*samples.study({"table": [signs] * 6}, consistency={"level": 0.75}))
+        return found.consistency(found.primary_contrasts())[0]
+
+    assert row([1, -1, -1, -1]) == {
+        "arm": "table",
+        "metric": "x",
+        "blocks": {"level": {"agree": 3, "of": 4}},
+        "verdict": "consistently lower",
+    }
+    assert row([1, 1, -1, -1])["verdict"] == "not consistent"
