@@ -8,6 +8,7 @@ import pytest
 
 import careb
 from careb.testing import ScriptedModel
+from tests.words import words
 
 HEAD = "from careb import *\nfrom careb.worlds import Village\n"
 
@@ -67,7 +68,11 @@ def test_trace_as_json_and_with_prompts(cli, hamlet):
     ]
     assert [(step["mode"], step["output"]) for step in steps if not step["calls"]] == [("off", None)]
     story = cli("trace", "run.careb", "--agent", "Bo", "--round", 2, "--prompts").out
-    assert "| You are Bo." in story and steps[0]["calls"][0]["reply"] in story and "Switched off." in story
+    assert (
+        f"| {words('frame.name', name='Bo')}" in story
+        and steps[0]["calls"][0]["reply"] in story
+        and "Switched off." in story
+    )
 
 
 def test_list_names_what_run_accepts(cli):
@@ -124,8 +129,8 @@ def test_export_is_tidy_and_exact(cli, village):
 
 
 def test_export_replaces_its_own_files_and_no_others(cli, hamlet):
-    careb.run(hamlet, out="a.careb")
-    careb.run(hamlet, out="b.careb", seed=2)
+    careb.run(hamlet.set(rounds=1), out="a.careb")
+    careb.run(hamlet.set(rounds=1), out="b.careb", seed=2)
     assert [cli("export", "a.careb", "--out", "out").code for _ in range(2)] == [0, 0]
     before = Path("out/events.csv").read_bytes()
     assert cli("export", "b.careb", "--out", "out").code == 2

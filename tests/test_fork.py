@@ -1,10 +1,13 @@
 import itertools
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import careb
 from careb.testing import ScriptedModel
+from tests.words import words
 
 SERIAL = itertools.count()
 
@@ -30,8 +33,13 @@ def parent(model, tmp_path_factory):
     assert list(out.parent.iterdir()) == [out]
 
 
+def digests(run):
+    with closing(sqlite3.connect(f"file:{run.path}?mode=ro", uri=True)) as file:
+        return dict(file.execute("SELECT round, digest FROM rounds"))
+
+
 def same_rounds(one, other):
-    ours, theirs = (run._tables.file.digests() for run in (one, other))
+    ours, theirs = digests(one), digests(other)
     return [number for number in ours if number and ours[number] == theirs.get(number)]
 
 
@@ -55,13 +63,17 @@ def test_a_changed_fork_shares_exactly_the_earlier_rounds(cli, parent, change):
 
 @pytest.mark.parametrize("module", ["empathy", "ethics", "identity", "bdi"])
 def test_a_module_switched_off_leaves_nothing_in_later_prompts(parent, module):
-    [title] = [f"Your {m.title.lower()}, from" for m in careb.load_scenario("hamlet").modules if m.name == module]
     notes = parent.table("steps").query("round == 2 and step == @module").output
     calls = parent.fork(3, without=module, progress=False).table("calls").query("round == 3")
-    marks = [title, *(text for note in notes for text in texts(note) if len(text) > 18)]
-    assert title in "".join(parent.table("calls").query("round == 3").prompt)
+    marks = [text for note in notes for text in texts(note) if len(text) > 18]
+    assert has_note(module, parent.table("calls").query("round == 3").prompt) and not has_note(module, calls.prompt)
     assert not [mark for mark in marks if mark in "".join(calls.prompt)]
     assert len(calls) and module not in set(calls.step)
+
+
+def has_note(module, prompts):
+    headings = [words("frame.note", title=words(f"{module}.title"), round=number) for number in (1, 2, 3)]
+    return any(heading in prompt for heading in headings for prompt in prompts)
 
 
 def texts(value):
@@ -134,14 +146,14 @@ def test_a_module_replaced_by_its_placebo_leaves_nothing_behind(hamlet):
     model = ScriptedModel()
     scenario = hamlet.set(rounds=2, edge_slope=1, model=model)
     parent = careb.run(scenario)
-    assert any("Your feelings" in prompt for prompt in model.prompts if "This is round 2" in prompt)
+    assert has_note("empathy", [prompt for prompt in model.prompts if words("frame.round", round=2) in prompt])
     model.prompts.clear()
     parent.fork(2, set={"modules": careb.arms.placebo(scenario, "empathy")["placebo empathy"].modules})
-    assert model.prompts and not any("Your feelings" in prompt for prompt in model.prompts)
+    assert model.prompts and not has_note("empathy", model.prompts)
 
 
-def test_a_fork_names_whoever_answered_before_it_too(hamlet):
-    fork = careb.run(hamlet, model=ScriptedModel()).fork(3, model="rules")
+def test_a_fork_names_whoever_answered_before_it_too(parent):
+    fork = parent.fork(3, model="rules")
     assert fork.summary().models == ["ScriptedModel:test", "rules"] and "ScriptedModel:test + rules" in repr(fork)
     assert set(fork.table("agents")["model"]) == {"ScriptedModel:test, then rules"}
     assert "Steps are answered by ScriptedModel:test, and from round 3 by rules." in fork.methods()

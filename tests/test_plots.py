@@ -7,7 +7,7 @@ from scipy.stats import t
 import careb
 from careb import Agent, InputError, Study
 from careb.metrics import Display
-from careb.viewer.run_data import overview
+from tests.studies.conftest import no_figures  # noqa: F401
 from tests.test_schedule import market
 from tests.test_turnover import CHANGING, inn
 
@@ -31,8 +31,6 @@ def test_a_worlds_own_shock_and_each_of_several_forks_are_marked():
     result = careb.run(shaken).fork(6, seed=2).fork(8, seed=3)
     panel = result.plot("spread").axes[0]
     assert [(text.get_text(), text.xy[0]) for text in panel.texts] == [("shock", 2.5), ("fork", 5.5), ("fork", 7.5)]
-    shown = {"round": 3, "until": 4, "kind": "shock", "text": "From round 3 to 4, the world has a shock."}
-    assert overview(result)["marks"][0] == shown
     assert not careb.run(careb.load_scenario("influence", rounds=3)).plot("spread").axes[0].texts
 
 
@@ -67,7 +65,9 @@ def test_mistakes_are_refused(village, draw, message):
         draw(village)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_studys_trajectories_take_seeds_as_samples(hamlet):
+    hamlet = hamlet.set(modules=[], sub_rounds=1)
     arms = {"drought": hamlet.at(2, productivity=0)}
     results = Study(hamlet, arms=arms, metrics=["utility"], seeds=4).run("s", workers=1, progress=False)
     table = results.trajectories("output_A").set_index(["arm", "round"])
@@ -89,6 +89,7 @@ class Storms(careb.World):
         yield []
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_study_marks_only_the_shocks_that_all_runs_of_an_arm_had():
     scenario = careb.Scenario("storms", world=Storms(), agents=[Agent("An")], rounds=9, modules=[])
     results = Study(scenario, arms={"short": {"rounds": 1}}, metrics=["storm"], seeds=6).run("s", workers=1)

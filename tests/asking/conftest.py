@@ -42,9 +42,10 @@ def script(prompt, answer):
     with open("calls", "a") as calls:
         calls.write(".")
     if "How large" in prompt:
-        return {"answer": int(re.search(r"holds (\\d)", prompt)[1]) + 2 * ("You are Bo" in prompt)}
+        return {"answer": int(re.search(r"holds (\\d)", prompt)[1]) + 2 * (IS_BO in prompt)}
 
 ruled = Scenario("well", world=Well(), agents=[Agent("An"), Agent("Bo")], rounds=3)
+IS_BO = ruled.wording()["frame.name"].format(name="Bo")
 scenario = ruled.replace(model=ScriptedModel(script))
 size = Question("How large is a bucket?", scale=(1, 9))
 '''

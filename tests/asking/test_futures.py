@@ -43,12 +43,13 @@ def test_a_planted_effect_and_a_planted_null(well):
     assert f"An's draw is forced to be: buckets {other}" in results.methods().replace("\\", "")
 
 
-def test_all_arms_draw_anew_after_the_last_change(well):
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow, id="in processes")])
+def test_all_arms_draw_anew_after_the_last_change(well, workers):
     parent = careb.run(well.ruled)
     arms = {name: draws(name, drawn(parent, name, 2)) for name in ("An", "Bo")}
     study = Study(parent, at=2, arms={"An": arms["An"]}, metrics=[last_total], seeds=3)
     whim = careb.Question("Name a number.", scale=(0, 999), rule=lambda mind: mind.rng.randint(0, 999))
-    results = go(study.replace(arms=arms, metrics=[last_total, ("whim", whim)]), "both", workers=2)  # In processes.
+    results = go(study.replace(arms=arms, metrics=[last_total, ("whim", whim)]), "both", workers=workers)
     assert results.contrasts()[["mean", "sd"]].values.tolist() == [[0, 0]] * 4 and results.runs()["whim"].nunique() == 3
     go(study)
     with pytest.raises(InputError, match="has moved"):

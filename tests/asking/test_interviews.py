@@ -8,11 +8,20 @@ from pydantic import BaseModel, Field
 
 import careb
 from careb import InputError, Paused, Question
-from careb.runs.asking.question import questionnaire
 from careb.testing import ScriptedModel
 from tests.test_turnover import CHANGING, inn
+from tests.words import words
 
 TRUST = Question("How far do you trust Bo?", name="trust", scale=(1, 5), rule=lambda mind: mind.closeness("Bo"))
+
+
+@pytest.fixture
+def game():
+    return careb.run(careb.load_scenario("dilemma", rounds=1), model=ScriptedModel())
+
+
+def texts_asked(game, questions):
+    return game.interview(questions, agents="Robin")["question"].tolist()
 
 
 def test_agents_answer_as_they_then_were_and_nobody_remembers_being_asked(hamlet):
@@ -24,10 +33,11 @@ def test_agents_answer_as_they_then_were_and_nobody_remembers_being_asked(hamlet
         [2, name, question] for name in ("An", "Bo") for question in ("What is your secret?", "trust")
     ]
     asked = model.prompts[before:]
-    assert len(asked) == 4 and all("In round 2:" in prompt and "round 3" not in prompt for prompt in asked)
-    assert sum("secret" in prompt for prompt in asked) == 2 and all(
-        "outlook, from round 2" in prompt for prompt in asked
-    )
+    assert len(asked) == 4 and sum("secret" in prompt for prompt in asked) == 2
+    for prompt in asked:
+        assert words("frame.history.round", round=2) in prompt
+        assert words("frame.note", title=words("bdi.title"), round=2) in prompt
+        assert not any(words(key, round=3) in prompt for key in ("frame.round", "frame.history.round"))
 
     assert careb.Run("r.careb").digest == result.digest == result.replay()
     result.extend(4)
@@ -38,10 +48,13 @@ def test_agents_answer_as_they_then_were_and_nobody_remembers_being_asked(hamlet
     assert careb.Run("r.careb").table("interviews")["answer"].tolist() == table["answer"].tolist()
 
 
-def test_a_rule_reads_the_mind_of_that_round(village):
-    table = village.interview(TRUST, after=7).set_index("agent")
-    ties = village.table("ties").query("round <= 7 and other == 'Bo'").groupby("agent")["after"].last()
-    assert table["answer"].to_dict() == {name: ties.get(name, 3) for name in village.agents}
+def test_a_rule_reads_the_mind_of_that_round(hamlet):
+    result, answers = careb.run(hamlet.set(edge_slope=1)), []
+    for after in range(4):
+        answers.append(result.interview(TRUST, after=after).set_index("agent")["answer"].to_dict())
+        ties = result.table("ties").query("round <= @after and other == 'Bo'").groupby("agent")["after"].last()
+        assert answers[-1] == {name: ties.get(name, 3) for name in result.agents}
+    assert answers[0] != answers[-1]
 
 
 def test_rules_cannot_answer_a_free_question_but_a_model_may_answer_for_them(hamlet):
@@ -52,7 +65,7 @@ def test_rules_cannot_answer_a_free_question_but_a_model_may_answer_for_them(ham
         result.interview(TRUST.replace(rule=None))
     model = ScriptedModel()
     assert set(result.interview("purpose", model=model)["by"]) == {"ScriptedModel:test"}
-    assert len(model.prompts) == 4 and "What do you think it tests" in model.prompts[0]
+    assert len(model.prompts) == 4 and words("frame.purpose") in model.prompts[0]
 
 
 def test_typed_answers_keep_to_their_form(hamlet):
@@ -108,16 +121,15 @@ def test_the_command(cli, hamlet):
         assert refused.code == 2 and message in refused.err
 
 
-def test_questionnaires_read_as_people_save_them():
+def test_questionnaires_read_as_people_save_them(game):
     Path("q.txt").write_bytes("# Notes\r\nWer bist du?\r\n\r\n Warum? \r\n".encode("utf-16"))
-    assert [one.text for one in questionnaire(Path("q.txt"))] == ["Wer bist du?", "Warum?"]
+    assert texts_asked(game, Path("q.txt")) == ["Wer bist du?", "Warum?"]
     Path("q.csv").write_bytes(
         "Name; Question ;Scale;choices\r\nt;Trüst, or not?;1 to 7;\r\n;Stay?;;yes | no\r\n".encode("cp1252")
     )
-    assert questionnaire("q.csv") == [
-        Question("Trüst, or not?", name="t", scale=(1, 7)),
-        Question("Stay?", name="Stay?", choices=["yes", "no"]),
-    ]
+    answers = game.interview("q.csv")
+    written = [Question("Trüst, or not?", name="t", scale=(1, 7)), Question("Stay?", choices=["yes", "no"])]
+    assert game.interview(written, max_calls=0).equals(answers)  # Only the very same requests need no call.
 
 
 @pytest.mark.parametrize(
@@ -133,10 +145,10 @@ def test_questionnaires_read_as_people_save_them():
         ("question\n", "has 0 questions"),
     ],
 )
-def test_a_questionnaire_with_a_mistake_is_refused(text, message):
+def test_a_questionnaire_with_a_mistake_is_refused(game, text, message):
     Path("q.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        questionnaire(Path("q.csv"))
+        game.interview(Path("q.csv"))
 
 
 def test_a_model_answers_before_the_first_round():
@@ -145,12 +157,12 @@ def test_a_model_answers_before_the_first_round():
     assert result.interview(TRUST, after=0)["answer"].tolist() == [4, 4]
 
 
-def test_the_name_of_a_file_is_never_asked_as_a_question():
-    for name in ("my survey.TXT", "survey.xlsx"):
+def test_the_name_of_a_file_is_never_asked_as_a_question(game):
+    for name in ("my survey.TXT", "survey.docx"):
         Path(name).write_text("Who leads?")
-    assert [question.text for question in questionnaire("my survey.TXT")] == ["Who leads?"]
+    assert texts_asked(game, "my survey.TXT") == ["Who leads?"]
     with pytest.raises(InputError, match="no questionnaire that careb reads"):
-        questionnaire("survey.xlsx")
+        game.interview("survey.docx")
 
 
 @pytest.mark.parametrize("out", [None, "longer.careb"])

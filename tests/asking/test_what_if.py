@@ -1,7 +1,5 @@
 """Forks that change one agent, one answer, one event or the seed."""
 
-import json
-
 import pytest
 
 import careb
@@ -9,16 +7,25 @@ from careb import InputError
 from careb.testing import ScriptedModel
 from tests.asking.council import council, obeying
 from tests.test_turnover import inn
+from tests.words import words
 
 ALL_ON_B = {"labour": {"plan": {"A": 0, "B": 100, "C": 0}}}
+
+
+@pytest.fixture(scope="module")
+def parent():
+    return careb.run(careb.load_scenario("hamlet", rounds=3), progress=False)
+
+
+def is_for(prompt, name):
+    return words("frame.name", name=name) in prompt
 
 
 def modes(result, number, step):
     return result.table("steps").query(f"round == {number} and step == '{step}'").set_index("agent")["mode"].to_dict()
 
 
-def test_one_agents_modules_model_or_policy(hamlet):
-    parent = careb.run(hamlet)
+def test_one_agents_modules_model_or_policy(parent):
     unfeeling = parent.fork(2, agent="An", without="empathy", out="f.careb")
     assert set(modes(unfeeling, 1, "empathy").values()) == {"rules"}
     assert modes(unfeeling, 2, "empathy") == {"An": "off", "Bo": "rules", "Chen": "rules", "Dana": "rules"}
@@ -26,7 +33,7 @@ def test_one_agents_modules_model_or_policy(hamlet):
 
     model = ScriptedModel()
     assert modes(parent.fork(3, agent="Bo", model=model), 3, "labour")["Bo"] == "model"
-    assert all("You are Bo." in prompt and "This is round 3." in prompt for prompt in model.prompts)
+    assert all(is_for(prompt, "Bo") and words("frame.round", round=3) in prompt for prompt in model.prompts)
 
     def policy(ask, mind):
         return {"reason": "", **ALL_ON_B["labour"]} if ask.phase == "labour" else None
@@ -42,7 +49,8 @@ def test_a_forced_answer_is_used_once_is_marked_and_costs_no_call(hamlet, cli):
     made = len(model.prompts)
     fork = parent.fork(2, agent="An", force=ALL_ON_B, out="f.careb")
     assert fork.table("agent_rounds").query("agent == 'An'")["labour_B"].eq(1).tolist() == [False, True, False]
-    assert not any("percentage of your time" in prompt and "is round 2" in prompt for prompt in model.prompts[made:])
+    labour, second = words("world.question.labour"), words("frame.round", round=2)
+    assert not any(labour in prompt and second in prompt for prompt in model.prompts[made:])
     assert "FORCED" in str(fork.trace("An", 2)) and cli("replay", "f.careb").code == 0
     assert "An's labour is forced" in cli("show", "f.careb").out
     assert parent.fork(2, agent="An", force={"labour": {}}).digest == parent.digest
@@ -58,7 +66,7 @@ def test_a_hidden_event_reaches_no_rule_and_no_prompt(capsys):
     assert parent.fork(2, hide=row).table("agent_rounds")["east"].tolist() == [True, False]
     model = obeying("never")
     careb.run(council(), model=model).fork(1, hide=2)
-    assert "Cleo" not in model.prompts[2] and model.prompts[3].count("Cleo said") == 1
+    assert "Cleo" not in model.prompts[2] and model.prompts[3].count("the road east") == 1
     careb.run(council(repeats_advice=True)).fork(1, hide=2)
     assert "still shows the hidden words directly" in capsys.readouterr().err
 
@@ -66,7 +74,7 @@ def test_a_hidden_event_reaches_no_rule_and_no_prompt(capsys):
 def test_in_the_village_a_hidden_proposal_is_hidden_everywhere(hamlet):
     def script(prompt, answer):
         if "suggestions" in answer:
-            mine = [{"to": "An", "plan": {"A": 97, "B": 2, "C": 1}}] if "You are Bo." in prompt else []
+            mine = [{"to": "An", "plan": {"A": 97, "B": 2, "C": 1}}] if is_for(prompt, "Bo") else []
             return answer | {"suggestions": mine}
         return None
 
@@ -77,8 +85,7 @@ def test_in_the_village_a_hidden_proposal_is_hidden_everywhere(hamlet):
     assert "97%" not in parent.fork(1, hide=row).trace("An").text(prompts=True)
 
 
-def test_a_new_seed_changes_only_what_follows(hamlet):
-    parent = careb.run(hamlet)
+def test_a_new_seed_changes_only_what_follows(parent):
     futures = [parent.fork(2, seed=seed) for seed in (1, 2, 2, 3)]
     assert futures[0].digest == parent.digest != futures[1].digest == futures[2].digest != futures[3].digest
     first = [run.table("steps").query("round == 1") for run in (parent, futures[1])]
@@ -89,8 +96,8 @@ def test_a_new_seed_changes_only_what_follows(hamlet):
     assert not forced[0].equals(forced[1])
 
 
-def test_the_command(cli, hamlet):
-    parent = careb.run(hamlet, out="r.careb")
+def test_the_command(cli, parent):
+    parent.save("r.careb")
     flags = ["--agent", "An", "--force", 'labour={"plan": {"A": 0, "B": 100, "C": 0}}', "--seed", 5]
     made = cli("fork", "r.careb", "--at", 2, "--out", "f.careb", *flags, "--json").json
     assert made["digest"] == parent.fork(2, agent="An", force=ALL_ON_B, seed=5).digest
@@ -112,9 +119,9 @@ def test_the_command(cli, hamlet):
         ({"seed": 1.5}, "Give a whole number"),
     ],
 )
-def test_mistakes_are_refused(hamlet, change, message):
+def test_mistakes_are_refused(parent, change, message):
     with pytest.raises(InputError, match=message):
-        careb.run(hamlet).fork(2, **change)
+        parent.fork(2, **change)
 
 
 def test_a_fork_that_replaced_a_policy_keeps_the_code_of_both():
@@ -140,8 +147,8 @@ def test_the_dry_run_of_a_fork_follows_its_parents_history(cli):
     parent = careb.run(careb.load_scenario("hamlet", rounds=2), model=ScriptedModel(), out="parent.careb")
     last = parent.table("events").query("round == 2 and kind == 'proposal'").index[-1]
     dry = ("fork", "parent.careb", "--at", 2, "--out", "fork.careb", "--dry-run", "--json")
-    assert json.loads(cli(*dry).out)["calls"] == 0
-    assert 0 < json.loads(cli(*dry, "--hide", last).out)["calls"] < parent.summary().calls.total / 2
+    assert cli(*dry).json["calls"] == 0
+    assert 0 < cli(*dry, "--hide", last).json["calls"] < parent.summary().calls.total / 2
 
 
 def test_an_agent_who_has_left_cannot_be_changed():
@@ -159,7 +166,7 @@ def test_a_newcomer_is_changed_whether_it_has_come_or_is_yet_to(at, cli):
         others = {"A": "rules", "Bb": "rules", "Ccc": "rules"}
         assert modes(fork, number, "greet") == others | {"Dddd": greeting}
         assert modes(fork, number, "empathy") == others | {"Dddd": feeling}
-    assert all("You are Dddd." in prompt for prompt in model.prompts)
+    assert all(is_for(prompt, "Dddd") for prompt in model.prompts)
     assert careb.Run("f.careb").replay(inn((2, "before", "join", "Dddd"))) == fork.digest
     assert (
         f"From round {at} on, Dddd has empathy off and is played by ScriptedModel:test." in cli("show", "f.careb").out
@@ -170,6 +177,7 @@ def test_a_newcomer_is_changed_whether_it_has_come_or_is_yet_to(at, cli):
     assert fork.why("Dddd", 4, samples=1)["calls"]["total"] > 0
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_newcomers_change_outlasts_a_shock_and_a_later_fork_and_can_be_an_arm():
     parent = careb.run(inn((2, "before", "join", "Dddd")).at(3, until=3, without="ethics"))
     rude = parent.fork(2, agent="Dddd", policy=lambda ask, mind: {"kind": False})

@@ -1,5 +1,6 @@
 """What moved a decision, against models and rules whose reasons are known."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +21,7 @@ from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.rules import Proposal
 from tests.asking.council import Augury, Omen, Road, council, named, obeying
+from tests.words import words
 
 ONE = {"concurrency": 1, "progress": False}
 
@@ -40,7 +42,7 @@ def test_it_names_the_one_speaker_of_five_whom_a_noisy_model_obeys(seed, repeats
     [
         ("raven", ("module", "augury")),
         ("the sea", ("identity", "persona and family")),
-        ("In round 1:", ("memory", "earlier rounds")),
+        (re.escape(words("frame.history.round", round=1)), ("memory", "earlier rounds")),
     ],
 )
 def test_it_names_a_cause_planted_in_a_module_the_persona_or_memory(pattern, cause):
@@ -49,9 +51,8 @@ def test_it_names_a_cause_planted_in_a_module_the_persona_or_memory(pattern, cau
 
 def test_it_names_nothing_for_a_model_that_ignores_its_prompt():
     """tests/benchmarks/why.py has the rate over many more trials."""
-    assert [named(careb.run(council(), model=obeying("never", seed=s)).why("Zed", 2, **ONE)) for s in range(4)] == [
-        []
-    ] * 4
+    for seed in range(4):
+        assert named(careb.run(council(), model=obeying("never", seed=seed)).why("Zed", 2, **ONE)) == []
 
 
 def test_the_permutation_test_matches_a_count_by_hand_and_keeps_its_level():
@@ -64,7 +65,7 @@ def test_the_permutation_test_matches_a_count_by_hand_and_keeps_its_level():
 
 def test_a_village_decision_takes_at_most_100_calls_and_finds_the_proposer_who_is_obeyed():
     def script(prompt, answer):
-        if "suggestions" in answer and "You are Bo." in prompt:
+        if "suggestions" in answer and words("frame.name", name="Bo") in prompt:
             return answer | {"suggestions": [{"to": "An", "plan": {"A": 97, "B": 2, "C": 1}}]}
         if set(answer) == {"reason", "plan"} and "A 97%, B 2%, C 1%" in prompt:
             return {"reason": "My own idea.", "most": "A", "plan": {"A": 100, "B": 0, "C": 0}}

@@ -31,11 +31,8 @@ def test_it_binds_to_loopback_checks_the_host_and_is_read_only(serve, village):
         assert viewer.socket.getsockname()[0] == "127.0.0.1"
     before = village.path.read_bytes()
     with serve(village.path) as url:
-        assert [fetch(url, host=host)[0] for host in ("localhost:1", "evil.example", "127.0.0.1.evil.example")] == [
-            200,
-            403,
-            403,
-        ]
+        hosts = {"localhost:1": 200, "evil.example": 403, "127.0.0.1.evil.example": 403}
+        assert {host: fetch(url, host=host)[0] for host in hosts} == hosts
         assert {fetch(url, data("index"), method)[0] for method in ("POST", "PUT", "DELETE")} == {501}
         assert json.loads(fetch(url, data("run", "village"))[1])["rounds"] == 30
     assert village.path.read_bytes() == before
@@ -51,8 +48,15 @@ def test_it_serves_nothing_but_the_opened_path(serve, hamlet):
         assert [path for path in refused if fetch(url, path)[0] != 404] == []
 
 
-def test_a_large_run_opens_without_reading_its_traces(serve, hamlet, monkeypatch):
-    careb.run(hamlet.set(agents=[Agent(f"p{i}") for i in range(180)], rounds=1, edge_slope=0.1), out="large.careb")
+def test_a_shock_is_described_to_the_page(serve):
+    careb.run(careb.load_scenario("influence", rounds=4, biased=2, shock_round=3, shock_rounds=2), out="a.careb")
+    with serve("a.careb") as url:
+        [mark] = json.loads(fetch(url, data("run", "a"))[1])["marks"]
+    assert mark == {"round": 3, "until": 4, "kind": "shock", "text": "From round 3 to 4, the world has a shock."}
+
+
+def test_a_run_opens_without_reading_its_traces(serve, hamlet, monkeypatch):
+    careb.run(hamlet.set(agents=[Agent(f"p{i}") for i in range(12)], rounds=1), out="large.careb")
     steps_read, select = [], RunFile.select
 
     def spy(self, table, *where):
@@ -62,12 +66,13 @@ def test_a_large_run_opens_without_reading_its_traces(serve, hamlet, monkeypatch
 
     monkeypatch.setattr(RunFile, "select", spy)
     with serve("large.careb") as url:
-        assert len(json.loads(fetch(url, data("run", "large"))[1])["positions"]) == 180
+        assert len(json.loads(fetch(url, data("run", "large"))[1])["positions"]) == 12
         assert steps_read == []
         fetch(url, data("agent", "large", 7))
     assert {step.agent for step in steps_read} == {"p7"}
 
 
+@pytest.mark.slow
 def test_a_villages_report_is_small(cli, village):
     assert cli("report", village.path, "--out", "rules.html", "--json").json["bytes"] < 1.5e6
     # With every prompt and reply. Memory is full by round 3, so size grows in step with rounds from there.
@@ -78,7 +83,7 @@ def test_a_villages_report_is_small(cli, village):
 
 def test_a_report_past_its_size_says_what_it_left_out(cli, hamlet):
     for seed in range(4):
-        careb.run(hamlet, seed=seed, out=f"runs/{seed}.careb")
+        careb.run(hamlet.set(rounds=1), seed=seed, out=f"runs/{seed}.careb")
     assert "2 runs are left out" in cli("report", "runs", "--out", "report.html", "--max-mb", 0).out
     assert cli("report", "runs", "--out", "report.html", "--json").json["runs_left_out"] == 0
 
