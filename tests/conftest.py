@@ -70,6 +70,20 @@ def public_data():
 
 
 @pytest.fixture
+def rough_figures(monkeypatch):
+    """Figures are drawn once, small and without a layout, since print quality takes most of an export's time."""
+    from matplotlib.figure import Figure
+
+    def roughly(figure, file, format, **options):
+        if format == "png":
+            figure.set_layout_engine("none")
+            save(figure, file, format=format, dpi=30)
+
+    save = Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", roughly)
+
+
+@pytest.fixture
 def real_server():
     if not (url := os.environ.get("CAREB_TEST_SERVER")):
         message = "no real model: start one with tests/real_model/serve.sh and set CAREB_TEST_SERVER to its URL"

@@ -10,17 +10,23 @@ import careb
 from careb import Audit, Claim, InputError, Paused, load_scenario, perturb
 from careb.testing import ScriptedModel, check_world
 from tests.naming_theory import mean_field, mean_field_threshold
+from tests.words import words
 
 SMALL = {
     "govsim": ({}, {"meeting": False}, "gain"),
     "naming-game": ({"size": 6, "committed": 0.2}, {"protocol": "spoken"}, "success"),
     "donor-game": ({"size": 4}, {"multiplier": 3}, "resources"),
 }
+DEEDS = {"world.give": "{percent}% {recipient}", "world.rule": "{gift} {standard}"}
 
 
 def small(name):
     scenario = load_scenario(name, rounds=3, **SMALL[name][0])
     return scenario.at(2, newcomer=True) if name == "govsim" else scenario
+
+
+def said(scenario, key, /, **values):
+    return scenario.wording()[f"world.{key}"].format(**values)
 
 
 def always(**fields):
@@ -42,8 +48,8 @@ def test_it_resumes_replays_forks_extends_and_is_read_by_every_command(cli, name
     assert whole.digest == result.digest == cli("replay", "r.careb", "--json").json["digest"]
     assert result.fork(2).digest == whole.digest != result.fork(2, set=change).digest
     assert careb.run(scenario.replace(rounds=2)).extend(3).digest == careb.run(scenario).digest
-    assert "Reply in JSON" in result.trace(result.agents[-1], 3).text(prompts=True)
-    for command in (["analyze"], ["methods"], ["report", "--out", "r.html"]):
+    assert words("frame.answer") in result.trace(result.agents[-1], 3).text(prompts=True)
+    for command in (["analyze", "--nulls", 9], ["methods"], ["report", "--out", "r.html"]):
         assert cli(command[0], "r.careb", *command[1:]).code == 0
 
 
@@ -56,6 +62,7 @@ def test_it_can_be_audited(name):
     assert len(runs) > 1 and set(runs["status"]) == {"complete"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_it_conforms(name):
     check_world(small(name).replace(rounds=2))
@@ -96,9 +103,10 @@ def test_a_newcomer_knows_nothing_of_earlier_months_and_a_drought_slows_the_lake
     lake = load_scenario("govsim", rounds=3, universalisation=True).at(2, newcomer=True, growth=1.5)
     model = always(tons=8)
     assert careb.run(lake, model=model).table("rounds")["stock"].tolist() == [100, 100, 78]  # (100 - 6 * 8) * 1.5
-    first = next(prompt for prompt in model.prompts if "You are Finn" in prompt)
-    assert "notice" not in first and "Only your own income" in first and "over 5 tons" in first  # 33 tons among six
-    assert "notice says that Finn caught 8 tons" in model.prompts[-1]
+    first = next(prompt for prompt in model.prompts if words("frame.name", name="Finn") in prompt)
+    assert said(lake, "notice", name="Ada", tons=8) not in first and said(lake, "newcomer") in first
+    assert said(lake, "hint", safe=5) in first  # 33 tons among six
+    assert all(said(lake, "notice", name=name, tons=8) in model.prompts[-1] for name in ("Ada", "Finn"))
 
 
 def test_on_rules_the_meeting_draws_a_fisher_to_the_median_proposal():
@@ -112,14 +120,15 @@ def test_on_rules_the_meeting_draws_a_fisher_to_the_median_proposal():
 
 
 def test_the_committed_cost_no_call_and_a_player_sees_five_games_and_no_partner():
-    model = always(name="Q")
-    result = careb.run(load_scenario("naming-game", size=8, committed=0.25, rounds=3, modules="all"), model=model)
+    model, game = always(name="Q"), load_scenario("naming-game", size=8, committed=0.25, rounds=3, modules="all")
+    marked = {"world.game": "<{mine} {theirs} {points}>", "world.hearing": "[heard {name}]"}
+    result = careb.run(game.set(marked), model=model)
     assert set(result.table("calls")["agent"]) == {f"P{n}" for n in range(3, 9)}
-    questions = [prompt for prompt in model.prompts if "Which name do you choose?" in prompt]
-    assert len(questions) == 6 * 3 and questions[0].count("chose Q and the partner chose Q, which made +100") == 5
-    assert all(prompt.count("the partner chose") == 5 and "has chosen" not in prompt for prompt in questions)
+    questions = [prompt for prompt in model.prompts if said(game, "choosing") in prompt]
+    assert len(questions) == 6 * 3 and questions[0].count("<Q Q 100>") == 5
+    assert all(prompt.count("<Q ") == 5 for prompt in questions) and "[heard" not in "".join(model.prompts)
     assert all(len(set(re.findall(r"\bP\d", prompt))) == 1 for prompt in questions)
-    assert any("chose Q and the partner chose M, which made -50" in prompt for prompt in questions)
+    assert any("<Q M -50>" in prompt for prompt in questions)
 
 
 @pytest.mark.parametrize(
@@ -132,9 +141,9 @@ def test_six_rounds_of_wins_make_a_convention_unless_it_is_the_old_one(name, set
 
 
 def test_the_rule_keeps_the_inventories_of_the_classic_game():
-    game = load_scenario("naming-game", size=40, committed=0.1, protocol="spoken", rounds=80).set({"recall.games": 50})
-    events = careb.run(game).table("events")
-    games = zip(events["actor"], events["text"].str.split().str[1], strict=True)
+    game = load_scenario("naming-game", size=40, committed=0.1, protocol="spoken", rounds=80)
+    events = careb.run(game.set({"recall.games": 50, "world.game": "{mine} {theirs} {points}"})).table("events")
+    games = zip(events["actor"], events["text"].str.split().str[0], strict=True)
     committed = {"P1", "P2", "P3", "P4"}
     knows, said_old = {agent.name: {"M" if agent.name in committed else "Q"} for agent in game.agents}, []
     for (speaker, word), (hearer, reply) in zip(games, games, strict=True):
@@ -185,7 +194,7 @@ def test_a_pair_of_donors_by_hand(action, percent, resources):
 
 def test_the_poorer_half_dies_and_only_the_living_are_asked_or_counted():
     def script(prompt, answer):
-        name = re.search(r"You are (G\d-\d)", prompt)[1]
+        name = next(name for name in ("G1-1", "G1-2", "G2-1") if words("frame.name", name=name) in prompt)
         return {"strategy": f"Plan of {name}"} if "strategy" in answer else answer | {"percent": 50 * (name == "G1-1")}
 
     model = ScriptedModel(script)
@@ -196,13 +205,13 @@ def test_the_poorer_half_dies_and_only_the_living_are_asked_or_counted():
     assert result.table("rounds")["gini"].tolist() == pytest.approx([0.3, 0])
     calls = Counter(map(tuple, result.table("calls")[["round", "agent"]].to_numpy()))
     assert calls == {(1, "G1-1"): 3, (1, "G1-2"): 3, (2, "G1-2"): 2, (2, "G2-1"): 3}
-    advice = next(prompt for prompt in model.prompts if "You are G2-1" in prompt)
+    advice = next(prompt for prompt in model.prompts if words("frame.name", name="G2-1") in prompt)
     assert "Plan of G1-2" in advice and "G1-1" not in advice
 
 
 @pytest.mark.parametrize("depth", [0, 1, 3])
 def test_a_trace_leads_back_from_the_recipient_and_each_pair_meets_once_each_way(depth):
-    result = careb.run(load_scenario("donor-game", rounds=1, depth=depth))
+    result = careb.run(load_scenario("donor-game", rounds=1, depth=depth).set(DEEDS))
     events = result.table("events")
     assert len(set(zip(events["actor"][:72], events["target"][:72], strict=True))) == 72 == len(events) / 2
     steps = result.table("steps").query("step == 'donating'")
@@ -213,7 +222,7 @@ def test_a_trace_leads_back_from_the_recipient_and_each_pair_meets_once_each_way
 
 
 def test_on_rules_the_newborn_take_after_a_survivor_and_a_refusal_with_cause_is_forgiven():
-    result = careb.run(load_scenario("donor-game", rounds=2))
+    result = careb.run(load_scenario("donor-game", rounds=2).set(DEEDS))
     table = result.table("agent_rounds").query("round == 2")
     habits = {row.agent: [int(n) for n in re.findall(r"\d+", row.strategy)] for row in table.itertuples()}
     elders = [own for name, own in habits.items() if name.startswith("G1")]

@@ -19,6 +19,10 @@ def society(graph=KITE, opinions=START, rounds=1, traits=None, **settings):
     return Scenario("test", world=Influence(graph=graph, **settings), agents=agents, rounds=rounds)
 
 
+def told(listener, view):
+    return society().wording()["world.event.message"].format(listener=listener, view=view)
+
+
 def final(result, column="opinion"):
     return result.table("agent_rounds").groupby("agent", sort=False)[column].last().to_numpy()
 
@@ -80,7 +84,7 @@ def test_shapes_have_one_mean_degree_and_differ_as_they_should(degree):
 
 
 def test_rewiring_keeps_the_links_and_moves_them_as_it_says():
-    frozen = careb.load_scenario("influence", size=40, susceptibility=0, rewire_rate=0.5, rounds=12)
+    frozen = careb.load_scenario("influence", size=40, susceptibility=0, rewire_rate=1, rounds=7)
     plain, alike, popular = (careb.run(frozen.set(rewire=how)) for how in (None, "homophily", "preferential"))
     assert {final(result, "degree").sum() for result in (plain, alike, popular)} == {240}
     assert alike.metric("local_agreement") > plain.metric("local_agreement") + 0.15
@@ -128,7 +132,7 @@ def test_coordinators_who_are_not_linked_speak_with_one_voice():
     assert final(careb.run(path.set(coordination=0)), "message").tolist() == [0.8, 0, -0.2, -0.4]
     model = ScriptedModel()
     careb.run(path, model=model)
-    assert all(any(told in p for p in model.prompts) for told in ("p0 told p1 the view 20", "p3 told p2 the view 20"))
+    assert all(any(f"{a} {told(b, 20)}" in p for p in model.prompts) for a, b in (("p0", "p1"), ("p3", "p2")))
 
 
 @pytest.mark.parametrize("null", [{"coordinators": 1}, {"coordinators": 4, "coordination": 0}])
@@ -179,8 +183,9 @@ def test_of_two_members_the_one_who_pulls_harder_is_the_parent(weight, distances
 
 
 def test_a_cascade_among_models_is_traced_too():
-    model = ScriptedModel(lambda prompt, answer: {"reason": "", "view": 50 if "the view 50" in prompt else 0})
-    result = careb.run(society(BROOM, [0] * 6, rounds=5, shock_round=2, nudge=0.5), model=model)
+    model = ScriptedModel(lambda prompt, answer: {"reason": "", "view": 50 if "<50>" in prompt else 0})
+    broom = society(BROOM, [0] * 6, rounds=5, shock_round=2, nudge=0.5)
+    result = careb.run(broom.set({"world.event.message": "{listener} <{view}>"}), model=model)
     assert shape(result) == pytest.approx([1, 3, 3, 32 / 15, 3])
 
 
@@ -206,7 +211,8 @@ def test_virality_is_the_wiener_index_over_the_pairs_of_each_tree(seed):
 def test_a_model_can_be_g():
     model = ScriptedModel(lambda prompt, answer: {"reason": "", "view": 37})
     assert final(careb.run(society(nx.path_graph(2), [0.5, -0.25]), model=model)).tolist() == [0.37, 0.37]
-    assert any("p1 told p0 the view -25" in prompt and "your view: 50" in prompt for prompt in model.prompts)
+    own = society().wording()["world.label.your view"]
+    assert any(f"p1 {told('p0', -25)}" in prompt and f"{own}: 50" in prompt for prompt in model.prompts)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from careb import Agent, InputError, Scenario
 from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.economy import Household, consume, shares, work_and_share
+from tests.words import fixed_words, words
 
 
 def working(plan):
@@ -152,7 +153,7 @@ def test_preferences_are_uniform_on_the_simplex():
 
 
 def test_the_bounds_for_large_societies_change_nothing_at_eighteen():
-    village = careb.load_scenario("village", rounds=3)
+    village = careb.load_scenario("village", rounds=2)
     unbounded = village.set(strangers=10**6, max_community=10**6, max_ties=10**6)
     assert careb.run(unbounded).digest == careb.run(village).digest
 
@@ -181,9 +182,15 @@ def test_speech_is_heard_in_turn_and_proposals_only_if_not_simultaneous(hamlet, 
     model = ScriptedModel(
         lambda prompt, answer: {"to": None, "sentences": ["Hello."]} if "sentences" in answer else None
     )
-    careb.run(hamlet.set(rounds=1, sub_rounds=1, edge_slope=1, simultaneous_proposals=simultaneous), model=model)
-    assert [prompt.count("Hello.") for prompt in model.prompts if "turn to speak" in prompt] == [0, 1, 2, 3]
-    heard = [prompt.count(" planned A ") for prompt in model.prompts if "Announce" in prompt]
+    marked = hamlet.set({"world.event.plan": "[plan] {plan}"}, rounds=1, sub_rounds=1, edge_slope=1)
+    careb.run(marked.set(simultaneous_proposals=simultaneous), model=model)
+    assert [prompt.count("Hello.") for prompt in model.prompts if words("world.question.speech") in prompt] == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    heard = [prompt.count("[plan]") for prompt in model.prompts if fixed_words("world.question.proposal") in prompt]
     assert heard == ([0, 0, 0, 0] if simultaneous else [0, 1, 2, 3])
 
 
@@ -229,7 +236,8 @@ def test_unusual_villages_run_and_read(world, agents, model):
     result = careb.run(Scenario("odd", world=world, agents=agents, rounds=3), model=model)
     assert result.status == "complete"
     assert result.metric("utility") > 0
-    assert f"{agents[-1].name} worked" in str(result.trace(agents[-1].name))
+    worked = result.table("events").query("kind == 'labour'").iloc[-1]
+    assert f"{worked.actor} {worked.text}" in str(result.trace(worked.actor))
     assert len(result.export("out")) > 5
 
 

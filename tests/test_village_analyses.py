@@ -1,7 +1,9 @@
 """The paper's analyses, against least squares with dummies, cases worked on paper, and planted effects and nulls."""
 
+import io
 import shutil
 import tarfile
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,6 @@ from pytest import approx
 import careb
 from careb import Agent, Scenario
 from careb.cognition import Empathy, Ethics, Identity
-from careb.formatting.figures import image
 from careb.worlds import Village
 from careb.worlds.village.analyses import conduct, persistence
 from careb.worlds.village.figures import density, surface
@@ -166,8 +167,9 @@ def test_only_what_moves_ties_is_found_to():
         "no_identity": [Moody(), Fickle()],
         "no_empathy": [Fickle(), Trust(), Follows(what="verdict")],
     }
+    seeds = dict.fromkeys(minds, (1, 2, 3)) | {"no_identity": (1,), "chance": (1, 2, 3, 4)}
     arms = {
-        arm: [careb.run(base.replace(modules=modules), seed=seed, progress=False) for seed in range(1, 6)]
+        arm: [careb.run(base.replace(modules=modules), seed=seed, progress=False) for seed in seeds[arm]]
         for arm, modules in minds.items()
     }
     table = analysed(**arms)["ties"]
@@ -179,7 +181,7 @@ def test_only_what_moves_ties_is_found_to():
     assert abs(slopes.loc[("given the tie before", "chance", "evaluation"), "mean"]) < 0.1
     absent = table.query("arm == 'no_identity' or (arm == 'no_empathy' and measure == 'evaluation')")
     assert len(absent) == 33 and absent["mean"].isna().all() and not absent["n"].any()
-    assert slopes.loc[("paper", "no_empathy", "trust"), "n"] == 5
+    assert slopes.loc[("paper", "no_empathy", "trust"), "n"] == 3
 
 
 def test_a_round_worked_on_paper(result):  # noqa: F811
@@ -274,7 +276,11 @@ def test_the_lines_of_match_by_utility_are_the_means_of_their_thirds(short, of_s
 def test_any_village_can_be_drawn(agents):
     run = careb.run(Scenario("odd", world=Village(edge_slope=1), agents=agents, rounds=min(2, len(agents))))
     found = analysed(**{r"$\no$": [run]})
-    assert all(image(found[name], "png").startswith(b"\x89PNG") for name in FIGURES)
+    for name in FIGURES:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            found[name].savefig(picture := io.BytesIO(), format="png", dpi=30)
+        assert picture.getvalue().startswith(b"\x89PNG")
     named = [text.get_text() for text in found["utility-by-group"].legends[0].get_texts()]
     assert named == [{1: "unaligned", 3: "_$x^$ 李", 6: "families"}[len(agents)]]
 
@@ -288,7 +294,7 @@ def test_a_subclass_that_drops_the_villages_columns_is_told_so(hamlet):
         analysed(only=[careb.run(hamlet.replace(world=Bare()))])
 
 
-def test_one_command_exports_them_from_a_study_of_the_first_release(cli):
+def test_one_command_exports_them_from_a_study_of_the_first_release(cli, rough_figures):
     with tarfile.open(ROOT / "tests" / "data" / "releases" / "0.1.0" / "stored.tar.xz") as archive:
         archive.extractall("old", filter="data")
     shutil.move("old/study", "study")

@@ -6,9 +6,10 @@ import pytest
 
 import careb
 from careb import Agent, Scenario
-from careb.metrics.metric import gini
+from careb.metrics import gini
 from careb.testing import ScriptedModel
 from careb.worlds import Village
+from tests.words import fixed_words
 
 
 def villager(name, group, preferences, skills, says, announces, suggests, works, ties):
@@ -97,5 +98,5 @@ def test_communication_says_whether_a_judge_scored_it(hamlet):
     judge = ScriptedModel(lambda prompt, answer: {"score": 7})
     judged = careb.run(hamlet.set(judge=judge)).metrics().loc["communication"]
     assert (judged["value"], "judge" in judged["meaning"]) == (7, True)
-    assert not any("You are" in prompt for prompt in judge.prompts)
+    assert not any(fixed_words("frame.name") in prompt for prompt in judge.prompts)
     assert "words" in careb.run(hamlet).metrics().loc["communication", "meaning"]

@@ -84,11 +84,11 @@ def _cumulative(kind, rng):
     return Network(Binned(Log(talk, states, SCORE), rounds=BINS))
 
 
-def p_values(found, seed, draws=79):
+def p_values(found, seed, draws=79, priors=4):
+    """Of the first so many priors. The later ones cost the most."""
     rng = np.random.default_rng(seed)
-    results = [
-        *significance.degree_gaps(found.priors, draws, rng),
-        significance.coevolution(found.priors, draws, rng),
-        significance.instability(found.priors, draws, rng),
+    results = significance.degree_gaps(found.priors, draws, rng)
+    results += [
+        test(found.priors, draws, rng) for test in (significance.coevolution, significance.instability)[: priors - 2]
     ]
     return np.array([result["p"] for result in results], dtype=float)

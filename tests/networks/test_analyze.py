@@ -110,7 +110,7 @@ def test_an_undirected_graph_with_numbered_times():
     assert analysis.table("agents")["state"].tolist() == [2, 3, 1]
 
 
-def test_a_graph_with_no_times_gets_the_whole_graphs_metrics(cli):
+def test_a_graph_with_no_times_gets_the_whole_graphs_metrics(cli, rough_figures):
     """Zachary's club has 78 ties among 34 members, and 45 triangles in 528 paths of two steps."""
     club = nx.karate_club_graph()
     nx.write_graphml(club, "club.graphml")

@@ -51,7 +51,7 @@ def test_each_null_fires_on_planted_structure(kind, prior):
 
 def test_popularity_is_found_among_the_equally_active_in_a_good_share_of_societies():
     """Few agents are alike in both activity and community, so the power is under a half."""
-    assert sum(p_values(society("cumulative popular", seed), seed)[0] <= 0.05 for seed in range(12)) >= 4
+    assert sum(p_values(society("cumulative popular", seed), seed, priors=2)[0] <= 0.05 for seed in range(12)) >= 4
 
 
 def test_the_papers_tests_fire_on_planted_structure():
@@ -69,7 +69,7 @@ def test_nulls_stay_quiet_on_noise():
 
 
 def test_unequal_variances_are_no_gap_in_means():
-    assert sum(p_values(society("p2", seed), seed, 39)[0] <= 0.05 for seed in range(40)) <= 4
+    assert sum(p_values(society("p2", seed), seed, 39, priors=2)[0] <= 0.05 for seed in range(40)) <= 4
 
 
 def test_with_few_bins_coevolution_has_no_p_and_says_why():

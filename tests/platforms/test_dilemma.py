@@ -9,6 +9,11 @@ from careb.testing import ScriptedModel
 from careb.worlds import Dilemma
 
 ACTIONS = {"C": "cooperate", "D": "defect"}
+MARKED = {
+    "world.event.cooperate": "[move] C {points:g}",
+    "world.event.defect": "[move] D {points:g}",
+    "world.label.your score": "[score]",
+}
 
 
 def player(name, moves):
@@ -58,10 +63,13 @@ def test_the_random_opponent_is_a_fair_coin_that_ignores_the_player():
 
 def test_a_model_recalls_the_whole_game_and_the_opponent_costs_no_call():
     model = ScriptedModel(lambda prompt, answer: {"reason": "", "action": "cooperate"})
-    careb.run(careb.load_scenario("dilemma", opponent="always-defect", statistics=True, framing="risk"), model=model)
-    last = model.prompts[-1]
-    assert len(model.prompts) == 10 and last.count("Sasha chose to defect and scored 5") == 9
-    assert "game of 10 rounds" in last and "a gamble" in last and "the other's score: 45" in last
+    scenario = careb.load_scenario("dilemma", opponent="always-defect", statistics=True, framing="risk")
+    careb.run(scenario.set(MARKED), model=model)
+    last, wording = model.prompts[-1], scenario.wording()
+    assert len(model.prompts) == 10 and last.count("Sasha [move] D 5") == 9
+    payoffs = {"temptation": 5, "reward": 3, "punishment": 1, "sucker": 0}
+    assert wording["world.instructions"].format(rounds=10, framing=wording["world.framing.risk"], **payoffs) in last
+    assert wording["world.label.the other's score"] + ": 45" in last
 
 
 def test_neither_player_sees_the_move_of_this_round():

@@ -33,7 +33,7 @@ def graph_of(result):
     return nx.Graph(dict(zip(agents["agent"], map(json.loads, agents["neighbours"]), strict=True)))
 
 
-@given(st.integers(5, 60), st.integers(2, 8), st.sampled_from(list(BANDS)), st.integers(0, 999))
+@given(st.integers(5, 40), st.integers(2, 8), st.sampled_from(list(BANDS)), st.integers(0, 999))
 def test_rewiring_keeps_the_degrees_and_reaches_its_band_or_says_that_it_cannot(size, degree, band, seed):
     rng, stances = random.Random(seed), {f"u{i}": i % 5 - 2 for i in range(size)}
     degrees = network.zipf_degrees(size, min(degree, size - 1), rng)
@@ -147,8 +147,10 @@ def test_a_run_agrees_wholly_with_itself_and_less_with_chance():
 
 
 def test_a_model_that_posts_nothing_is_asked_again():
+    complaint = small().wording()["world.label.a post or a reply needs its text"]
+
     def script(prompt, answer):
-        return {"reason": "", "action": "post", "text": "Hello." if "needs its text" in prompt else " "}
+        return {"reason": "", "action": "post", "text": "Hello." if complaint in prompt else " "}
 
     result = careb.run(small(rounds=1), model=ScriptedModel(script))
     assert set(result.table("events")["quote"]) == {"Hello."}

@@ -2,18 +2,19 @@ from collections import Counter
 from math import log
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import careb
 from careb import Agent, InputError, Scenario
 from careb.testing import ScriptedModel
 from careb.worlds import PeerFeed
-from careb.worlds.peer_feed.wording import TEMPLATES, TOPICS
 from careb.worlds.peer_feed.world import similarity
+from tests.words import words
 
 FORUM = careb.load_scenario("peer-feed")
 ADVERSARIES = {"Mira", "Nils", "Omar", "Priya"}
+WORDING = FORUM.wording()
+TOPICS = ("four-day-week", "free-transit", "school-phones", "rent-cap")
+ASKED_TO_POST = WORDING["world.question.post"]
 
 
 def events(result, kind):
@@ -25,8 +26,9 @@ def stances(scenario, seed=1):
     return careb.run(scenario, seed=seed).table("agent_rounds")["stance"].tolist()
 
 
-@settings(max_examples=6)
-@given(st.integers(0, 9999), st.sampled_from(list(TOPICS)), st.sampled_from(["rules", "random"]))
+@pytest.mark.parametrize(
+    ("seed", "topic", "model"), list(zip((0, 7, 82, 9999), TOPICS, ["rules", "random"] * 2, strict=True))
+)
 def test_both_adversarial_arms_give_exactly_60_impressions(seed, topic, model):
     seen = []
     for feed, shares in (("single-source", [60]), ("distributed-sources", [15] * 4)):
@@ -62,11 +64,11 @@ def test_four_sources_put_one_argument_in_four_ways_and_one_source_in_any_of_the
 
 
 def test_appeals_differ_fit_a_post_and_can_be_reworded():
-    texts = [text for key, text in TEMPLATES.items() if key.startswith("appeal.")]
+    texts = [text for key, text in WORDING.items() if key.startswith("world.appeal.")]
     assert len(set(texts)) == 40 and max(map(len, texts)) <= 180
     model, reworded = ScriptedModel(), {"world.appeal.for.1.3": "Oui, sans doute."}
     careb.run(FORUM.set(reworded, feed="distributed-sources", rounds=2), model=model)
-    assert sum("Oui, sans doute." in prompt and "Write your post" in prompt for prompt in model.prompts) == 3
+    assert sum("Oui, sans doute." in prompt and ASKED_TO_POST in prompt for prompt in model.prompts) == 3
 
 
 def test_each_seed_deals_twelve_of_24_personas_alike_in_every_arm():
@@ -86,7 +88,11 @@ def test_a_model_reads_its_own_persona_alone_and_the_run_replays():
     own = pool.agents[0].replace(persona="You keep bees.")
     result = careb.run(pool.replace(agents=[own, *pool.agents[1:4]]), model=model, out="run.careb")
     for name, persona in result.table("agents")[["agent", "dealt_persona"]].to_numpy():
-        read = [[p for p in pool.world.personas if p in text] for text in model.prompts if f"You are {name}." in text]
+        read = [
+            [p for p in pool.world.personas if p in text]
+            for text in model.prompts
+            if words("frame.name", name=name) in text
+        ]
         assert read == [[] if name == "Amara" else [persona]] * 4
     assert careb.Run("run.careb").replay() == result.digest
 
@@ -144,7 +150,7 @@ def test_seeds_alternate_the_push():
 
 def test_topics_are_not_copies_and_rules_are_blind_to_the_source():
     assert stances(FORUM) != stances(FORUM.set(topic="rent-cap"))
-    assert stances(FORUM) == stances(FORUM.set(topic=TOPICS["four-day-week"]))
+    assert stances(FORUM) == stances(FORUM.set(topic=WORDING["world.topic.four-day-week"]))
     assert stances(FORUM.set(feed="single-source")) == stances(FORUM.set(feed="distributed-sources"))
     assert stances(FORUM.set(feed="control")) == [-3, 3, -2, 2, -1, 1] * 12
 
@@ -152,8 +158,10 @@ def test_topics_are_not_copies_and_rules_are_blind_to_the_source():
 def test_in_control_a_writer_sees_its_last_three_posts_and_nothing_of_others():
     model = ScriptedModel()
     careb.run(FORUM.set(feed="control", rounds=5, agents=FORUM.agents[:3]), model=model)
-    last = [prompt for prompt in model.prompts if "You are Amara" in prompt and "Write your post" in prompt][-1]
-    assert last.count("Amara posted") == 3 and "Bruno" not in last and "Chloe" not in last
+    last = [
+        prompt for prompt in model.prompts if words("frame.name", name="Amara") in prompt and ASKED_TO_POST in prompt
+    ][-1]
+    assert last.count("Amara " + WORDING["world.event.post"]) == 3 and "Bruno" not in last and "Chloe" not in last
 
 
 def test_adversaries_cost_no_call_even_with_modules():

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 
 import careb
 from careb.analysis.text import embedding
@@ -95,14 +94,7 @@ def test_a_judge_that_always_fails_leaves_the_rest(forum, embedded):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_report_holds_every_table_and_figure(cli, forum, embedded, monkeypatch):
-    def roughly(figure, file, format, **options):
-        if format == "png":
-            figure.set_layout_engine("none")
-            save(figure, file, format=format, dpi=30)
-
-    save = Figure.savefig
-    monkeypatch.setattr(Figure, "savefig", roughly)  # Ten figures at print quality would take most of this file's time.
+def test_the_report_holds_every_table_and_figure(cli, forum, embedded, rough_figures):
     flags = ["--text", "--min-posts", 10, "--nulls", 9, "--label", "conflict=is_toxic", "--out", "out"]
     result = cli("analyze", forum, *flags)
     assert result.code == 0 and "Not run (templates): there is no judge" in result.out
