@@ -49,10 +49,10 @@ def test_a_run_leaves_its_scenario_unchanged(hamlet):
 
 
 def test_calls_that_wait_go_side_by_side_even_after_many_that_did_not(hamlet):
-    everyone = threading.Barrier(4, timeout=60)
+    everyone, late = threading.Barrier(4, timeout=60), hamlet.wording()["frame.round"].format(round=3)
 
     def script(prompt, answer):
-        if "This is round 3" in prompt and set(answer) == {"reason", "plan"}:
+        if late in prompt and set(answer) == {"reason", "plan"}:
             everyone.wait()
 
     assert careb.run(hamlet, model=ScriptedModel(script), retries=0).status == "complete"

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 import careb
@@ -43,6 +44,7 @@ for command in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_a_model_run_in_a_jupyter_kernel(tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "jupyter"))
@@ -54,6 +56,7 @@ def test_a_model_run_in_a_jupyter_kernel(tmp_path, monkeypatch):
     assert "<details" in outputs[-1].data["text/html"]
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs_and_shows_its_figures(tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "jupyter"))
