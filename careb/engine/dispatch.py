@@ -56,7 +56,8 @@ class Dispatcher:
             if len(waits) == finished:
                 futures += [self._pool.submit(work) for _ in range(len(pending))]
             finished = len(waits)
-        wait(futures)
+        while wait(futures, 0.2).not_done:  # A wait without end can miss Ctrl-C.
+            pass
         if waits:
             self._turns_wait = min(waits) > _WAITING
         if errors:
