@@ -18,7 +18,7 @@ from careb.core.errors import InputError
 
 if TYPE_CHECKING:
     from careb.llm.budget import Limits
-    from careb.runs.jobs import ModelOverride
+    from careb.runs.model_options import ModelOverride
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
@@ -58,7 +58,7 @@ class ModelOptions:
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")] = False
 
     def override(self) -> "ModelOverride":
-        from careb.runs.jobs import ModelOverride
+        from careb.runs.model_options import ModelOverride
 
         price = None
         if self.price is not None:

@@ -152,7 +152,7 @@ def answerers(scenario: Description) -> list[str]:
 
 
 def answerers_by_stage(tables: Tables) -> dict[int, list[str]]:
-    """By the first round of the run and of each fork in its past."""
+    """Who answered, by the first round of the run and of each fork in its past."""
     return {start: answerers(scenario) for start, scenario in _stages_with_agents(tables).items()}
 
 

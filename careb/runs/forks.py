@@ -14,18 +14,9 @@ from careb.engine.replay import confirm_extensible
 from careb.engine.session import Session
 from careb.metrics.tables import Tables
 from careb.runs.asking.inquiry import refuse_read_only
-from careb.runs.jobs import (
-    NO_OVERRIDE,
-    Code,
-    ModelOverride,
-    ScenarioSource,
-    checked_seed,
-    reconnected_job,
-    recorded_job,
-    source_scenario,
-)
+from careb.runs.jobs import Code, ScenarioSource, checked_seed, reconnected_job, recorded_job, source_scenario
 from careb.runs.lookup import agent_named, steps_named
-from careb.runs.model_options import SHARED_SETTINGS, refuse_overridden
+from careb.runs.model_options import NO_OVERRIDE, SHARED_SETTINGS, ModelOverride, refuse_overridden
 from careb.runs.progress import warn
 from careb.scenario.changes import Alter, Force, Hide, Intervention, Reseed, altered
 from careb.scenario.comparison import edits, origin

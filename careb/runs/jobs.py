@@ -1,23 +1,21 @@
-"""Builds the engine's job from a scenario or a stored run, and from the model options of a command."""
+"""Builds the engine's job from a scenario or a stored run."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from careb.core.errors import InputError
-from careb.core.model import Model, Unreachable, as_model
+from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced
 from careb.engine.job import Job
 from careb.engine.replay import confirm_release
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
-from careb.runs.model_options import refuse_overriding_options, with_options
-from careb.runs.progress import warn
+from careb.runs.model_options import ModelOverride
 from careb.scenario.answerers import map_models, models_of
 from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
@@ -29,77 +27,6 @@ from careb.store.reader import RunFile
 ScenarioSource = Scenario | str | Path
 Code = ScenarioSource | Stages
 """Where a stored run's code comes from. A fork may have replaced some, so each of its stages may have its own."""
-_NO_MODEL = "A base URL, price, output mode or model option needs a model. Add --model PROVIDER:NAME."
-_FLAGS = {"base_url": "--base-url", "price": "--price", "output": "--output-mode"}
-
-
-@dataclass(frozen=True)
-class ModelOverride:
-    """The model options of one command or call. They are applied to the scenario, which then carries them.
-
-    `model` replaces the scenario's default model, and `base_url` that model's address. `options` are added to a
-    model's own, and `price` and `output` apply where it has none.
-    """
-
-    model: Any = None
-    base_url: str | None = None
-    price: tuple[float, float] | None = None
-    output: str | None = None
-    options: Mapping[str, Any] | None = None
-
-    def apply(self, scenario: Scenario, recorded: bool = False) -> Scenario:
-        """A `recorded` scenario's price and output mode are only what an earlier command gave, so they give way."""
-        if self.model is not None:
-            scenario = scenario.replace(model=self.model)
-        if not self._connection() and self.options is None:
-            return scenario
-        if not models_of(scenario):
-            raise InputError(_NO_MODEL)
-        # With a default model, the options describe that one; the others may live elsewhere and cost otherwise.
-        default = scenario.model.name if isinstance(scenario.model, Model) else None
-        scenario = map_models(scenario, partial(self._apply_to_model, default=default, recorded=recorded))
-        refuse_overriding_options(scenario, self.options or {}, recorded)
-        return scenario
-
-    def standalone(self) -> Model | str | None:
-        """The model that the options describe, for a command that has no scenario."""
-        if self.model in (None, "rules", "random"):
-            if self.model is None and (self._connection() or self.options):
-                raise InputError(_NO_MODEL)
-            choice: str | None = self.model
-            return choice
-        return Model(self.model, options=dict(self.options or {}), **self._connection())
-
-    def without_model(self) -> Self:
-        return replace(self, model=None)
-
-    def warn_if_unused(self, scenarios: Iterable[Scenario]) -> None:
-        """Warn of each flag that no model took, because each has a value of its own."""
-        if given := self._connection():
-            models = [model for scenario in scenarios for model in models_of(scenario)]
-            for flag in (_FLAGS[key] for key in given if all(getattr(model, key) != given[key] for model in models)):
-                warn(f"{flag} is not used, since the model has its own. Change that where the model is defined.")
-
-    def _connection(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _FLAGS if getattr(self, key) is not None}
-
-    def _apply_to_model(self, model: Model, default: str | None, recorded: bool) -> Model:
-        if default not in (None, model.name):
-            return model
-        given = self._connection()
-        own = {key for key in given if getattr(model, key) is not None and not (recorded and default)}
-        if default:  # A server moves, and --base-url says where the default model is now.
-            own.discard("base_url")
-        changes = {key: value for key, value in given.items() if key not in own}
-        if default is None and "base_url" in own:  # It is on another server than the one described.
-            changes = {}
-        reachable = isinstance(model.chat, Unreachable) and "base_url" in changes and not model.options
-        if ("base_url" in changes or self.options) and model.chat is not None and not reachable:
-            raise InputError(f"A base URL or option cannot be applied to {model.name}. Set it on the chat model.")
-        return with_options(model.replace(**changes, chat=None if reachable else model.chat), self.options or {})
-
-
-NO_OVERRIDE = ModelOverride()
 
 
 def checked_seed(seed: Any) -> int:
@@ -216,7 +143,7 @@ def free_path(job: Job, continuing: bool) -> Path:
 
 
 def _holds(stored: Meta, job: Job) -> bool:
-    """After an edit, a run on rules just starts anew. One that was paid for is continued, if it still can be."""
+    """Whether a file holds this run. After an edit, a run on rules starts anew, but a paid one goes on if it can."""
     if job.calls_models:
         return not job.mismatch(stored)
     return not job.mismatch(stored) and stored.get("code") == job.code()

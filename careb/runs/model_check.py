@@ -14,7 +14,7 @@ from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
-from careb.runs.jobs import ModelOverride
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
 from careb.runs.usage import adaptations
 from careb.scenario.definition import Scenario

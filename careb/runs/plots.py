@@ -190,7 +190,7 @@ def marks(catalogue: Catalogue) -> list[Mark]:
 
 
 def interventions_done(tables: Tables) -> list[dict[str, Any]]:
-    """Those of each fork, for the rounds that a later fork has left as they were."""
+    """The interventions of each fork, for the rounds that a later fork has left as they were."""
     return [one for held, rounds in _stages(tables) for one in held.get("interventions", ()) if one["round"] in rounds]
 
 

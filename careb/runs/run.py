@@ -24,8 +24,9 @@ from careb.runs.asking.why import Explanation, explain, explanations_table
 from careb.runs.catalogue import Catalogue, agents_table, turnover_table
 from careb.runs.export import export_run, write_file
 from careb.runs.forks import extended_job, forked_job, warn_of_leaks
-from careb.runs.jobs import ModelOverride, ScenarioSource, free_path, new_job, recorded_job
+from careb.runs.jobs import ScenarioSource, free_path, new_job, recorded_job
 from careb.runs.methods import run_methods
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
 from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace

@@ -13,7 +13,8 @@ from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.engine.steps import Step, as_step
 from careb.llm.budget import LimitArguments
-from careb.runs.jobs import ModelOverride, ScenarioSource, new_job
+from careb.runs.jobs import ScenarioSource, new_job
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import warn
 from careb.runs.run import Run, catalogue_of, run_job, session_with
 from careb.runs.trace import steps_in

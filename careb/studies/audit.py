@@ -13,7 +13,7 @@ from careb.core.errors import CarebError, InputError, explain, unknown
 from careb.core.settings import Settings
 from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
-from careb.runs.jobs import ModelOverride
+from careb.runs.model_options import ModelOverride
 from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe

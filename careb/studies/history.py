@@ -9,7 +9,8 @@ from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
 from careb.engine.thinker import InvalidAnswer
 from careb.runs.forks import forked_job, intervened, warn_of_leaks
-from careb.runs.jobs import ModelOverride, ScenarioSource, recorded_job
+from careb.runs.jobs import ScenarioSource, recorded_job
+from careb.runs.model_options import ModelOverride
 from careb.runs.run import Run, catalogue_of, code_of
 from careb.scenario.changes import Force, Hide, Reseed
 from careb.scenario.definition import Scenario

@@ -24,8 +24,9 @@ from careb.runs.asking.interviews import (
 )
 from careb.runs.asking.question import Question, agent_names
 from careb.runs.catalogue import all_answerers
-from careb.runs.jobs import NO_OVERRIDE, ModelOverride, reconnected_job
+from careb.runs.jobs import reconnected_job
 from careb.runs.lookup import normalized
+from careb.runs.model_options import NO_OVERRIDE, ModelOverride
 from careb.runs.progress import Progress
 from careb.runs.run import catalogue_of
 from careb.store.reader import RunFile

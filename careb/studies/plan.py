@@ -19,8 +19,8 @@ from careb.llm.secrets import Secrets
 from careb.runs.asking.polls import check_poll, describe_poll
 from careb.runs.asking.question import Poll
 from careb.runs.forks import refuse_fixed
-from careb.runs.jobs import NO_OVERRIDE, ModelOverride, checked_seed
-from careb.runs.model_options import refuse_overriding_options, with_options
+from careb.runs.jobs import checked_seed
+from careb.runs.model_options import NO_OVERRIDE, ModelOverride, refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint
 from careb.scenario.definition import Scenario, Stages

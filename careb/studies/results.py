@@ -15,7 +15,8 @@ from careb.llm.budget import LimitArguments, Limits
 from careb.runs.asking.polls import Polls, describe_poll, rebuild_polls, take_polls
 from careb.runs.asking.question import Questions, questionnaire
 from careb.runs.asking.why import Explanation
-from careb.runs.jobs import ModelOverride, recorded_job
+from careb.runs.jobs import recorded_job
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
 from careb.runs.run import Run, catalogue_of, code_of, session_with, with_code
 from careb.scenario.comparison import differences

@@ -14,7 +14,7 @@ from careb.core.errors import InputError, unknown
 from careb.core.settings import Settings
 from careb.llm.budget import LimitArguments, Limits
 from careb.runs.asking.question import Poll, Question
-from careb.runs.jobs import ModelOverride
+from careb.runs.model_options import ModelOverride
 from careb.runs.run import Run
 from careb.scenario.definition import Scenario
 from careb.scenario.files import nearby

@@ -188,7 +188,7 @@ def _grid(catalogue: Catalogue, name: str | None, measured: pd.DataFrame | None 
 
 
 def _timeline(catalogue: Catalogue) -> dict[str, Any] | None:
-    """Of an agent's several events in one round, the last counts."""
+    """The display's timeline, by round and agent. Where it comes from events, an agent's last in a round counts."""
     name, tables = catalogue.display.timeline, catalogue.tables
     if name is None:
         return None

@@ -14,7 +14,7 @@ from careb.runs.trace import ModuleFormatter, steps_in
 from careb.store.format import step_name
 
 MOST_PLACES = 1000
-"""Of each rank, in one answer. It is well above what the page lists."""
+"""The most matches of each rank that are sent. It is well above what the page lists."""
 _QUOTED = re.compile(r'([^"]*?: )(".*")', re.DOTALL)
 
 

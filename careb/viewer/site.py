@@ -234,7 +234,7 @@ def _up_to(stages: list[Any], round: int) -> list[Any]:
 
 
 def _lineage(path: Path) -> _Lineage | None:
-    """It skips the check of the whole file, which a folder of many runs cannot wait for. Damage shows on opening."""
+    """Read without checking the whole file, which is too slow for a folder of many runs. Damage shows on opening."""
     try:
         with closing(open_to_read(path)) as connection:
             file = RunFile(connection)

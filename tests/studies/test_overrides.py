@@ -6,7 +6,7 @@ import pytest
 
 import careb
 from careb import Agent, Audit, Claim, InputError, Model, Results, Study, perturb
-from careb.runs.jobs import ModelOverride
+from careb.runs.model_options import ModelOverride
 from careb.studies.plan import Invocation
 from careb.viewer.site import Site
 from tests.providers.server import Server

@@ -20,8 +20,9 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.decision import CopiedMind
 from careb.runs.asking.inquiry import Inquiry, reporting_errors, rewind, stored_results
 from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free
-from careb.runs.jobs import Code, ModelOverride, reconnected_job
+from careb.runs.jobs import Code, reconnected_job
 from careb.runs.lookup import agent_named, check_round, normalized
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress, warn
 from careb.scenario.answerers import thinks_with
 from careb.store.format import InquiryRow, dump
@@ -80,7 +81,7 @@ def interview_items(
 
 
 def present(society: Orchestrator, names: list[str] | None) -> list[str]:
-    """Those of these agents, or of all, who are there now."""
+    """The named agents who are there now, or everyone who is."""
     there = {normalized(name): name for name in society.members}
     return [there[name] for name in dict.fromkeys(map(normalized, names or there)) if name in there]
 

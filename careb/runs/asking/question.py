@@ -22,7 +22,7 @@ PURPOSE = "purpose"
 """Asks what the agent thinks the experiment tests. Its text is the template `frame.purpose`."""
 _COLUMNS = ("question", "name", "choices", "scale")
 _FILE_NAME = re.compile(r".*\S\.(txt|csv|tsv|py|xlsx?|ods|json|ya?ml|docx?|md|pdf)", re.IGNORECASE)
-"""Those that careb cannot read count too, so that nobody pays to have agents asked a file's name."""
+"""Kinds of file that careb cannot read match too, so that nobody pays to have agents asked a file's name."""
 _SCALE = re.compile(r"([-−]?\d{1,9})\s*(?:to|\.\.+|[-–—])\s*([-−+]?\d{1,9})")
 
 

@@ -16,8 +16,9 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.causes import Cause, exact_causes, sampled_causes
 from careb.runs.asking.decision import Decision, find_decision
 from careb.runs.asking.inquiry import Inquiry, stored_results
-from careb.runs.jobs import Code, ModelOverride, reconnected_job
+from careb.runs.jobs import Code, reconnected_job
 from careb.runs.lookup import agent_named, steps_named
+from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
 from careb.store.format import InquiryRow, StepRow, dump
 
