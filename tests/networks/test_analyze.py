@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import careb
-from careb.runs.catalogue import Catalogue
-from careb.runs.export import to_graphml
 
 EDGES = """source,target,time
 =a,b,2026-02-01T01:00:00Z
@@ -72,9 +70,9 @@ def test_a_run_file_gives_the_runs_own_metrics(cli, hamlet):
     assert (found["state"], "summary" in found) == ("utility", False)
     assert found["mass"]["p4"]["value"] == run.metric("mass_drift") > 0
     assert "graph_modularity" in cli("show", "run.db").out
-    catalogue = Catalogue(run._tables)
-    assert [name for name, _ in catalogue.families(headline=True)] == ["World"]
-    assert not any(m.headline for name, family in catalogue.families() if name != "World" for m in family.values())
+    headlines = cli("run", "hamlet", "--set", "rounds=3").out
+    assert "utility_gini" in headlines
+    assert not any(name in headlines for name in ("graph_", "mass_", "ties_", "final_closeness", "rounds_played"))
 
 
 def test_a_log_is_binned_reported_and_exported(cli, edges):
@@ -128,14 +126,14 @@ def test_a_graph_with_no_times_gets_the_whole_graphs_metrics(cli, rough_figures)
     assert "no times to cut" in cli("analyze", "club.txt", "--bin", "1d").err
 
 
-def test_our_own_export_reads_back_with_its_isolates_groups_and_states():
+def test_our_own_export_reads_back_with_its_isolates_groups_and_states(rough_figures):
     graph = nx.MultiDiGraph([("a", "b", {"time": 1}), ("b", "a", {"time": 2}), ("b", "c", {"time": 2, "weight": -4})])
     graph.add_node("alone")
     for value, name in enumerate(graph):
         graph.add_node(name, group=name[0], states={0: value**2})
     first = careb.analyze(graph, nulls=0)
-    Path("interactions.graphml").write_bytes(to_graphml(first.graph()))
-    for source in ("interactions.graphml", first.graph()):
+    first.export("out")
+    for source in ("out/interactions.graphml", first.graph()):
         second = careb.analyze(source, nulls=0)
         before, after = (one.summary()["mass"]["graph"] for one in (first, second))
         assert after | {"turnover": None} == before | {"turnover": None}

@@ -21,8 +21,6 @@ METRICS = {
     "turnover": ("share of two consecutive bins' pairs that are in only one", "no two consecutive bins with pairs"),
 }
 """Each metric's meaning, and why it can be missing from a graph that has edges."""
-
-
 _HUBS, _BLOCK = 4_096, 4_096
 """How many agents' triangles are counted as bits, and how many rows of a sparse product are held at once."""
 _LARGE = 500_000

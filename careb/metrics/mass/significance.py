@@ -17,7 +17,7 @@ from careb.metrics.mass.graphs import METRICS, varies
 from careb.metrics.mass.network import PRIORS, Network, Priors, wasserstein
 from careb.metrics.metric import Array, mean, shuffles
 
-Result = dict[str, Any]
+Null = dict[str, Any]
 Test = dict[str, float]
 FEWEST_BINS = 8
 _BY_BIN = ("kruskal_wallis", "mann_whitney", "levene", "fligner_killeen")
@@ -77,7 +77,7 @@ def _rewired(binned: Binned, copies: int, rng: np.random.Generator) -> pd.DataFr
     return pd.DataFrame(rows, columns=[name for name in METRICS if name not in fixed], dtype=float)
 
 
-def degree_gaps(priors: Priors, draws: int, rng: np.random.Generator, matched: bool = True) -> list[Result]:
+def degree_gaps(priors: Priors, draws: int, rng: np.random.Generator, matched: bool = True) -> list[Null]:
     """For P1 and P2. Busy agents gather both partners and a cumulative state, so labels stay among the equally busy."""
     binned = priors.binned
     strata = binned.activity if matched else np.zeros(binned.size)
@@ -107,7 +107,7 @@ def _welch(priors: Priors, parts: Array) -> float:
     return float((hubs.mean() - periphery.mean()) / max(error, 1e-12 * np.nanmax(np.abs(levels)), 1e-300))
 
 
-def coevolution(priors: Priors, draws: int, rng: np.random.Generator) -> Result:
+def coevolution(priors: Priors, draws: int, rng: np.random.Generator) -> Null:
     """For P3. Partners who share a lasting trait predict one another, so their news must predict too."""
     states = priors.binned.states
     with np.errstate(invalid="ignore"):
@@ -154,14 +154,14 @@ class _Scores:
             self.by_bin.append(scores.sum())
             self.spread += rest[:, 1] @ rest[:, 1]
 
-    def test(self, what: str, unit: str, draws: int, rng: np.random.Generator) -> Result:
+    def test(self, what: str, unit: str, draws: int, rng: np.random.Generator) -> Null:
         parts = self.by_agent if unit == "agent" else np.array(self.by_bin)
         drawn = np.array([_signs(rng, len(parts)) @ parts for _ in range(draws)])
         how = f"signs flipped at random by {unit}"
         return _result(what, how, parts.sum() / self.spread, drawn / self.spread, two_sided=True)
 
 
-def instability(priors: Priors, draws: int, rng: np.random.Generator) -> Result:
+def instability(priors: Priors, draws: int, rng: np.random.Generator) -> Null:
     """For P4. An agent is swapped in all its steps or in none, which keeps the dependence between steps."""
     binned = priors.binned
     if binned.log.state in (INTERACTIONS, SCORE):
@@ -183,7 +183,7 @@ def instability(priors: Priors, draws: int, rng: np.random.Generator) -> Result:
     return _result("W1 without newcomers", how, distance(np.ones(binned.size)), drawn)
 
 
-def _changing_gains(priors: Priors, draws: int, rng: np.random.Generator) -> Result:
+def _changing_gains(priors: Priors, draws: int, rng: np.random.Generator) -> Null:
     """A running total drifts by construction, so the question is whether what is added to it does."""
     what, how = "W1 of gains, first half to second", "bins shuffled"
     totals = np.nan_to_num(priors.binned.states)
@@ -207,11 +207,11 @@ def _signs(rng: np.random.Generator, size: int) -> Array:
     return rng.integers(2, size=size) * 2 - 1
 
 
-def _missing(what: str, how: str, reason: str) -> Result:
+def _missing(what: str, how: str, reason: str) -> Null:
     return {"statistic": what, "method": how, **dict.fromkeys(("observed", "low", "high", "p")), "reason": reason}
 
 
-def _result(what: str, how: str, observed: float, drawn: Array, two_sided: bool = False) -> Result:
+def _result(what: str, how: str, observed: float, drawn: Array, two_sided: bool = False) -> Null:
     drawn = drawn[~np.isnan(drawn)]
     if np.isnan(observed) or not len(drawn):
         return _missing(what, how, "too few agents have a state")

@@ -22,7 +22,7 @@ from .economy import Amounts, Household, difference, service, shares, yields
 from .rules import MAX_PROPOSALS, Labour, Proposal, Score, Speech
 
 # The paper's chain: thinking reaches the work through what was said and proposed.
-_PHASES: dict[str, tuple[type[BaseModel], Callable[[rules.View, Mind], Any], Collection[str]]] = {
+_PHASES: dict[str, tuple[type[BaseModel], Callable[[rules.Situation, Mind], Any], Collection[str]]] = {
     "speech": (Speech, rules.speak, ("desires",)),
     "proposal": (Proposal, rules.propose, THINKING),
     "labour": (Labour, rules.work, ("profile",)),
@@ -48,7 +48,7 @@ class Meeting:
         self.proposed: dict[str, dict[str, Amounts]] = {name: {} for name in homes}
         self.said: dict[str, list[str]] = {name: [] for name in homes}
         rates = {name: yields(home.skills, terms.productivity) for name, home in homes.items()}
-        self.views = {name: rules.View(homes[name], [o for o in homes if o != name], rates) for name in homes}
+        self.situations = {name: rules.Situation(homes[name], [o for o in homes if o != name], rates) for name in homes}
         self._cards = {name: self._card(name) for name in homes}
 
     def ask_judge(self, name: str) -> Ask:
@@ -58,10 +58,10 @@ class Meeting:
         return Ask(name, "judge", question, Score, lambda mind: Score(score=score), sees=sees, judged=True)
 
     def ask(self, name: str, phase: str) -> Ask:
-        view, (answer, rule, reads) = self.views[name], _PHASES[phase]
-        options = {"to": list(view.others), "plan": self.resources, "most": self.resources}
-        question = self.society.phrase(f"question.{phase}", most=min(MAX_PROPOSALS, len(view.others)))
-        sees, by_rule = self._sees(name, phase), partial(rule, view)
+        situation, (answer, rule, reads) = self.situations[name], _PHASES[phase]
+        options = {"to": list(situation.others), "plan": self.resources, "most": self.resources}
+        question = self.society.phrase(f"question.{phase}", most=min(MAX_PROPOSALS, len(situation.others)))
+        sees, by_rule = self._sees(name, phase), partial(rule, situation)
         return Ask(name, phase, question, answer, by_rule, sees=sees, options=options, reads=reads, reports=[_PROPOSED])
 
     def hear(self, name: str, speech: Speech, sub_round: int) -> None:
@@ -125,7 +125,7 @@ class Meeting:
 
     def _sees(self, name: str, phase: str) -> dict[str, Any]:
         """Proposals need the members' skills, and labour the proposals. A policy reads no prompt, so it gets all."""
-        others, by_policy = self.views[name].others, self.society.agents[name].policy is not None
+        others, by_policy = self.situations[name].others, self.society.agents[name].policy is not None
         sees: dict[str, Any] = {}
         if by_policy or phase == "proposal":
             sees["your community"] = {other: self._cards[other] for other in others}

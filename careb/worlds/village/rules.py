@@ -55,7 +55,7 @@ class Score(BaseModel):
 
 
 @dataclass(slots=True)
-class View:
+class Situation:
     """What one villager is shown when it is asked. It learns of plans only from the events that it witnessed."""
 
     home: Household
@@ -76,37 +76,37 @@ class Heard:
     """Each member's latest plan for this villager."""
 
 
-def speak(view: View, mind: Mind) -> Speech:
+def speak(situation: Situation, mind: Mind) -> Speech:
     if mind.rng.random() >= 0.25 + mind.desire("influence") / 2:
         return Speech(to=None, sentences=[])
-    wanted = wants(view.home)
+    wanted = wants(situation.home)
     lack = max(wanted, key=wanted.__getitem__)
-    sentences = [f"I want {lack:.30} most, and hold {view.home.holdings[lack]:.2f} of it."]
-    whom = max(view.others, key=lambda other: (mind.regard(other), mind.rng.random()))
+    sentences = [f"I want {lack:.30} most, and hold {situation.home.holdings[lack]:.2f} of it."]
+    whom = max(situation.others, key=lambda other: (mind.regard(other), mind.rng.random()))
     if mind.regard(whom) <= 0:
         return Speech(to=None, sentences=sentences)
     return Speech(to=whom, sentences=[*sentences, f"{whom}, I count on you (regard {mind.regard(whom):+.2f})."])
 
 
-def propose(view: View, mind: Mind) -> Proposal:
+def propose(situation: Situation, mind: Mind) -> Proposal:
     """Ask others to make what I will lack, the more readily and the more gently the better I think of them."""
     heard = _heard(mind)
-    cover = _cover(view, heard, mind.name) if heard.latest.keys() - {mind.name} else None
-    plan, reason = _decide(view, heard, cover, mind)
+    cover = _cover(situation, heard, mind.name) if heard.latest.keys() - {mind.name} else None
+    plan, reason = _decide(situation, heard, cover, mind)
     suggestions = []
-    for other in sorted(view.others, key=lambda other: (-mind.regard(other), mind.rng.random()))[:MAX_PROPOSALS]:
+    for other in sorted(situation.others, key=lambda other: (-mind.regard(other), mind.rng.random()))[:MAX_PROPOSALS]:
         warmth = (1 + mind.regard(other)) / 2
         if mind.rng.random() < mind.desire("influence") * warmth:
-            useful = _useful(view, heard, cover, other)
+            useful = _useful(situation, heard, cover, other)
             deference = mind.desire("care") * warmth
             mixed = blend([(1 - deference, useful), (deference, heard.latest.get(other, useful))])
             suggestions.append(Suggestion(to=other, plan=apportion(mixed, 100)))
     return Proposal(reason=reason, plan=apportion(plan, 100), suggestions=suggestions)
 
 
-def work(view: View, mind: Mind) -> Labour:
+def work(situation: Situation, mind: Mind) -> Labour:
     heard = _heard(mind)
-    plan, reason = _decide(view, heard, _cover(view, heard, mind.name), mind)
+    plan, reason = _decide(situation, heard, _cover(situation, heard, mind.name), mind)
     return Labour(reason=reason, plan=apportion(plan, 100))
 
 
@@ -141,8 +141,8 @@ def _weigh(best: Amounts, proposed: Mapping[str, Amounts], mind: Mind) -> tuple[
     return blend([(own, best), *((weight, proposed[other]) for other, weight in heed.items())]), said
 
 
-def _decide(view: View, heard: Heard, cover: Amounts | None, mind: Mind) -> tuple[Amounts, str]:
-    best = _useful(view, heard, cover, mind.name)
+def _decide(situation: Situation, heard: Heard, cover: Amounts | None, mind: Mind) -> tuple[Amounts, str]:
+    best = _useful(situation, heard, cover, mind.name)
     if cover is None:
         reason = f"My needs and skills point to {max(best, key=best.__getitem__):.30}"
     else:
@@ -152,30 +152,30 @@ def _decide(view: View, heard: Heard, cover: Amounts | None, mind: Mind) -> tupl
     return plan, f"{reason}{said}."
 
 
-def _useful(view: View, heard: Heard, cover: Amounts | None, worker: str) -> Amounts:
+def _useful(situation: Situation, heard: Heard, cover: Amounts | None, worker: str) -> Amounts:
     """The plan of a member's that would serve me: the one that it has, with more of what will be scarce.
 
     Dividing by the cover brings the pool into balance in one step if all do it, so a crowd does not overshoot.
     """
-    plan = heard.latest.get(worker) or offer(wants(view.home), view.yields[worker])
+    plan = heard.latest.get(worker) or offer(wants(situation.home), situation.yields[worker])
     if cover is None:
         return plan
     return shares({r: max(share, LITTLE) / cover[r] for r, share in plan.items()})
 
 
-def _cover(view: View, heard: Heard, me: str) -> Amounts:
+def _cover(situation: Situation, heard: Heard, me: str) -> Amounts:
     """For each resource, the utility that I could get from it if all kept to the plans that I have heard.
 
     Whoever has announced nothing is taken to provide for itself.
     """
-    home = view.home
-    mine = heard.latest.get(me) or offer(wants(home), view.yields[me])
-    pool = {r: max(share, LITTLE) * (view.yields[me][r] + LITTLE) for r, share in mine.items()}
+    home = situation.home
+    mine = heard.latest.get(me) or offer(wants(home), situation.yields[me])
+    pool = {r: max(share, LITTLE) * (situation.yields[me][r] + LITTLE) for r, share in mine.items()}
     demand = dict(home.preferences)
     for other, plan in heard.latest.items():
         if other == me:
             continue
-        yields = view.yields[other]
+        yields = situation.yields[other]
         # I cannot see its preferences. Its first offer hints at them, and I trust that hint by half.
         hinted = shares({r: share / (yields[r] + LITTLE) for r, share in heard.first[other].items()})
         for r, share in plan.items():
