@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from careb.cli import reports
 from careb.cli.options import Json, ModelOptions, takes_model_options, typed
-from careb.cli.output import print_json, print_table, say
+from careb.cli.output import print_json, say
 from careb.core.errors import InputError
 
 
@@ -71,11 +71,7 @@ def analyze(
         return
     for number, line in enumerate(opening(summary)):
         say(line, "" if number else "bold")
-    for section in tables(summary):
-        say(f"\n{section.title}", "bold")
-        print_table(section.rows, section.header, section.right)
-        if section.note:
-            say(f"  {section.note}", "dim")
+    reports.print_tables(tables(summary))
     say()
     if files:
         reports.files(files, json=False)

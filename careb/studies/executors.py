@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,13 +26,14 @@ from careb.llm.budget import Budget, Limits
 from careb.llm.dialect import Dialect
 from careb.runs.asking.inquiry import TABLE
 from careb.runs.asking.polls import MeasuredFile, Polls, take_polls
-from careb.runs.run import Run, catalogue_of
+from careb.runs.run import Run
 from careb.runs.usage import call_counts
 from careb.store.connections import has_log
 from careb.store.format import CallRow
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive, remove, write_whole
 from careb.studies.folder import Outcome
+from careb.studies.metrics import outcome_of
 
 CONNECT_SECONDS = 15
 MAX_RUNS_AT_ONCE = 1024
@@ -49,14 +50,11 @@ class Task(NamedTuple):
 
 
 Report = tuple[Outcome, CarebError | None, dict[str, Dialect]]
-"""A run's outcome; the error, if it should stop the whole study; and the output modes known."""
+"""A run's outcome; the error, if it should stop the whole study; and what is known of each server."""
 Submit = Callable[[Task, Path], "Future[Report]"]
+"""Its future raises `BrokenExecutor` if the process that held the run died."""
 Executor = AbstractContextManager[tuple[Submit, Callable[[], int]]]
 """Gives a function that starts a run, and one that says how many can go at once."""
-
-
-class WorkerDied(Exception):
-    """The process that held a run ended without reporting."""
 
 
 def perform(
@@ -90,16 +88,6 @@ def _stops_every_run(error: CarebError) -> bool:
     return isinstance(error, InputError) and error.partial is None
 
 
-def outcome_of(result: Run) -> Outcome:
-    assert result.path is not None
-    return Outcome(
-        status="complete",
-        digest=result.digest,
-        calls=call_counts(MeasuredFile(result.path)),
-        metrics={name: found.value for name, found in catalogue_of(result).measures(everything=True).items()},
-    )
-
-
 @contextmanager
 def threads(workers: int, session: Session) -> Iterator[tuple[Submit, Callable[[], int]]]:
     """For runs that wait on models: they share one budget and one set of connections, and keys stay in the process."""
@@ -128,11 +116,11 @@ def processes(workers: int) -> Iterator[tuple[Submit, Callable[[], int]]]:
         running, packed = pool(), pack(task)
         try:
             with _ctrl_c_deferred():
-                started = running.submit(_in_process, packed, path.resolve())
-        except loky.BrokenProcessPool as death:  # Another run's worker died just now.
+                started: Future[Report] = running.submit(_in_process, packed, path.resolve())
+        except BrokenExecutor as death:  # Another run's worker died just now.
             started = Future()
             started.set_exception(death)
-        return _relayed(started)
+        return started
 
     try:
         yield submit, lambda: workers
@@ -168,27 +156,10 @@ def _start_worker(parent: int) -> None:
 
 def _in_process(task: bytes, path: Path) -> Report:
     sys.stdout = sys.stderr  # What a scenario prints must not end up in the command's JSON.
-    return perform(cloudpickle.loads(task), path, Session(Limits()))
-
-
-def _relayed(started: "Future[Report]") -> "Future[Report]":
-    """A future for a worker's, with the worker's death as `WorkerDied`."""
-    import loky
-
-    future: Future[Report] = Future()
-
-    def done(_: Any) -> None:
-        try:
-            future.set_result(started.result())
-        except loky.BrokenProcessPool:
-            future.set_exception(WorkerDied())
-        except CarebError as error:
-            future.set_exception(error)
-        except BaseException as error:
-            future.set_exception(Paused(f"A worker failed: {explain(error)}"))
-
-    started.add_done_callback(done)
-    return future
+    try:
+        return perform(cloudpickle.loads(task), path, Session(Limits()))
+    except (Exception, SystemExit) as error:
+        raise Paused(f"A worker failed: {explain(error)}") from None
 
 
 @contextmanager
@@ -205,10 +176,10 @@ def cluster(address: str, session: Session) -> Iterator[tuple[Submit, Callable[[
     name = f"careb-{uuid4().hex}"
     ledger = distributed.Variable(name, client=client)
     ledger.set(Budget(session.limits).totals)
-    attendants = ThreadPoolExecutor(MAX_RUNS_AT_ONCE)
+    supervisors = ThreadPoolExecutor(MAX_RUNS_AT_ONCE)
 
     def submit(task: Task, path: Path) -> "Future[Report]":
-        return attendants.submit(_attend, client, session, name, task.job, pack(task), path)
+        return supervisors.submit(_supervise, client, session, name, task.job, pack(task), path)
 
     def capacity() -> int:
         if not (slots := sum(client.nthreads().values())):
@@ -220,16 +191,16 @@ def cluster(address: str, session: Session) -> Iterator[tuple[Submit, Callable[[
     except KeyboardInterrupt:
         session.note("Stopping once the workers have finished their rounds. Press Ctrl-C again to abandon them.")
         distributed.Event(name, client=client).set()
-        attendants.shutdown()
+        supervisors.shutdown()
         raise
     finally:
         if client.status == "running":
             ledger.delete()
         client.close()
-        attendants.shutdown(wait=False)
+        supervisors.shutdown(wait=False)
 
 
-def _attend(client: Any, session: Session, study: str, job: Job, packed: bytes, path: Path) -> Report:
+def _supervise(client: Any, session: Session, study: str, job: Job, packed: bytes, path: Path) -> Report:
     """Have a worker do one run. Its replies go into the file here as they arrive, so that its death loses none."""
     import distributed
 
@@ -258,7 +229,7 @@ def _attend(client: Any, session: Session, study: str, job: Job, packed: bytes, 
         except Exception as error:
             raise Paused(f"A worker failed: {explain(error)}") from error
         if result is None:
-            raise WorkerDied
+            raise BrokenExecutor
         report: Report = result[0]
         whole = result[1]
         if whole is not None:
@@ -290,7 +261,7 @@ def _on_worker(
     packed: bytes,
     so_far: bytes | None,
     limits: dict[str, Any],
-    modes: dict[str, Dialect],
+    dialects: dict[str, Dialect],
     study: str,
     name: str,
 ) -> tuple[Report, bytes | None] | None:
@@ -303,7 +274,7 @@ def _on_worker(
         return None
     begun.set()
     session = Session(Limits(**limits))
-    session.dialects |= modes
+    session.dialects |= dialects
     if any(limits[limit] is not None for limit in ("max_calls", "max_cost", "rpm")):
         session.budget = _ClusterBudget(session.limits, study)
     interrupted: Any = distributed.Event(study, client=client)

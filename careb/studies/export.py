@@ -185,7 +185,7 @@ def analyses_of(findings: Findings) -> Analyses:
     """
     if (findings.path / _STORED).exists():
         return _read_analyses(findings)
-    return _analyse(findings, stored_world(next(iter(findings.manifest.arms.values()))["world"]))
+    return _analyse(findings, stored_world(findings.manifest.arms[findings.manifest.baseline]["world"]))
 
 
 def store_analyses(findings: Findings, baseline: Job) -> None:
@@ -228,10 +228,10 @@ def _arms(findings: Findings) -> dict[str, _LazyRuns]:
     kinds = {arm: world.get("$type") or world.get("$base") for arm, world in worlds.items()}
     files: dict[str, list[tuple[Path, str | None]]] = {}
     for arm, kind in kinds.items():
-        if findings.arms[arm].withheld or kind != next(iter(kinds.values())):
+        if findings.arms[arm].withheld or kind != kinds[findings.manifest.baseline]:
             continue
-        for key, outcome in findings.outcomes.items():
-            if key.arm == arm and outcome.status == "complete":
+        for key, outcome in findings.complete.items():
+            if key.arm == arm:
                 files.setdefault(", ".join((arm, *key.block)), []).append((findings.path / key.file, outcome.digest))
     return {label: _LazyRuns(found) for label, found in files.items()}
 

@@ -19,13 +19,8 @@ from careb.runs.usage import usage
 from careb.stats.paired import interval
 from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_measures
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
-from careb.studies.summary import (
-    Contrast,
-    PrimaryContrast,
-    PropositionRow,
-    RunRow,
-    StudySummary,
-)
+from careb.studies.metrics import outcome_of
+from careb.studies.summary import Contrast, PrimaryContrast, PropositionRow, RunRow, StudySummary
 
 if TYPE_CHECKING:
     from careb.runs.plots import Span
@@ -46,19 +41,19 @@ class Findings(Inference):
         self._looks = take_looks(manifest, outcomes) if manifest.looks else None
         self.stopped_at = self._looks.stopped_at if self._looks else None
         super().__init__(manifest, first_seeds(manifest, outcomes, self.stopped_at) if self.stopped_at else outcomes)
+        self.complete = {key: outcome for key, outcome in self.outcomes.items() if outcome.status == "complete"}
         statuses = {outcome.status for outcome in self.outcomes.values()}
         self.status: str = next(status for status in ("paused", "failed", "complete") if status in statuses)
 
     def summary(self) -> StudySummary:
         manifest = self.manifest
-        baseline = next(iter(manifest.arms))
         summary = StudySummary(
             status=self.status,
             path=str(self.path),
             careb=manifest.careb,
             hash=manifest.hash,
             changes=manifest.changes,
-            baseline=baseline,
+            baseline=manifest.baseline,
             seeds=manifest.seeds,
             looks=manifest.looks,
             stopped_at=self.stopped_at,
@@ -93,7 +88,7 @@ class Findings(Inference):
 
     def run_table(self) -> pd.DataFrame:
         runs, values = pd.DataFrame(self._runs()), self.values.reset_index(drop=True)
-        return beside(runs, values) if self.manifest.sweeps else pd.concat([runs, values], axis=1)
+        return _beside(runs, values) if self.manifest.sweeps else pd.concat([runs, values], axis=1)
 
     def levels(self, key: Key) -> dict[str, Any]:
         """A run's swept values, with None for a sweep that it is no part of, and its level of each block."""
@@ -142,33 +137,30 @@ class Findings(Inference):
         outcome = self.outcomes[key]
         if outcome.status == "complete" and not self.manifest.own_propositions and needed - outcome.metrics.keys():
             with suppress(InputError):  # Without its file, the run counts as missing.
-                fresh = catalogue_of(Run(self.path / key.file)).measures(everything=True)
-                metrics = {name: found.value for name, found in fresh.items()} | outcome.metrics
+                metrics = outcome_of(Run(self.path / key.file)).metrics | outcome.metrics
                 return outcome.model_copy(update={"metrics": metrics})
         return outcome
 
     def _length(self) -> str:
-        arms, baseline = self.manifest.arms, next(iter(self.manifest.arms))
+        arms, baseline = self.manifest.arms, self.manifest.baseline
         swept = {arms[arm]["rounds"] for sweep in self.manifest.sweeps for arm in sweep.points}
         played = [(outcome.metrics.get("rounds_played"), key.arm) for key, outcome in self.outcomes.items()]
         varies = len(swept) > 1 or any(rounds and rounds < arms[arm]["rounds"] for rounds, arm in played)
         return "up to " * varies + count(max([arms[baseline]["rounds"], *swept]), "round")
 
     def _runs(self) -> list[RunRow]:
-        rows = []
-        for key, outcome in self.outcomes.items():
-            rows.append(
-                RunRow(
-                    arm=key.arm,
-                    **self.levels(key),
-                    seed=key.seed,
-                    status=outcome.status,
-                    digest=outcome.digest,
-                    file=key.file,
-                    message=outcome.message,
-                )
+        return [
+            RunRow(
+                arm=key.arm,
+                **self.levels(key),
+                seed=key.seed,
+                status=outcome.status,
+                digest=outcome.digest,
+                file=key.file,
+                message=outcome.message,
             )
-        return rows
+            for key, outcome in self.outcomes.items()
+        ]
 
     def _answerers(self) -> list[str]:
         """A block of models answers in every arm that has not chosen its own."""
@@ -179,24 +171,6 @@ class Findings(Inference):
             if not blocked or arm["model"] != arms[0]["model"]:
                 names += answerers(arm)
         return list(dict.fromkeys(names))
-
-
-def beside(design: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
-    """Row by row. The design's columns keep their names, and a measured one of the same name becomes run_NAME."""
-    renamed: dict[str, str] = {}
-    for name in design.columns.intersection(measured.columns):
-        renamed[name] = f"run_{name}"
-        while renamed[name] in design or renamed[name] in measured:
-            renamed[name] = f"run_{renamed[name]}"
-    return pd.concat([design.reset_index(drop=True), measured.rename(columns=renamed).reset_index(drop=True)], axis=1)
-
-
-def _tidy(rows: Sequence[Contrast]) -> pd.DataFrame:
-    """Pandas prints the outer columns of a wide table, so the finding goes there."""
-    table = pd.DataFrame(rows)
-    first = [name for name in ("arm", "metric", "mean") if name in table]
-    last = [name for name in ("p", "low", "high", "p_holm", "verdict") if name in table]
-    return table[[*first, *table.columns.difference([*first, *last], sort=False), *last]]
 
 
 def measured_run(path: Path, digest: str | None) -> Run:
@@ -219,10 +193,9 @@ def check_names(names: Collection[str]) -> None:
 
 
 def complete_runs(findings: Findings) -> dict[Key, Outcome]:
-    complete = {key: outcome for key, outcome in findings.outcomes.items() if outcome.status == "complete"}
-    if not complete:
+    if not findings.complete:
         raise InputError(f"No run in {findings.path} is complete. Continue it with the command that started it.")
-    return complete
+    return findings.complete
 
 
 def labelled(findings: Findings, key: Key, table: pd.DataFrame) -> pd.DataFrame:
@@ -235,7 +208,7 @@ def labelled(findings: Findings, key: Key, table: pd.DataFrame) -> pd.DataFrame:
     which |= {
         name: value for name, value in findings.levels(key).items() if which.get(name) is None or value is not None
     }
-    return beside(pd.DataFrame([which]).loc[[0] * len(table)], table)
+    return _beside(pd.DataFrame([which]).loc[[0] * len(table)], table)
 
 
 def run_tables(findings: Findings, names: Sequence[str]) -> Iterator[list[pd.DataFrame]]:
@@ -247,11 +220,6 @@ def run_tables(findings: Findings, names: Sequence[str]) -> Iterator[list[pd.Dat
         path = findings.path / key.file
         run = measured_run(path, outcome.digest)
         yield [labelled(findings, key, _table(run, path, name)) for name in names]
-
-
-def _table(run: Run, path: Path, name: str) -> pd.DataFrame:
-    """Usage is there to be added up, so a call that two runs share counts in the one that made it."""
-    return pd.DataFrame(usage(MeasuredFile(path), own=True)) if name == "usage" else run.table(name)
 
 
 def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
@@ -286,6 +254,29 @@ def trajectories(findings: Findings, metric: str) -> tuple[pd.DataFrame, list["S
     rows.sort(key=lambda row: (order.index(row[0]), row[1]))
     table = pd.DataFrame(rows, columns=["arm", "round", "mean", "low", "high", "n"])
     return table, list(dict.fromkeys(span for runs in marked.values() for span in _shared_spans(runs)))
+
+
+def _beside(design: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
+    """Row by row. The design's columns keep their names, and a measured one of the same name becomes run_NAME."""
+    renamed: dict[str, str] = {}
+    for name in design.columns.intersection(measured.columns):
+        renamed[name] = f"run_{name}"
+        while renamed[name] in design or renamed[name] in measured:
+            renamed[name] = f"run_{renamed[name]}"
+    return pd.concat([design.reset_index(drop=True), measured.rename(columns=renamed).reset_index(drop=True)], axis=1)
+
+
+def _tidy(rows: Sequence[Contrast]) -> pd.DataFrame:
+    """Pandas prints the outer columns of a wide table, so the finding goes there."""
+    table = pd.DataFrame(rows)
+    first = [name for name in ("arm", "metric", "mean") if name in table]
+    last = [name for name in ("p", "low", "high", "p_holm", "verdict") if name in table]
+    return table[[*first, *table.columns.difference([*first, *last], sort=False), *last]]
+
+
+def _table(run: Run, path: Path, name: str) -> pd.DataFrame:
+    """Usage is there to be added up, so a call that two runs share counts in the one that made it."""
+    return pd.DataFrame(usage(MeasuredFile(path), own=True)) if name == "usage" else run.table(name)
 
 
 def _shared_spans(runs: list[tuple[int, list["Span"]]]) -> list["Span"]:

@@ -104,6 +104,10 @@ class Manifest(BaseModel):
     hash: str = ""
     changes: list[str] = []
 
+    @property
+    def baseline(self) -> str:
+        return next(iter(self.arms))
+
     def content_hash(self) -> str:
         """Without defaults, so that a field added in a later version leaves the hash of an older study alone."""
         unregistered = {"hash", "changes", "careb", "suite", "arguments", "format", "factors"}
@@ -114,7 +118,7 @@ class Manifest(BaseModel):
         if not self.propositions:
             return []
         own = [Proposition(**fields) for fields in self.own_propositions]
-        return own or list(stored_world(next(iter(self.arms.values()))["world"]).propositions)
+        return own or list(stored_world(self.arms[self.baseline]["world"]).propositions)
 
     def runs(self) -> Iterator[Key]:
         """Seed by seed, so that a budget stop or a drifting provider hits all arms alike."""
@@ -220,9 +224,7 @@ def _refuse_another_audit(stored: Manifest, wanted: Manifest, folder: Path) -> N
 
 
 def _refuse_another_study(stored: Manifest, wanted: Manifest, arms: Mapping[str, Scenario], folder: Path) -> None:
-    before, after = (
-        {"baseline": next(iter(m.arms)), "blocks": m.blocks, "own_draws": m.own_draws} for m in (stored, wanted)
-    )
+    before, after = ({"baseline": m.baseline, "blocks": m.blocks, "own_draws": m.own_draws} for m in (stored, wanted))
     found = differences(before, after)
     if stored.history != wanted.history:
         found.append(_other_history(stored, wanted))

@@ -1,4 +1,4 @@
-"""A study's metrics: their names, and the values of the user's own functions."""
+"""A study's metrics: their names, and their values in one run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, isclose, isfinite
@@ -6,9 +6,11 @@ from typing import Any
 
 from careb.core.errors import InputError, explain
 from careb.runs.asking.inquiry import refusing_calls
+from careb.runs.asking.polls import MeasuredFile
 from careb.runs.asking.question import Poll, Question
 from careb.runs.run import Run, catalogue_of
-from careb.studies.folder import CENSORED
+from careb.runs.usage import call_counts
+from careb.studies.folder import CENSORED, Outcome
 
 _UNBUDGETED = (
     "It asks a model, which the study's budget would not cover. "
@@ -43,6 +45,17 @@ def _poll(name: str, asked: Question | Poll) -> Poll:
         raise InputError('A question that is a metric needs a name, as in metrics={"trust": Question(...)}.')
     poll = asked if isinstance(asked, Poll) else asked.mean()
     return poll.replace(question=poll.question.replace(name=name))
+
+
+def outcome_of(result: Run) -> Outcome:
+    """Of a complete run in a study's folder, with every metric that careb knows."""
+    assert result.path is not None
+    return Outcome(
+        status="complete",
+        digest=result.digest,
+        calls=call_counts(MeasuredFile(result.path)),
+        metrics={name: found.value for name, found in catalogue_of(result).measures(everything=True).items()},
+    )
 
 
 def evaluate(name: str, function: Callable[..., Any], result: Run) -> dict[str, float | None]:

@@ -4,6 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations, product
 from math import prod
 from pathlib import Path
@@ -136,7 +137,7 @@ class StudyPlan:
         """What the folder is to register, and the warnings to give before starting."""
         stored = stored_manifest(self.folder)
         known = stored.arms if stored else {}
-        poll_warnings = self._check_polls()
+        poll_warnings = self._poll_warnings
         looks = [seeds for seeds in self.study.looks if seeds < len(self.seeds)]
         wanted = Manifest(
             careb=__version__,
@@ -145,12 +146,12 @@ class StudyPlan:
             arms={name: describe(scenario, like=known.get(name)) for name, scenario in self.arms.items()},
             blocks={factor: list(levels) for factor, levels in self.blocks.items()},
             seeds=self.seeds,
-            metrics=self._primary_metrics(),
+            metrics=self._primary_metrics,
             questions={name: describe_poll(poll) for name, poll in self.polls.items()},
             history=self.history.start() if self.history else None,
             contrasts=contrast_weights(list(self.arms), self.study.contrasts, self._levels),
             propositions=self.study.propositions,
-            own_propositions=self._own_propositions(),
+            own_propositions=self._own_propositions,
             consistency=self.study.consistency,
             margins=self.study.margins,
             looks=[*looks, len(self.seeds)] if looks else [],
@@ -189,7 +190,9 @@ class StudyPlan:
             elif measures.careb != __version__ and key.file in measures.runs and measures.runs[key.file].digest:
                 raise not_reproduced(folder, stored.careb, f"It lacks {key.file}, so that run cannot be checked.")
 
-    def _check_polls(self) -> list[str]:
+    @cached_property
+    def _poll_warnings(self) -> list[str]:
+        """A question that could not be answered at all is refused."""
         warnings: list[str] = []
         for name, poll in self.polls.items():
             if self.history and poll.after is not None and poll.after < self.history.at:
@@ -294,6 +297,7 @@ class StudyPlan:
             else:
                 raise InputError(f"The arms {first!r} and {second!r} are the same. Remove one.")
 
+    @cached_property
     def _own_propositions(self) -> list[dict[str, Any]]:
         world = self._base.world
         if not self.study.propositions:
@@ -308,6 +312,7 @@ class StudyPlan:
                     raise unknown("metric in the propositions:", evidence.metric, self._rehearsal.metrics)
         return [proposition.model_dump(mode="json") for proposition in declared]
 
+    @cached_property
     def _primary_metrics(self) -> list[str]:
         known = self._rehearsal.metrics
         names = [name for name, _ in named_metrics(self.study.metrics)]

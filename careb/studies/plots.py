@@ -24,63 +24,22 @@ _LOG_FROM = 100
 def response_curves(points: list[CurvePoint], caption: str) -> Figure:
     """A panel for each sweep and metric."""
     groups = [list(group) for _, group in groupby(points, lambda point: (point.along, point.by, point.metric))]
-    columns = min(3 if len(groups) != 4 else 2, len(groups))
-    lines, width = ceil(len(groups) / columns), max(6.5, 3.6 * columns)
-    figure = Figure(figsize=(width, 0.6 + lines * (3.6 if columns == 1 else 2.8)), layout="constrained")
-    panels = list(figure.subplots(lines, columns, squeeze=False).flat)
-    for panel in panels[len(groups) :]:
-        panel.set_axis_off()
-    for panel, group in zip(panels, groups, strict=False):
-        _draw(panel, group, with_legend=group[0].metric == points[0].metric)
+    figure, panels = _grid(len(groups), 0, 3.6, 3.6 if len(groups) == 1 else 2.8)
+    for panel, group in zip(panels, groups, strict=True):
+        _draw_curves(panel, group, with_legend=group[0].metric == points[0].metric)
     key = "Mean over seeds and 95% interval."
     if any(point.withheld and point.mean is not None for point in points):
         key += " Crossed: too many replies or runs failed, or values are missing."
-    text = "\n".join(fill(printable(line), int(16 * width)) for line in (key, caption))
+    text = "\n".join(fill(printable(line), int(16 * figure.get_figwidth())) for line in (key, caption))
     figure.supxlabel(text, fontsize=8, color="0.3", parse_math=False)
     return figure
-
-
-def _draw(panel: Axes, points: list[CurvePoint], with_legend: bool) -> None:
-    first, handles, names = points[0], [], []
-    for place, (series, group) in enumerate(groupby(points, lambda point: point.series)):
-        curve = list(group)
-        x, mean, low, high = (np.array([p[key] for p in curve], dtype=float) for key in ("x", "mean", "low", "high"))
-        crossed = np.array([point.withheld for point in curve])
-        panel.fill_between(x, low, high, color=colour(place), alpha=0.12, linewidth=0)
-        panel.vlines(x, low, high, color=colour(place), linewidth=1, alpha=0.6)
-        marker = _MARKERS[place % len(_MARKERS)]
-        handles += panel.plot(x, mean, color=colour(place), marker=marker, markersize=4, markevery=list(~crossed))
-        names.append(printable(level_label(series)))
-        if crossed.any():
-            panel.plot(x[crossed], mean[crossed], "x", color=colour(place), markersize=7)
-    xs = sorted({point.x for point in points})
-    if xs[0] > 0 and xs[-1] >= _LOG_FROM * xs[0] and np.median(xs) < xs[-1] / 4:
-        panel.set_xscale("log")
-    else:
-        panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=all(x % 1 == 0 for x in xs)))
-    cut = "" if first.cut_off_at is None else f", cut off at {first.cut_off_at:g}"
-    panel.set_title(printable(first.metric + cut), loc="left", fontsize=10, fontweight="bold", parse_math=False)
-    panel.set_xlabel(printable(first.along), fontsize=9, parse_math=False)
-    panel.tick_params(labelsize=8)
-    panel.spines[["top", "right"]].set_visible(False)
-    if with_legend and first.by:
-        shown = panel.legend(handles, names, title=printable(first.by), fontsize=8, title_fontsize=8, frameon=False)
-        for text in (shown.get_title(), *shown.get_texts()):
-            text.set_parse_math(False)
 
 
 def forest(contrasts: list[PrimaryContrast], caption: str) -> Figure:
     metrics = list(dict.fromkeys(row.metric for row in contrasts))
     arms = list(dict.fromkeys(row.arm for row in contrasts))
-    columns = max(1, min(3 if len(metrics) != 4 else 2, len(metrics)))
-    lines = max(1, ceil(len(metrics) / columns))
-    figure = Figure(
-        figsize=(max(6.5, 1.6 + 2.7 * columns), 0.6 + lines * (0.8 + 0.3 * len(arms))), layout="constrained"
-    )
-    panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08}).flat)
-    for panel in panels[len(metrics) :]:
-        panel.set_axis_off()
-    for panel, metric in zip(panels, metrics, strict=False):
+    figure, panels = _grid(len(metrics), 1.6, 2.7, 0.8 + 0.3 * len(arms), sharey=True, gridspec_kw={"wspace": 0.08})
+    for panel, metric in zip(panels, metrics, strict=True):
         panel.axvline(0, color="0.6", linewidth=0.8)
         for row in contrasts:
             if row.metric != metric or row.mean is None:
@@ -120,3 +79,43 @@ def plot_trajectories(findings: Findings, metric: str, ax: Axes | None) -> Any:
     legend(panel, "arm", handles, names)
     over_rounds(panel, metric, key + findings.caption, marked)
     return figure
+
+
+def _grid(number: int, margin: float, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of so many panels, each of this size in inches, up to three abreast."""
+    columns = max(1, min(3 if number != 4 else 2, number))
+    rows = max(1, ceil(number / columns))
+    figure = Figure(figsize=(max(6.5, margin + width * columns), 0.6 + rows * height), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for panel in panels[number:]:
+        panel.set_axis_off()
+    return figure, panels[:number]
+
+
+def _draw_curves(panel: Axes, points: list[CurvePoint], with_legend: bool) -> None:
+    first, handles, names = points[0], [], []
+    for place, (series, group) in enumerate(groupby(points, lambda point: point.series)):
+        curve = list(group)
+        x, mean, low, high = (np.array([p[key] for p in curve], dtype=float) for key in ("x", "mean", "low", "high"))
+        crossed = np.array([point.withheld for point in curve])
+        panel.fill_between(x, low, high, color=colour(place), alpha=0.12, linewidth=0)
+        panel.vlines(x, low, high, color=colour(place), linewidth=1, alpha=0.6)
+        marker = _MARKERS[place % len(_MARKERS)]
+        handles += panel.plot(x, mean, color=colour(place), marker=marker, markersize=4, markevery=list(~crossed))
+        names.append(printable(level_label(series)))
+        if crossed.any():
+            panel.plot(x[crossed], mean[crossed], "x", color=colour(place), markersize=7)
+    xs = sorted({point.x for point in points})
+    if xs[0] > 0 and xs[-1] >= _LOG_FROM * xs[0] and np.median(xs) < xs[-1] / 4:
+        panel.set_xscale("log")
+    else:
+        panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=all(x % 1 == 0 for x in xs)))
+    cut = "" if first.cut_off_at is None else f", cut off at {first.cut_off_at:g}"
+    panel.set_title(printable(first.metric + cut), loc="left", fontsize=10, fontweight="bold", parse_math=False)
+    panel.set_xlabel(printable(first.along), fontsize=9, parse_math=False)
+    panel.tick_params(labelsize=8)
+    panel.spines[["top", "right"]].set_visible(False)
+    if with_legend and first.by:
+        shown = panel.legend(handles, names, title=printable(first.by), fontsize=8, title_fontsize=8, frameon=False)
+        for text in (shown.get_title(), *shown.get_texts()):
+            text.set_parse_math(False)

@@ -21,12 +21,11 @@ from careb.runs.progress import Progress
 from careb.runs.run import Run, catalogue_of, code_of, session_with, with_code
 from careb.scenario.comparison import differences
 from careb.stats.paired import pairs_needed, safe_sd
-from careb.studies.executors import outcome_of
 from careb.studies.findings import Findings, pooled, trajectories
 from careb.studies.folder import Key, Outcome
 from careb.studies.interviews import StudyInterview
 from careb.studies.methods import study_methods
-from careb.studies.metrics import evaluate_all, same_value
+from careb.studies.metrics import evaluate_all, outcome_of, same_value
 from careb.studies.plan import StudyPlan, plan_with_code
 from careb.studies.summary import StudySummary
 from careb.studies.tables import tables
@@ -378,9 +377,8 @@ def planned_results(plan: StudyPlan) -> Results:
 def _replay(findings: Findings, suite: str | Path | None, plan: StudyPlan | None, progress: bool) -> int:
     plan = plan_with_code(findings.path, findings.manifest, suite, plan)
     polls = _polls(findings, plan)
-    complete = {key: outcome for key, outcome in findings.outcomes.items() if outcome.status == "complete"}
-    with Progress("Replaying", len(complete), "run", progress) as bar:
-        for done, (key, outcome) in enumerate(complete.items(), 1):
+    with Progress("Replaying", len(findings.complete), "run", progress) as bar:
+        for done, (key, outcome) in enumerate(findings.complete.items(), 1):
             try:
                 result = with_code(Run(findings.path / key.file), plan.code(key) if plan else None)
                 result.replay(progress=False)
@@ -388,7 +386,7 @@ def _replay(findings: Findings, suite: str | Path | None, plan: StudyPlan | None
             except CarebError as error:
                 raise type(error)(f"In the run ({key}): {error}") from None
             bar.update(done)
-    return len(complete)
+    return len(findings.complete)
 
 
 def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,7 +26,7 @@ from careb.scenario.comparison import common_rounds
 from careb.scenario.definition import Scenario
 from careb.store.reader import RunFile
 from careb.store.writer import exclusive
-from careb.studies.executors import Executor, Report, Submit, Task, WorkerDied, cluster, processes, threads
+from careb.studies.executors import Executor, Report, Submit, Task, cluster, processes, threads
 from careb.studies.findings import Findings
 from careb.studies.folder import (
     HISTORY,
@@ -115,7 +115,7 @@ class Runner:
         self.plan, self.manifest, self.folder, self.session, self.bar = plan, manifest, plan.folder, session, bar
         earlier = read_measures(self.folder)
         self.measures = Measures(careb=__version__, output_modes=earlier.output_modes, runs=earlier.runs)
-        self.current = earlier.careb == __version__
+        self.same_release = earlier.careb == __version__
         session.dialects |= earlier.learned()
         self.stop: CarebError | None = None
         self.cache = PrefixCache(plan)
@@ -137,8 +137,8 @@ class Runner:
                 self.plan.history.store(self.folder)
             try:
                 for stage in self._stages(missing):
-                    for key, (outcome, stop, modes) in self._reports(stage, submit, capacity):
-                        self.session.adopt(modes)
+                    for key, (outcome, stop, dialects) in self._reports(stage, submit, capacity):
+                        self.session.adopt(dialects)
                         self.stop = self.stop or stop
                         self._keep(key, outcome)
             except InputError as error:
@@ -153,9 +153,8 @@ class Runner:
 
     def _warn_of_leaks(self, new: list[Key]) -> None:
         """One pair of each arm shows whether the world goes round a hidden event."""
-        baseline = next(iter(self.manifest.arms))
-        pairs = {key.arm: (key, key._replace(arm=baseline)) for key in reversed(new) if key in self.complete}
-        for arm, (changed, unchanged) in pairs.items():
+        for arm, changed in {key.arm: key for key in reversed(new) if key in self.complete}.items():
+            unchanged = changed._replace(arm=self.manifest.baseline)
             if self.plan.history and unchanged in self.complete:
                 self.plan.history.warn_of_leaks(arm, self.folder / changed.file, self.folder / unchanged.file)
 
@@ -189,7 +188,7 @@ class Runner:
         return outcome is not None and outcome.status == "complete" and (self.folder / key.file).exists()
 
     def _is_finished(self, key: Key) -> bool:
-        if not (self.current and self._was_complete(key)):
+        if not (self.same_release and self._was_complete(key)):
             return False
         stored, job = RunFile(self.folder / key.file).meta(), self.plan.job(key)
         same = stored["status"] == "complete" and job.has_code_of(stored) and not job.mismatch(stored)
@@ -225,7 +224,7 @@ class Runner:
                 key = running.pop(future)
                 try:
                     yield key, future.result()
-                except WorkerDied:
+                except BrokenExecutor:
                     path = self.folder / key.file
                     calls = dict(call_counts(MeasuredFile(path))) if path.exists() else {}
                     if calls_at_death.get(key) == calls.get("total", 0):

@@ -12,6 +12,7 @@ from careb import InputError, Results, Study
 from careb.testing import ScriptedModel
 from tests.studies.conftest import go
 
+BLOCKS = {"b": [0, 1]}
 SUITE = """
 import pandas as pd
 from matplotlib.figure import Figure
@@ -29,14 +30,14 @@ class Charted(Dice):
         return RESULT
 
 arms = {"=more $x^$": {"a": 1}}
-study = Study(scenario.replace(world=Charted()), arms=arms, blocks={"b": [0, 1]}, metrics=["score"], seeds=1)
+study = Study(scenario.replace(world=Charted()), arms=arms, blocks=BLOCKS, metrics=["score"], seeds=1)
 """
 
 
 @pytest.fixture
 def ablate(dice, cli):
-    def run(result='{"scores": scores, "bars": figure}'):
-        Path("suite.py").write_text(SUITE.replace("RESULT", result))
+    def run(result='{"scores": scores, "bars": figure}', blocks=BLOCKS):
+        Path("suite.py").write_text(SUITE.replace("RESULT", result).replace("BLOCKS", repr(blocks)))
         done = cli("ablate", "suite.py", "--out", "s", "--workers", 1)
         assert done.code == 0, done.err
         Path("suite.py").unlink()
@@ -72,12 +73,12 @@ def test_they_are_read_and_exported_without_the_code(ablate, cli):
 )
 @pytest.mark.usefixtures("no_figures")
 def test_a_slip_loses_nothing_and_is_named(ablate, cli, result, cause):
-    ablate(result)
+    ablate(result, blocks={})
     exported = cli("export", "s", "--out", "paper")
     assert (exported.code, cause in exported.err, Path("paper/contrasts.csv").exists()) == (0, True, True)
     with pytest.raises(InputError, match="Your measure_study failed"):
         Results("s").analyses()
-    ablate('{"scores": scores}')
+    ablate('{"scores": scores}', blocks={})
     assert list(Results("s").analyses()) == ["scores"]
 
 

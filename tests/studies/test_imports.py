@@ -13,7 +13,6 @@ def test_no_import_circle_even_in_functions_or_for_types():
     graph = grimp.build_graph("careb", exclude_type_checking_imports=False, cache_dir=None)
     files = graph.find_descendants("careb.studies")
     imports = {file: graph.find_modules_directly_imported_by(file) for file in files}
-    assert "careb.studies.plan" in imports["careb.studies.results"]  # Only for its type, so such imports do count.
     assert not any("careb" in imported for imported in imports.values())  # The package's names would hide a circle.
     TopologicalSorter(imports).prepare()
 

@@ -22,6 +22,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.slow
 def test_an_unguarded_script_stops_at_ctrl_c_and_the_pool_gives_the_same_digests(cli, suite):
     """Seed 2 waits while `hold` exists, so the interrupt always comes with runs finished and runs to do."""
     hold = (
@@ -50,9 +51,10 @@ def test_an_unguarded_script_stops_at_ctrl_c_and_the_pool_gives_the_same_digests
     assert digests(Results("s")) == digests(Results("alone"))
 
 
-def test_a_dead_worker_loses_no_run(cli, suite):
+def test_a_dead_worker_loses_no_run_and_processes_give_the_same_digests(cli, suite):
     """The suite's world comes from the file beside it, which a worker cannot import."""
-    suite(f'arms={{"more": {{"dies": {str(Path("died").resolve())!r}}}}}, metrics="score", seeds=2')
+    shocks = "arms.sweep(lambda size: scenario.at(2, a=size), size=[1, 2])"
+    suite(f'arms={{"more": {{"dies": {str(Path("died").resolve())!r}}}}} | {shocks}, metrics="score", seeds=1')
     assert cli("ablate", "suite.py", "--out", "s", "--workers", 2).code == 0 and Path("died").exists()
     cli("ablate", "suite.py", "--out", "alone", "--workers", 1)
     assert digests(Results("s")) == digests(Results("alone"))

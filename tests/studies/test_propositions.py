@@ -1,4 +1,7 @@
-"""Societies with no effect, and societies scripted to have one, through the whole path to a verdict."""
+"""Societies with no effect, and societies scripted to have one, through the whole path to a verdict.
+
+Each takes ten village runs, so the first tier has one society of each kind.
+"""
 
 from functools import cache
 
@@ -23,6 +26,7 @@ def judged(name):
     return verdicts(measured((PLANTED | ASOCIAL).get(name, MOSTLY_SILENT), range(1, 15 if name == "P1" else 11)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ASOCIAL)
 def test_asocial_agents_earn_nothing(name):
     rows = judged(name)
@@ -30,6 +34,7 @@ def test_asocial_agents_earn_nothing(name):
     assert not rows.set_index("metric").loc["p4_pull", "low"] > 0.005
 
 
+@pytest.mark.slow
 def test_raw_pull_and_specialisation_are_traps():
     hedgers = measured(ASOCIAL["hedging towards an even split"], range(1, 5))
     assert hedgers["pull"].mean() > 0.05 and hedgers["pull_excess"].abs().max() < 1e-9
@@ -37,11 +42,12 @@ def test_raw_pull_and_specialisation_are_traps():
     assert (loners["p1_specialisation"] > loners["p1_specialisation_null"]).all()
 
 
-@pytest.mark.parametrize("name", PLANTED)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "P3")) for name in PLANTED])
 def test_a_planted_effect_is_supported(name):
     assert name in supported(judged(name)), judged(name).to_string()
 
 
+@pytest.mark.slow
 def test_the_papers_interaction_is_large_where_it_was_planted_and_nowhere_else():
     assert judged("P5").set_index("metric").loc["p5_paper_interaction", "low"] > 0.3
     by_chance = society(lambda others, mind: others if mind.rng.random() < 0.3 else [], fields=mixed_ties)
@@ -49,6 +55,7 @@ def test_the_papers_interaction_is_large_where_it_was_planted_and_nowhere_else()
     assert slopes.low < 0 < slopes.high
 
 
+@pytest.mark.slow
 def test_a_high_raw_authority_coefficient_earns_random_agents_nothing():
     rows = judged("mostly silent")
     intensity = rows.set_index("test").loc["proposal intensity"]

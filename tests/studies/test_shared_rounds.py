@@ -8,7 +8,7 @@ import pytest
 
 from careb import Model, Paused, Results, Run, Study, arms
 from careb.testing import ScriptedModel
-from tests.studies.conftest import digests, dry_run, go
+from tests.studies.conftest import dry_run, go
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -19,7 +19,7 @@ def mock():
     throws = itertools.count()
 
     def script(prompt, answer):
-        time.sleep(0.002)
+        time.sleep(0.002)  # So that runs overlap.
         return {"eyes": 1 + next(throws) % 5}
 
     return ScriptedModel(script)
@@ -93,11 +93,6 @@ def test_replicates_and_other_models_borrow_nothing(game, mock):
     assert (len(mock.prompts), len(other.prompts), results.arms()["shared_calls"].sum()) == (36, 12, 0)
 
 
-def test_a_sweep_of_shocks_shares_its_start_and_runs_on_rules_in_processes(dice, game, mock):
-    def study(scenario):
-        return Study(scenario, arms=arms.sweep(lambda size: scenario.at(5, a=size), size=[1, 2]), seeds=1)
-
-    go(study(game))
+def test_a_sweep_of_shocks_shares_its_start(game, mock):
+    go(Study(game, arms=arms.sweep(lambda size: game.at(5, a=size), size=[1, 2]), seeds=1))
     assert len(mock.prompts) == 6 + 2 + 2
-    ruled = study(dice.replace(rounds=6))
-    assert digests(go(ruled, "two", workers=2)) == digests(go(ruled, "one"))
