@@ -86,6 +86,7 @@ def _origin(summary: "Summary") -> None:
 
 
 def study(results: "Results", json: bool) -> None:
+    from careb.runs.summary import NO_MODEL
     from careb.studies.results import findings_of
     from careb.studies.tables import tables
 
@@ -101,7 +102,7 @@ def study(results: "Results", json: bool) -> None:
     print_tables(tables(summary))
     for failed in [run for run in summary.runs if run.status == "failed"][:5]:
         say(f"Failed: {failed.file}: {failed.message}", "red")
-    if set(summary.models) <= {"rules", "random", "scripted"}:
+    if set(summary.models) <= NO_MODEL:
         say("\nNo language model took part, so this is not evidence about language models.", "yellow")
     if (results.path / "tables").is_dir():
         plots = "the response curves" if summary.curves else "any forest plot"

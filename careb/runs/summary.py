@@ -12,6 +12,9 @@ from careb.runs.catalogue import Catalogue, all_answerers
 from careb.runs.usage import CallCounts, Served, Usage, adaptations, call_counts, served, usage
 from careb.store.reader import RunFile
 
+NO_MODEL = {"rules", "random", "scripted"}
+"""The answerers that are no language model."""
+
 
 class Summary(Record):
     """What made a run, how it ended, its calls and its metrics. It is what `--json` prints."""

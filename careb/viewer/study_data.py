@@ -9,6 +9,7 @@ from typing import Any
 
 from careb.runs.catalogue import answerers
 from careb.runs.run import Run, catalogue_of
+from careb.runs.summary import NO_MODEL
 from careb.store.writer import is_being_written
 from careb.studies.arms import level_label
 from careb.studies.findings import NOT_BEGUN, Findings
@@ -17,8 +18,6 @@ from careb.studies.plan import too_few_pairs
 from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
 from careb.studies.tables import contrast_notes, tables
 from careb.viewer.run_data import settings
-
-NO_MODEL = {"rules", "random", "scripted"}
 
 
 def study_piece(findings: Findings) -> dict[str, Any]:
