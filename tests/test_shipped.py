@@ -2,7 +2,7 @@
 
 import pytest
 
-from careb.scenario.files import shipped
+from careb.scenario.shipped import shipped
 
 # The rounds in which their shocks come
 ROUNDS = {"mass-perturbation": 15, "mass-cascades": 15, "govsim": 4}

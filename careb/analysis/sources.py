@@ -18,7 +18,7 @@ from careb.metrics.mass.binned import Stays
 from careb.metrics.mass.network import run_log, stays
 from careb.metrics.tables import Tables
 from careb.runs.run import Run, catalogue_of
-from careb.scenario.files import run_path
+from careb.scenario.shipped import run_path
 from careb.store.format import APPLICATION_ID
 from careb.studies.results import Results
 

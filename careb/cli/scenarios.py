@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def list_(json: Json = False) -> None:
     """List the built-in scenarios, suites, audits and recordings."""
-    from careb.scenario.files import recordings, shipped
+    from careb.scenario.shipped import recordings, shipped
 
     kinds = {"scenarios": "scenario", "suites": "study", "audits": "audit"}
     found = {

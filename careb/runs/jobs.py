@@ -20,7 +20,8 @@ from careb.scenario.answerers import map_models, models_of
 from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import MissingCode, rebuild
-from careb.scenario.files import load_scenario, load_written, shipped
+from careb.scenario.files import load_scenario, load_written
+from careb.scenario.shipped import shipped
 from careb.store.format import Meta
 from careb.store.reader import RunFile
 

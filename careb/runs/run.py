@@ -32,7 +32,7 @@ from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace
 from careb.runs.usage import usage
 from careb.scenario.definition import Scenario, Stages
-from careb.scenario.files import run_path
+from careb.scenario.shipped import run_path
 from careb.store.reader import RunFile
 from careb.store.writer import write_whole
 

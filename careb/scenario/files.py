@@ -1,9 +1,8 @@
-"""Users' Python files, and the scenarios, suites and recordings that come with careb."""
+"""Loads a scenario, a suite or an audit from a Python file: the user's, or a built-in one by name."""
 
 import ast
 import hashlib
 import inspect
-import os
 import re
 import sys
 import types
@@ -17,14 +16,12 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from careb.core.errors import InputError, explain, unknown
 from careb.core.settings import readings
 from careb.scenario.definition import Scenario, from_file
+from careb.scenario.shipped import shipped
 
 MAX_BYTES = 20_000_000
 _COMMANDS = {"scenario": "run", "study": "ablate", "audit": "audit"}
 _PLAIN = (str, int, float, list, type(None))
 _LOADING: list[Path] = []  # The folders of the files being executed, since a suite may name the scenario beside it.
-_PACKAGE = Path(__file__).parents[1]
-# A wheel holds these folders inside the package; a checkout holds them beside it.
-_ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 T = TypeVar("T")
 
 
@@ -167,27 +164,3 @@ def _typed(parameter: inspect.Parameter, value: Any) -> Any:
         except PydanticUserError:
             problem = "it cannot be given as text"
     raise InputError(f"{parameter.name} is {value!r}, but {problem}.")
-
-
-def shipped(variable: str) -> dict[str, Path]:
-    """By name, the files that define `scenario`, `study` or `audit`."""
-    folder = _ROOT / ("scenarios" if variable == "scenario" else "ablations")
-    defines = re.compile(rf"^(def {variable}\(|{variable} =)", re.MULTILINE)
-    files = [path for path in sorted(folder.glob("*.py")) if defines.search(path.read_text(encoding="utf-8"))]
-    return {path.stem.replace("_", "-"): path for path in files}
-
-
-def recordings() -> dict[str, Path]:
-    """By name, the runs of a real model that come with careb."""
-    return {path.stem: path for path in sorted((_ROOT / "recordings").glob("*.careb"))}
-
-
-def is_recording(path: Path) -> bool:
-    """Those belong to careb's installation, and are never written to."""
-    return path.resolve().parent == (_ROOT / "recordings").resolve()
-
-
-def run_path(given: str | Path) -> Path:
-    """The path itself or, where nothing lies there, the recording of that name."""
-    path = Path(given)
-    return path if os.path.lexists(path) else recordings().get(str(path), path)

@@ -26,8 +26,9 @@ from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
-from careb.scenario.files import load, locate, shipped
+from careb.scenario.files import load, locate
 from careb.scenario.hooks import is_own
+from careb.scenario.shipped import shipped
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
 from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_levelled, refuse_overwritten

@@ -19,8 +19,8 @@ from careb.runs.catalogue import stored
 from careb.runs.lookup import step_labels
 from careb.runs.run import Run, catalogue_of
 from careb.runs.trace import ModuleFormatter, is_reflection, steps_in
-from careb.scenario.files import is_recording, shipped
 from careb.scenario.hooks import rule_in_words, stored_modules
+from careb.scenario.shipped import is_recording, shipped
 from careb.store.format import step_name
 
 _START, _END = "__start__", "__end__"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from careb.core.errors import InputError
 from careb.runs.run import Run, catalogue_of
 from careb.scenario.description import identity
-from careb.scenario.files import run_path
+from careb.scenario.shipped import run_path
 from careb.store.connections import has_log, open_to_read
 from careb.store.format import dump
 from careb.store.reader import RunFile

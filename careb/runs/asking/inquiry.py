@@ -20,7 +20,7 @@ from careb.engine.session import Session, Stopped, Watcher
 from careb.engine.turn import Observer
 from careb.llm.budget import Limits
 from careb.metrics.tables import Tables
-from careb.scenario.files import is_recording
+from careb.scenario.shipped import is_recording
 from careb.store.format import Address, CallRow, InquiryRow
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive
