@@ -31,8 +31,6 @@ BUILT_IN: dict[str, type[Settings]] = {
     **{name: getattr(package, name) for package in (worlds, cognition) for name in package.__all__},
     **{kind.__name__: kind for kind in (Agent, Alter, Change, Force, Hide, Presentation, Reseed, Scenario)},
 }
-_RETIRED = {"Scenario": ("edition",), "Dilemma": ("opponent_reflects",)}
-"""By class, the settings that earlier releases stored. Whether they mattered to a run shows when it is replayed."""
 _CHAT_SETTINGS = (
     "reasoning_effort", "reasoning", "thinking", "top_k", "frequency_penalty", "presence_penalty", "repeat_penalty",
     "seed", "stop", "stop_sequences", "num_ctx", "num_predict", "extra_body", "model_kwargs",
@@ -47,10 +45,15 @@ def describe(scenario: Scenario, like: Description | None = None) -> Description
     return description
 
 
-def retired(description: Description) -> Description:
-    """Those settings of one stored object that its class no longer has."""
-    names = _RETIRED.get(str(description.get("$type") or description.get("$base")), ())
-    return {name: description[name] for name in names if name in description}
+def retired(stored: Description, original: Any = None) -> Description:
+    """Those settings of a stored object that a built-in class has lost since. A replay shows whether they mattered.
+
+    `original` is today's object, which is needed where the user has extended that class.
+    """
+    kind = type(original) if "$base" in stored else BUILT_IN.get(str(stored.get("$type")))
+    if kind is None or not issubclass(kind, Settings):
+        return {}
+    return {key: value for key, value in stored.items() if key[:1] != "$" and key not in kind.model_fields}
 
 
 def identity(description: Any) -> Any:
@@ -84,7 +87,7 @@ class Walk:
             return [self.like(item, f"{path}/{i}") for i, item in enumerate(stored)]
         if not (isinstance(described, dict) and isinstance(stored, dict)):
             return described
-        kept = retired(stored)
+        kept = retired(stored, original)
         for key, value in described.items():
             if key in stored and f"{path}/{key}" in self.seen:
                 kept[key] = self.like(stored[key], f"{path}/{key}")
@@ -213,7 +216,7 @@ def rebuild(description: Description, source: Scenario | None) -> Scenario:
             return value
         if "$model" in value:
             return _recorded_model(value)
-        unused = ("$type", "$code", "$base", *retired(value))
+        unused = ("$type", "$code", "$base", *retired(value, original))
         fields = {key: restore(item, f"{path}/{key}") for key, item in value.items() if key not in unused}
         if "$type" in value and value["$type"] in BUILT_IN:
             return BUILT_IN[value["$type"]](**fields)
