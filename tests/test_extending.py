@@ -36,8 +36,9 @@ def test_the_commons_gets_traces_metrics_ablation_audits_and_a_report(commons, c
     study = Study(commons, arms=arms.leave_one_out(commons, "guilt"), metrics=["stock"], seeds=6)
     assert study.run("study", workers=1, progress=False).contrasts()["verdict"].tolist() == ["lower"]
 
+    column = f"| {commons.wording()['frame.persona.value_column']} |"
     greedy_in_tables = ScriptedModel(
-        lambda prompt, a: a | {"fish": 20 if "| about you |" in prompt else 2} if "fish" in a else a
+        lambda prompt, a: a | {"fish": 20 if column in prompt else 2} if "fish" in a else a
     )
     claim = Claim("The lake lasts.", metric="final_stock", above=60)
     audit = Audit(commons.set(rounds=2), claim=claim, perturbations=perturb.representation(commons, "format"), seeds=9)

@@ -18,6 +18,7 @@ import careb
 from careb import Ask, InputError, Module, Study
 from careb.testing import ScriptedModel
 from tests.conftest import ROOT
+from tests.words import words
 
 
 class Count(BaseModel):
@@ -104,7 +105,8 @@ def test_a_module_can_run_before_each_action_and_keeps_its_state(game):
     assert run.trace("Robin", 1)[1].input["regard"] == {"Sasha": 0.5}
     assert "counter, before its move" in str(run.trace("Robin", 1))
     careb.run(scenario.set(rounds=1), model=model)
-    assert sum("Your counter, from" in prompt and "What do you choose?" in prompt for prompt in model.prompts) == 2
+    note, question = words("frame.note", title="counter", round=1), game.wording()["world.question"]
+    assert sum(note in prompt and question in prompt for prompt in model.prompts) == 2
     assert careb.run(scenario.without("counter")).digest == careb.run(game.set(modules="empathy")).digest
 
 
@@ -140,8 +142,8 @@ def test_a_module_that_skips_a_round_keeps_its_note_and_shows_it_only_to_itself(
     scenario, model = game.replace(modules=[Fitful()]), ScriptedModel()
     assert careb.run(scenario).trace("Robin", 3)[-1].output == {"n": 2}
     careb.run(scenario, model=model)
-    late = [prompt for prompt in model.prompts if "This is round 3" in prompt]
-    assert Counter(("Count on." in p, "Your fitful" in p) for p in late) == {(True, True): 2, (False, False): 2}
+    late = [prompt for prompt in model.prompts if words("frame.round", round=3) in prompt]
+    assert Counter(("Count on." in p, "fitful" in p) for p in late) == {(True, True): 2, (False, False): 2}
 
 
 @pytest.mark.parametrize("order", ["ethics,empathy,identity,bdi", "empathy,identity,ethics,bdi", "bdi,identity,ethics"])

@@ -128,7 +128,7 @@ def test_a_hook_that_fails_loses_nothing_and_is_called_again_once_corrected(cli)
 
     assert "measure_run failed: ZeroDivisionError: division by zero (mine.py, line 4)" in run("1 / 0").err
     assert "should give a dict" in run("5").err
-    assert "Robin chose" in cli("trace", "a.careb", "--agent", "Robin").out
+    assert "Robin, round 2" in cli("trace", "a.careb", "--agent", "Robin").out
     shown = run("{'played': tables.rounds}").json
     assert (shown["metrics"]["played"], shown["calls"]["total"]) == (2, 4)
 
