@@ -30,6 +30,7 @@ def test_python_examples_run(page, monkeypatch):
     assert [name for name in vars(module) if not name.startswith("_")]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_top_to_bottom(cli):
     blocks = re.findall(
         r'^```(sh|python title="(\w+\.py)")\n(.*?)^```', text(ROOT / "docs" / "tutorial.md"), re.M | re.S

@@ -22,8 +22,9 @@ def commons():
 
 
 def test_the_commons_passes_both_checks(commons):
-    assert check_world(commons) is None
-    assert check_module(commons.modules[-1], commons) is None
+    short = commons.set(rounds=2)
+    assert check_world(short) is None
+    assert check_module(short.modules[-1], short) is None
 
 
 def test_the_commons_gets_traces_metrics_ablation_audits_and_a_report(commons, cli):

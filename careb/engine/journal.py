@@ -26,12 +26,12 @@ from careb.llm.dialect import Dialect, as_column
 from careb.llm.parsing import CUT_OFF, Unreadable, parse_reply
 from careb.llm.prompt import retry_messages
 from careb.llm.request import Call, Reply, Request
-from careb.store.format import ANSWERED, Address, CallRow
+from careb.store.format import ANSWERED, Address, CallRow, dump
 from careb.store.reader import RunFile
 from careb.store.writer import RunWriter
 
 _NO_REPLY = ("error", "rejected")
-_to_json, _to_sorted_json = json.JSONEncoder(ensure_ascii=False).encode, json.JSONEncoder(sort_keys=True).encode
+_to_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class Journal:
             model=question.model.name,
             status="received" if fault is None else "rejected" if fault.kind == "refused" else "error",
             output_mode=call.mode,
-            prompt=_to_json(call.messages),
+            prompt=dump(call.messages),
             reply=reply.text,
             reasoning=reply.reasoning,
             finish=reply.finish,
@@ -211,7 +211,7 @@ class Journal:
             seconds=call.seconds,
             cached_tokens=tokens.cached if tokens else None,
             priced_by=call.priced_by,
-            sent=_to_json(call.settings) if call.settings else "{}",
+            sent=json.dumps(call.settings) if call.settings else "{}",
             dialect=as_column(call.dialect),
             served=reply.served,
             fingerprint=reply.fingerprint,

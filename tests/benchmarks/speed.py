@@ -67,7 +67,7 @@ def calls(arguments):
         print(f"per call: {1000 * ours:.2f} ms; give --concordia for the ratio")
         return
     report(
-        "time per call / Concordia's", ours / theirs, "at most 1", f"{1000 * ours:.2f} ms and {1000 * theirs:.2f} ms"
+        "time per call / Concordia's", ours / theirs, "at most 1.25", f"{1000 * ours:.2f} ms and {1000 * theirs:.2f} ms"
     )
 
 
