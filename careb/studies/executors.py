@@ -76,7 +76,7 @@ def perform(
     except CarebError as error:
         status: Any = "paused" if isinstance(error, Paused) else "failed"
         calls = dict(call_counts(MeasuredFile(path))) if file or error.partial else {}
-        outcome = Outcome(status=status, message=str(error), calls=calls)
+        outcome = Outcome(status=status, message=str(error), calls=calls, stuck=isinstance(error, Unusable))
         stop = type(error)(str(error)) if _stops_every_run(error) else None
         return outcome, stop, session.dialects
 

@@ -132,6 +132,13 @@ class Outcome(BaseModel):
     digest: str | None = None
     calls: dict[str, int] = {}
     metrics: dict[str, float | None] = {}
+    stuck: bool = False
+    """Whether it is paused because a model gave no usable answer."""
+
+    @property
+    def has_ended(self) -> bool:
+        """A run that is stuck counts as one that failed, since what the model said has kept it out."""
+        return self.status != "paused" or self.stuck
 
 
 class Measures(BaseModel):

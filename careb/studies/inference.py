@@ -1,6 +1,5 @@
 """From the metrics of a study's runs to its contrasts, curves, propositions and Audit Card. It reads no file."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -24,6 +23,7 @@ from careb.stats.paired import (
     share_interval,
 )
 from careb.studies.folder import CENSORED, Key, Manifest, Outcome, Sweep
+from careb.studies.soundness import Soundness
 from careb.studies.summary import (
     BASELINE,
     DIMENSIONS,
@@ -49,6 +49,7 @@ class Inference:
 
     def __init__(self, manifest: Manifest, outcomes: Mapping[Key, Outcome]) -> None:
         self.manifest, self.outcomes = manifest, outcomes
+        self.soundness = Soundness(manifest, outcomes)
 
     @cached_property
     def values(self) -> pd.DataFrame:
@@ -58,34 +59,15 @@ class Inference:
         index = [(key.arm, *key.block, key.seed) for key in self.outcomes]
         return values.set_axis(pd.MultiIndex.from_tuples(index, names=["arm", *self.manifest.blocks, "seed"]))
 
-    @cached_property
+    @property
     def arms(self) -> dict[str, ArmRow]:
-        arms = {}
-        for arm in self.manifest.arms:
-            outcomes = [outcome for key, outcome in self.outcomes.items() if key.arm == arm]
-            runs, calls = Counter(outcome.status for outcome in outcomes), Counter[str]()
-            for outcome in outcomes:
-                calls.update(outcome.calls)
-            # A fault that a retry cured selects nothing. An unusable reply or a failed run may.
-            replies = calls["total"] - calls["failed"] + calls["invalid"]
-            rate = max(calls["invalid"] / max(1, replies), runs["failed"] / len(outcomes))
-            arms[arm] = ArmRow(
-                arm=arm,
-                runs=runs["complete"],
-                failed_runs=runs["failed"],
-                unfinished_runs=runs["paused"],
-                calls=calls["total"] - calls["inherited"],
-                shared_calls=calls["inherited"],
-                failed_calls=calls["failed"],
-                fallbacks=calls["fallback"],
-                failure_rate=rate,
-                withheld=rate > self.manifest.max_failure_rate,
-            )
-        return arms
+        return self.soundness.arms
 
     @cached_property
     def card(self) -> AuditCard | None:
-        return _card(self, self.manifest.claim) if self.manifest.claim else None
+        if not self.manifest.claim:
+            return None
+        return self.soundness.checked_card(_card(self, self.manifest.claim), self.scale(self.manifest.metrics[0]))
 
     @cached_property
     def curves(self) -> list[CurvePoint]:
@@ -103,18 +85,22 @@ class Inference:
                 means = [row.mean or 0 for row in self._rows(contrast.arm, contrast.metric, block)]
                 counts[block] = sum(mean * (contrast.mean or 0) > 0 for mean in means), len(means)
             blocks = {block: Agreement(agree=agree, of=levels) for block, (agree, levels) in counts.items()}
-            verdict = verdicts.consistency_verdict(contrast.verdict, counts, required)
-            rows.append(ConsistencyRow(arm=contrast.arm, metric=contrast.metric, blocks=blocks, verdict=verdict))
+            reason = self.soundness.across_levels(contrast)
+            verdict = verdicts.consistency_verdict("withheld" if reason else contrast.verdict, counts, required)
+            rows.append(
+                ConsistencyRow(arm=contrast.arm, metric=contrast.metric, blocks=blocks, verdict=verdict, reason=reason)
+            )
         return rows
 
     def primary_contrasts(self, alpha: float = ALPHA) -> list[PrimaryContrast]:
         """The primary contrasts, each with its verdict at this level."""
         rows = self.contrasts(self.manifest.metrics, None)
         adjusted = holm([row.p for row in rows])
-        return [
+        tested = [
             PrimaryContrast(**row, p_holm=p_holm, verdict=self._verdict(row, p_holm, alpha))
             for row, p_holm in zip(rows, adjusted, strict=True)
         ]
+        return [self.soundness.checked(row, self.scale(row.metric)) for row in tested]
 
     def contrasts(self, metrics: list[str], by: str | None) -> list[Contrast]:
         return [row for metric in metrics for name in self.manifest.contrasts for row in self._rows(name, metric, by)]
@@ -142,7 +128,7 @@ class Inference:
 
     def ended(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The differences of the pairs that have no unfinished run."""
-        paused = [np.nan if outcome.status == "paused" else 0.0 for outcome in self.outcomes.values()]
+        paused = [0.0 if outcome.has_ended else np.nan for outcome in self.outcomes.values()]
         unfinished = np.isnan(self._pairs(self._sum(weights, self._shaped(np.array(paused)))))
         return self.differences(weights, metric)[~unfinished]
 
@@ -176,7 +162,7 @@ class Inference:
             self.ended(weights, row.metric),
             p_holm,
             max_missing=manifest.max_failure_rate,
-            withheld=any(self.arms[arm].withheld for arm in weights),
+            withheld=bool(row.reason),
             alpha=alpha,
             margin=manifest.margins.get(row.metric),
             with_margins=len(manifest.margins) * len(manifest.contrasts),
@@ -191,6 +177,7 @@ class Inference:
         for arm, (x, series) in sorted(sweep.points.items(), key=lambda item: (curves.index(item[1][1]), item[1][0])):
             values = np.sort(of_arms[arm].dropna().to_numpy())  # The bootstrap's draws then ignore the order of seeds.
             low, high = interval_of(values) if len(values) > 1 else (None, None)
+            reason = self.soundness.of_point(arm, sweep, metric, self.is_too_incomplete({arm: 1}, metric))
             yield CurvePoint(
                 metric=metric,
                 along=sweep.along,
@@ -204,7 +191,8 @@ class Inference:
                 n=len(values),
                 dropped=len(of_arms[arm]) - len(values),
                 cut_off_at=self.horizon(metric),
-                withheld=self.arms[arm].withheld or self.is_too_incomplete({arm: 1}, metric),
+                withheld=bool(reason),
+                reason=reason,
             )
 
     def _rows(self, contrast: str, metric: str, by: str | None) -> Iterator[Contrast]:
@@ -227,6 +215,7 @@ class Inference:
                 cut_off_at=self.horizon(metric),
                 failed_calls=sum(self.arms[arm].failed_calls for arm in weights),
                 fallbacks=sum(self.arms[arm].fallbacks for arm in weights),
+                reason=self.soundness.reason(weights, metric, label),
             )
 
 
@@ -252,7 +241,7 @@ def take_looks(manifest: Manifest, outcomes: Mapping[Key, Outcome]) -> Looks:
     if not rows:  # Nothing may be decided before the first look.
         rows = Inference(manifest, outcomes).primary_contrasts()
         for row in rows:
-            row.verdict = "unclear"
+            row.verdict = "withheld" if row.reason else "unclear"
     return Looks(rows, None)
 
 
@@ -310,7 +299,7 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
     [metric], limit, conditions = found.manifest.metrics, found.manifest.max_failure_rate, claim["conditions"]
     scale, horizon = found.scale(metric), found.horizon(metric)
     criterion = verdicts.Criterion(claim["above"], claim["below"], claim["tolerance"])
-    audited = {name: found.differences(one["weights"], metric) for name, one in conditions.items() if "weights" in one}
+    audited = {name: found.differences(conditions[name]["weights"], metric) for name in found.soundness.audited()}
     changes = {name: values - audited[BASELINE] for name, values in audited.items() if name != BASELINE}
     statuses = {
         name: verdicts.condition_status(
@@ -326,10 +315,6 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
     }
     perturbed = [(name, statuses[name], conditions[name]["relevant"]) for name in changes]
     verdict, reason = verdicts.audit_verdict(statuses[BASELINE], perturbed, metric, limit)
-    if failing := [arm for arm, about in found.arms.items() if about.withheld]:
-        verdict, reason = "inconclusive", f"Over {limit:.0%} of replies or runs failed in: {'; '.join(failing)}."
-    elif any(arm.unfinished_runs for arm in found.arms.values()):
-        verdict, reason = "inconclusive", "Some runs are not finished."
     rows = [
         Condition(
             name=name,

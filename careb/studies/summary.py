@@ -46,6 +46,8 @@ class Contrast(PairedEstimate):
     """For a time to an event that did not always come, the time at which every run is cut off."""
     failed_calls: int
     fallbacks: int
+    reason: str
+    """Why nothing should be concluded from it, or "" if its runs are sound."""
 
 
 class PrimaryContrast(Contrast):
@@ -72,7 +74,7 @@ class CurvePoint(Record):
     dropped: int
     cut_off_at: float | None
     withheld: bool
-    """Whether too many of its replies or runs failed, or too many of its values are missing."""
+    reason: str
 
 
 class ArmRow(Record):
@@ -142,6 +144,7 @@ class ConsistencyRow(Record):
     metric: str
     blocks: dict[str, Agreement]
     verdict: str
+    reason: str
 
 
 class Condition(Record):
