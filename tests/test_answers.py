@@ -119,7 +119,7 @@ def understood(answer, reply, **options):
         (time, "14:30", time(14, 30)),
         (timedelta, "PT90M", timedelta(minutes=90)),
         (Mood, "**Calm**", Mood.CALM),
-        (Maybe, {"act": "rest"}, Maybe(act="rest")),
+        (Maybe, {"act": "rest", "to": None}, Maybe(act="rest")),
         (Letter, {"sender": "Bo"}, Letter(**{"from": "Bo"})),
         *[
             (Literal["Share", "Keep"], said, "Share")
@@ -275,20 +275,18 @@ def test_the_prompt_tells_every_branch():
 
 
 @pytest.mark.parametrize(
-    ("said", "kept"),
+    ("answer", "said", "reason"),
     [
-        ("We all keep our word. And so shall I, always.", "We all keep our word."),
-        ("Yes. We all keep to our word, as I do.", "Yes. We all keep to our word"),
-        ("It costs us no more than 12.50 or so.", "It costs us no more than 12.50"),
-        ("我" * 20 + "。" + "我" * 20, "我" * 20 + "。"),
-        ("x" * 40, "x" * 30),
+        (one(Sentence), {"v": "We all keep our word. Or so I let them think."}, "high"),
+        (create_model("Choice", why=str, cooperate=(bool, True)), {"why": "I will not."}, "key cooperate"),
+        (create_model("Talk", why=str, to=(str | None, None)), {"why": "For Bo alone."}, "key to"),
+        (one(dict[Literal["A", "B"], int]), {"v": {"A": 5, "B": 5, "C": 90}}, "stray C"),
+        (one(tuple[int, str]), {"v": {"1": 1, "2": "a", "3": 2}}, "stray 3"),
     ],
 )
-def test_a_long_text_is_clipped_and_not_paid_for_twice(said, kept):
-    [step] = careb.run(quiz(one(Sentence)), model=saying({"v": said})).trace("An")
-    [call] = step.calls
-    assert (step.output, call.status, json.loads(call.reply)) == ({"v": kept}, "repaired", {"v": said})
-    assert call.problem == f'"v" was clipped from {len(said)} to {len(kept)} characters'
+def test_a_reply_is_never_shortened_or_filled_in(answer, said, reason):
+    with refused(reason):
+        understood(answer, said)
 
 
 class Everything(BaseModel):
@@ -373,11 +371,12 @@ def test_only_a_pattern_that_every_server_reads_is_sent(pattern, sent):
 
 
 HASHABLE = [
-    int, bool, str, Sentence, Code, Mood, date, time, datetime, AwareDatetime, timedelta, UUID, HttpUrl, Decimal,
+    int, bool, str, Annotated[str, Field(max_length=9)], Code, Mood, date, time, datetime, AwareDatetime, timedelta, UUID, HttpUrl, Decimal,
     Literal["a", 1, None], Annotated[float, Field(gt=0, lt=1)], Annotated[int, Field(multiple_of=5, lt=-3)],
     Annotated[float, Field(multiple_of=0.25)],
 ]  # fmt: skip
 ONLY_IN_THE_PROMPT = [
+    Sentence,
     Annotated[date, Field(gt=date(2030, 1, 1), le=date(2030, 1, 3))],
     Annotated[time, Field(ge=time(22))],
     Annotated[timedelta, Field(lt=timedelta(minutes=5))],

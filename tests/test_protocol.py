@@ -156,76 +156,60 @@ def brief(hamlet):
     return hamlet.set(rounds=1, sub_rounds=1, edge_slope=1, modules=[])
 
 
-@pytest.mark.parametrize("exact", [False, True])
-def test_an_empty_plan_never_becomes_behaviour(brief, exact):
-    silent = careb.run(brief.set(exact_totals=exact), model=planning(EMPTY, "proposal"))
+def test_an_empty_plan_never_becomes_behaviour(brief):
+    silent = careb.run(brief, model=planning(EMPTY, "proposal"))
     assert "proposal" not in set(silent.table("events")["kind"])
     assert set(silent.table("calls")["status"]) == {"ok"}
 
-    idle = careb.run(brief.set(exact_totals=exact), model=planning(EMPTY, "labour"))
+    idle = careb.run(brief, model=planning(EMPTY, "labour"))
     calls = idle.table("calls").query("step == 'labour' and agent == 'An'")
     assert calls["status"].tolist() == ["invalid", "ok"]
     assert calls["problem"].iloc[0] == words("frame.problem.total", part='"plan"', value=0, total=100)
 
 
-@pytest.mark.parametrize(
-    ("plan", "exact", "statuses"),
-    [
-        ((0, 54, 0), False, ["repaired"]),
-        ((0, 54, 0), True, ["invalid", "ok"]),
-        ((50, 50, 2), True, ["invalid", "ok"]),
-        ((33, 33, 33), True, ["ok"]),
-    ],
-)
-def test_a_plan_that_does_not_sum_to_100_is_marked_or_asked_for_again(brief, plan, exact, statuses):
-    result = careb.run(brief.set(exact_totals=exact), model=planning(dict(zip("ABC", plan, strict=True)), "labour"))
-    calls = result.table("calls").query("step == 'labour' and agent == 'An'")
-    assert calls["status"].tolist() == statuses
-    problem = calls["problem"].iloc[0]
-    assert (str(sum(plan)) in problem) == (statuses != ["ok"])
-    assert problem in str(result.trace("An"))
+@pytest.mark.parametrize("step", ["proposal", "labour"])
+@pytest.mark.parametrize("plan", [(0, 5, 0), (50, 50, 2), (33, 33, 33)])
+def test_a_plan_that_does_not_sum_to_100_is_asked_for_again(brief, plan, step):
+    result = careb.run(brief, model=planning(dict(zip("ABC", plan, strict=True)), step))
+    calls = result.table("calls").query("step == @step and agent == 'An'")
+    assert calls["status"].tolist() == ["invalid", "ok"]
+    assert calls["problem"].iloc[0] == words("frame.problem.total", part='"plan"', value=sum(plan), total=100)
     assert result.replay()
 
 
-@pytest.mark.parametrize(
-    ("exact", "statuses", "worked"), [(False, ["ok"], 0.2), (True, ["invalid", "invalid", "ok"], 1)]
-)
-def test_numbers_that_contradict_the_resource_named_are_noted_or_asked_for_again(brief, exact, statuses, worked):
+def test_after_the_same_mistake_twice_a_model_is_asked_afresh(brief):
     asked = []
 
     def script(prompt, answer):
         if step_of(answer) == "labour" and is_to("An", prompt):
             asked.append(prompt)
-            plan = {"A": 0, "B": 20, "C": 80} if len(asked) < 3 else {"A": 0, "B": 100, "C": 0}
-            return {"reason": "B first.", "most": "B", "plan": plan}
-        return None
+            answer["plan"] = {"A": 0, "B": 54 if len(asked) < 4 else 100, "C": 0}
 
-    result = careb.run(brief.set(exact_totals=exact), model=ScriptedModel(script))
-    calls = result.table("calls").query("step == 'labour' and agent == 'An'")
-    assert calls["status"].tolist() == statuses and "B" in calls["problem"].iloc[0]
-    assert result.table("agent_rounds").loc[0, "labour_B"] == worked
-    assert asked[-1] == asked[0] and result.replay()  # The third attempt starts afresh.
+    result = careb.run(brief, model=ScriptedModel(script), attempts=4)
+    assert [prompt == asked[0] for prompt in asked] == [True, False, True, False] and result.replay()
 
 
-@pytest.mark.parametrize(("exact", "heard"), [(False, 5), (True, 0)])
-def test_with_exact_totals_an_announcement_or_suggestion_that_does_not_add_up_is_not_heard(brief, exact, heard):
-    result = careb.run(brief.set(exact_totals=exact), model=planning({"A": 0, "B": 54, "C": 0}, "proposal"))
-    assert (result.table("events")["kind"] == "proposal").sum() == heard
-    assert set(result.table("calls").query("step == 'proposal'")["status"]) == {"repaired"}
-    assert result.replay()
+@pytest.mark.parametrize("share", [0, 5])
+def test_a_policy_or_a_fork_that_misses_the_total_is_refused(brief, share):
+    answer = {"reason": "", "plan": {"A": 0, "B": share, "C": 0}}
+    agents = [one.replace(policy=lambda ask, mind: answer if ask.phase == "labour" else None) for one in brief.agents]
+    with pytest.raises(InputError, match=f"sums to {share}"):
+        careb.run(brief.set(agents=agents))
+    with pytest.raises(InputError, match=f"sums to {share}"):
+        careb.run(brief).fork(1, agent="An", force={"labour": answer})
 
 
-def test_a_policy_still_gives_weights_and_sees_fractions(brief):
+def test_a_policy_gives_percentages_and_sees_fractions(brief):
     seen = {}
 
     def policy(ask, mind):
         seen[mind.name, ask.phase] = ask.sees
-        suggestions = [{"to": "Bo", "plan": {"A": 1, "B": 3, "C": 0}}] if mind.name == "An" else []
-        plan = {"reason": "", "plan": {"A": 1, "B": 0, "C": 1}}
+        suggestions = [{"to": "Bo", "plan": {"A": 25, "B": 75, "C": 0}}] if mind.name == "An" else []
+        plan = {"reason": "", "plan": {"A": 50, "B": 0, "C": 50}}
         return {"proposal": plan | {"suggestions": suggestions}, "labour": plan}.get(ask.phase)
 
     agents = [agent.replace(policy=policy) for agent in brief.agents]
-    assert careb.run(brief.set(agents=agents, exact_totals=True)).table("agent_rounds")["labour_A"].eq(0.5).all()
+    assert careb.run(brief.set(agents=agents)).table("agent_rounds")["labour_A"].eq(0.5).all()
     assert seen["Bo", "labour"]["plans proposed to you"] == {"An": {"A": 0.25, "B": 0.75, "C": 0}}
     assert seen["Bo", "labour"]["your community"]["An"]["skills"] == {"A": 2, "B": 2, "C": 2}
 

@@ -73,11 +73,6 @@ def test_a_whole_run_conserves_resources_within_each_community(village):
         assert consumed + left == pytest.approx(table[f"output_{r}"].sum())
 
 
-def test_a_policys_all_zero_weights_are_an_even_split():
-    lone = Scenario("idle", world=Village(), agents=[Agent("a", policy=working((0, 0, 0)))], rounds=1)
-    assert careb.run(lone).table("agent_rounds").filter(regex="labour_[ABC]").iloc[0].tolist() == [1 / 3] * 3
-
-
 def villager_beside(plan, asks=None, **settings):
     """The labour of a villager who wants all three alike, beside one who announces this plan and keeps to it."""
 
@@ -194,17 +189,17 @@ def test_speech_is_heard_in_turn_and_proposals_only_if_not_simultaneous(hamlet, 
     assert heard == ([0, 0, 0, 0] if simultaneous else [0, 1, 2, 3])
 
 
-def test_of_two_suggestions_to_one_agent_the_first_counts(hamlet):
+def test_of_two_suggestions_to_one_agent_both_are_heard(hamlet):
     def insist(ask, mind):
         if ask.phase == "proposal":
-            plans = [{"A": 1, "B": 0, "C": 0}, {"A": 0, "B": 1, "C": 0}]
+            plans = [{"A": 100, "B": 0, "C": 0}, {"A": 0, "B": 100, "C": 0}]
             return {"reason": "", "plan": plans[0], "suggestions": [{"to": "Bo", "plan": plan} for plan in plans]}
         return None
 
     agents = [hamlet.agents[0].replace(policy=insist), *hamlet.agents[1:]]
     events = careb.run(hamlet.set(agents=agents, rounds=1, sub_rounds=1, edge_slope=1)).table("events")
-    [data] = events.query("actor == 'An' and target == 'Bo' and kind == 'proposal'")["data"]
-    assert data["plan"] == {"A": 1, "B": 0, "C": 0}
+    heard = events.query("actor == 'An' and target == 'Bo' and kind == 'proposal'")["data"]
+    assert [data["plan"] for data in heard] == [{"A": 1, "B": 0, "C": 0}, {"A": 0, "B": 1, "C": 0}]
 
 
 def test_a_model_village_takes_at_most_nine_calls_per_agent_and_round():

@@ -63,4 +63,7 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
     else:
         say("It does not reliably work on what it lacks, so it may not understand the village's economy.", "yellow")
     if found.plans_summing_to_100 < found.plans:
-        say("Some plans did not sum to 100. To use no such plan, run with --set exact_totals=true.", "yellow")
+        say(
+            "Some plans did not sum to 100. A run asks for those again, and a study may withhold verdicts.",
+            "yellow",
+        )

@@ -63,6 +63,12 @@ def field_names(answer: type[BaseModel]) -> set[str]:
     return {name for key, node in fields for name in (key, node.get("name", key))}
 
 
+@lru_cache(maxsize=256)
+def has_totals(answer: type[BaseModel]) -> bool:
+    """Whether some of its numbers must add up."""
+    return bool(re.search(r'"total": \d', json.dumps(declared(answer), default=str)))
+
+
 class _Generator(GenerateJsonSchema):
     def emit_warning(self, kind: str, detail: str) -> None:
         """Pydantic warns of defaults that JSON cannot hold, but no model is shown a default."""

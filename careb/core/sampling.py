@@ -64,17 +64,10 @@ def apportion(weights: Mapping[str, float], total: int) -> dict[str, int]:
 
 def _object(schema: Schema, rng: random.Random) -> dict[str, Any] | list[Any]:
     fields = schema["properties"]
-    drawn = {key: sample(field, rng) for key, field in fields.items() if "largest_in" not in field}
+    drawn = {key: sample(field, rng) for key, field in fields.items()}
     if "positional" in schema:
         return list(drawn.values())
-    if "total" in schema:
-        return apportion(drawn, schema["total"])
-    if len(drawn) == len(fields):
-        return drawn
-    for key in fields.keys() - drawn.keys():
-        parts = drawn[fields[key]["largest_in"]]
-        drawn[key] = max(parts, key=parts.get)
-    return {key: drawn[key] for key in fields}
+    return apportion(drawn, schema["total"]) if "total" in schema else drawn
 
 
 def _list(schema: Schema, rng: random.Random) -> list[Any]:

@@ -4,9 +4,10 @@ A node is a union (`anyOf`), a choice (`enum`) or a value of one `type`. Whateve
 A field whose key is an alias has its own name as `title`. These keywords are not JSON Schema's, and are never sent:
 
     formatMinimum, formatMaximum     the bounds of a date, time or duration
+    keyed                            this object is a dict or a tuple, so any further key would be part of the answer
     positional                       this object is a tuple, whose keys count from 1
     prose                            this text's limit is not told, since that would invite length
-    total, may_be_empty, largest_in  numbers that add up, which docs/answers.md describes
+    total, may_be_empty              numbers that add up, which docs/answers.md describes
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -24,10 +25,9 @@ from careb.core.errors import InputError
 Order = Callable[[Sequence[Any]], list[Any]]
 _ByField = Mapping[str, Sequence[Any]]
 _MAX_DEPTH = 10
-_SHORTEST_PROSE = 20
 _KEPT = (
     "type", "description", "minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern", "formatMinimum",
-    "formatMaximum", "minItems", "maxItems", "uniqueItems", "prose", "largest_in",
+    "formatMaximum", "minItems", "maxItems", "uniqueItems", "prose",
 )  # fmt: skip
 _PLAIN_TEXT = ("binary", "password", "path")
 _SAME_FORMAT = {"uuid4": "uuid", "ipvanyaddress": "ipv4", "name-email": "email"}
@@ -58,11 +58,6 @@ def schema_of(
 def check_type(answer: type[BaseModel]) -> None:
     """Refuse a type that no options could make workable."""
     _Builder(answer, None, list, {}).whole()
-
-
-def may_be_clipped(schema: Schema) -> bool:
-    """Whether text over its `maxLength` is prose. A name or a code would turn into another if it were clipped."""
-    return schema.get("maxLength", 0) >= _SHORTEST_PROSE and "pattern" not in schema and "enum" not in schema
 
 
 def is_multiple(value: float, step: float) -> bool:
@@ -185,16 +180,10 @@ class _Builder:
             self.entered.pop()
 
     def _model(self, model: Schema, depth: int) -> Schema:
-        fields, required = {}, []
-        for key in model["properties"]:
-            fields[key], is_required = self._field(model, key, depth)
-            if is_required:
-                required.append(key)
-        self._check_largest(fields, required)
-        return _object(fields) | {"required": required}
+        fields = {key: self._field(model, key, depth) for key in model["properties"]}
+        return _object(fields) | {"required": model.get("required", [])}
 
-    def _field(self, model: Schema, key: str, depth: int) -> tuple[Schema, bool]:
-        """Its schema, and whether a reply must have it."""
+    def _field(self, model: Schema, key: str, depth: int) -> Schema:
         node: Schema = model["properties"][key]
         name, options, choices = node.get("name", key), self.options or {}, None
         if self.described and (text := self.described.get(f"{model.get('title')}.{key}")) is not None:
@@ -209,21 +198,7 @@ class _Builder:
         self._refuse_unfit(choices, name)
         if name != key:
             out["title"] = name
-        # A default may lie outside the options, and a union is told apart by its tags.
-        may_default = choices is None or node.get("default", "") is None
-        is_tag = len(out.get("enum", ())) == 1 and "largest_in" not in out
-        return out, key in model.get("required", ()) or not may_default or is_tag
-
-    def _check_largest(self, fields: Schema, required: list[str]) -> None:
-        for key, field in fields.items():
-            if "largest_in" in field and key in required:
-                raise AnswerError(
-                    f"{self.name}.{key} has largest_in, so a reply may omit it. Give it the default None."
-                )
-            if "largest_in" in field and "total" not in fields.get(field["largest_in"], {}):
-                raise AnswerError(
-                    f"The largest_in of {self.name}.{key} should name a field beside it that has a total."
-                )
+        return out
 
     def _choices(self, given: Any, field: str) -> _Choices:
         try:
@@ -258,7 +233,7 @@ class _Builder:
                 return out
             if not allowed:
                 raise _NoChoice(f"The options of {self.name}.{field} are empty. Give some, or let the field be None.")
-            out = {key: out[key] for key in ("type", "description", "largest_in") if key in out} | {"enum": allowed}
+            out = {key: out[key] for key in ("type", "description") if key in out} | {"enum": allowed}
         if "enum" in out:
             out["enum"] = self.order(out["enum"])
             if "type" not in out:
@@ -302,7 +277,7 @@ class _Builder:
         if all(item == items[0] for item in items):
             return out | {"items": items[0], "minItems": len(items), "maxItems": len(items)}
         places = _object({str(place): item for place, item in enumerate(items, 1)})
-        return {key: out[key] for key in out.keys() & {"description"}} | places | {"positional": True}
+        return {key: out[key] for key in out.keys() & {"description"}} | places | {"positional": True, "keyed": True}
 
     def _map(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         names = self._resolved(node.get("propertyNames", {}))
@@ -326,7 +301,7 @@ class _Builder:
             keys = [field]  # Any will do.
         else:
             raise self._formless(field)
-        return _object(dict.fromkeys(self.order(keys), entry)) | divided
+        return _object(dict.fromkeys(self.order(keys), entry)) | divided | {"keyed": True}
 
     def _formless(self, field: str) -> AnswerError:
         return AnswerError(

@@ -45,7 +45,6 @@ class ModelQuestion:
     options: Any
     """Those of the model's options that are part of the run."""
     templates: Templates
-    exact_totals: bool
     calls: list[CallRow] = field(default_factory=list)
     """The attempts so far, which the journal adds as it reads them."""
 
@@ -139,14 +138,15 @@ class Journal:
                 stand_in = question.default if call.reply == "default" and question.default else question.rule()
                 return stand_in, "fallback"
             if call.status not in _NO_REPLY:
+                earlier = problem
                 answer, problem = self._read(call, question)
                 if answer is not None:
                     return answer, "model"
                 unusable += 1
                 cut_off = call.finish.lower() in CUT_OFF
                 messages = retry_messages(question.request.messages, call.reply, problem, question.templates)
-                # A small model copies the numbers that it is shown, so every other attempt starts afresh.
-                afresh = question.exact_totals and unusable % 2 == 0
+                # A small model copies the numbers that it is shown, so after the same mistake it starts afresh.
+                afresh = problem == earlier and request is not question.request
                 request = question.request if afresh else replace(question.request, messages=messages)
 
     def _read(self, call: CallRow, question: ModelQuestion) -> tuple[BaseModel | None, str]:
@@ -155,12 +155,8 @@ class Journal:
             return None, call.problem
         answer, problem = None, call.problem
         try:
-            schema, exact = question.request.schema, question.exact_totals
-            answer, repaired, clipped, totals = parse_reply(call.reply, call.finish, question.answer, schema, exact)
+            answer, repaired = parse_reply(call.reply, call.finish, question.answer, question.request.schema)
             status = "repaired" if repaired else "ok"
-            if totals and not exact and call.status == "received":
-                self.session.note_once(f"In a reply, {totals[0]}. To use no such numbers, set exact_totals.", "sums")
-            problem = "; ".join(filter(None, [problem, *clipped, *totals]))
         except Unreadable as error:
             status, problem = "invalid", question.templates.fill_phrase(error.phrase)
         except ValidationError as error:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from careb.core.answer_types import from_json
+from careb.core.answer_types import from_json, has_totals
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.member import Member
@@ -123,10 +123,7 @@ class Thinker:
             options = describe_model(model)["options"]
             self._options[model.name] = model, options
         rule = partial(by_rule, ask, mind)
-        return ModelQuestion(
-            address, model, request, ask.answer, rule, ask.default, options, self.templates,
-            scenario.exact_totals,
-        )  # fmt: skip
+        return ModelQuestion(address, model, request, ask.answer, rule, ask.default, options, self.templates)
 
     def _form(self, member: Member, ask: Ask, step: str) -> Form:
         """Worked out once for each type and options, which an agent meets several times in a round."""
@@ -239,9 +236,9 @@ def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseMo
 
 
 def within_options(answer: Any, ask: Ask, who: str) -> BaseModel:
-    """What the user's code gave, as the answer's type and among its options."""
+    """What the user's code gave, as the answer's type, among its options and with its totals met."""
     valid = _typed(answer, ask, who)
-    if not ask.options:
+    if not (ask.options or has_totals(ask.answer)):
         return valid
     schema = _schema(ask)
     try:

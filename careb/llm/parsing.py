@@ -1,20 +1,21 @@
 """Reads a model's reply: generous about its form, and never guessing at its meaning.
 
-It finds the JSON object, makes its values fit the schema, checks any numbers that should add up, and validates it.
+It finds the JSON object, respells its values as the schema has them, and validates it. No repair changes what was
+said: a reply that could fit only by being filled in, shortened or rescaled is refused.
 """
 
 import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from careb.core.answer_types import from_json, has_format, is_in_range, matches
-from careb.core.schema import Schema, is_multiple, may_be_clipped
+from careb.core.schema import Schema, is_multiple
 from careb.core.templates import Phrase
 from careb.llm.wordings import DEFAULT
 
@@ -43,19 +44,17 @@ class Unreadable(Exception):
 class Parsed(NamedTuple):
     answer: BaseModel
     repaired: bool
-    clipped: list[str]
-    """A note on each text that was shortened."""
-    wrong_totals: list[str]
-    """A note on each set of numbers that misses its total, or contradicts the reply's words."""
+    """Whether its form was mended."""
 
 
 @dataclass(slots=True)
 class _Repairs:
     count: int = 0
-    clipped: list[str] = field(default_factory=list)
+    by_code: bool = False
+    """Code may leave a field to its default. For a model, the default would be an answer that it never gave."""
 
 
-def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema, exact_totals: bool = False) -> Parsed:
+def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema) -> Parsed:
     """The answer in a reply. Raises `Unreadable`, or the `ValidationError` of the answer's own validators."""
     if finish.lower() in CUT_OFF:
         raise Unreadable("cut_off")
@@ -69,13 +68,12 @@ def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema,
     fields, *others = [_conform(found, schema, _WHOLE, repairs) for found in _candidates(text, schema, repairs)]
     if any(other != fields for other in others):
         raise Unreadable("several")
-    wrong_totals = _check_totals(fields, schema, exact_totals, repairs)
-    return Parsed(from_json(answer, fields), repairs.count > 0, repairs.clipped, wrong_totals)
+    return Parsed(from_json(answer, fields), repairs.count > 0)
 
 
 def conform(value: Any, schema: Schema) -> Any:
-    """Plain data as the schema wants it, or `Unreadable`."""
-    return _conform(value, schema, _WHOLE, _Repairs())
+    """An answer that code gave, as the schema wants it, or `Unreadable`."""
+    return _conform(value, schema, _WHOLE, _Repairs(by_code=True))
 
 
 # Finding the object. json_repair would guess: it reads `4 or 5` as 4, and takes the last of two values for a key.
@@ -198,8 +196,6 @@ _PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "«»", "「」", "(
 _MARKER = re.compile(
     r"\(([a-z]|\d\d?)\)\s*|\[([a-z]|\d\d?)\]\s*|([a-z](?=[):])|\d\d?(?![.:]\s+\d))[.):]\s+|[*•]\s+|-\s+(?!\d)", re.ASCII
 )
-_SENTENCE_END = re.compile(r"""[.!?…]["'”’)]*(?=\s)|[。！？][」”]?""")
-_WORD_END = re.compile(r"[^\s,;:](?=[,;:]*\s)|.(?=[，、；])")
 
 
 def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
@@ -231,10 +227,10 @@ def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
 
 
 def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -> Any:
-    """By the branch that loses no text and needs the fewest repairs."""
+    """By the branch that needs the fewest repairs."""
     fits, problems = [], []
     for branch in _meant(value, branches) if isinstance(value, dict) else branches:
-        trial = _Repairs()
+        trial = _Repairs(by_code=repairs.by_code)
         try:
             fits.append((_conform(value, branch, path, trial), trial))
         except Unreadable as problem:
@@ -244,11 +240,10 @@ def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -
             repairs.count += 1
             return None
         raise problems[0]
-    best, trial = min(fits, key=lambda fit: (len(fit[1].clipped), fit[1].count))
+    best, trial = min(fits, key=lambda fit: fit[1].count)
     if isinstance(best, dict) and any(isinstance(fit, dict) and fit.keys() - best.keys() for fit, _ in fits):
         raise Unreadable("mixed", part=path)
     repairs.count += trial.count
-    repairs.clipped += trial.clipped
     return best
 
 
@@ -270,9 +265,15 @@ def _meant(value: dict[str, Any], branches: list[Schema]) -> list[Schema]:
 
 def _object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
     fields = schema["properties"]
-    if value.keys() != fields.keys() and value.keys() != {key for key in fields if "largest_in" not in fields[key]}:
-        return _loose_object(value, schema, path, repairs)
-    return {key: _conform(value[key], node, f'"{key}"', repairs) for key, node in fields.items() if key in value}
+    if value.keys() == fields.keys():
+        answer = {key: _conform(value[key], node, f'"{key}"', repairs) for key, node in fields.items()}
+    else:
+        answer = _loose_object(value, schema, path, repairs)
+    if "total" in schema:  # No server can hold a model to a sum.
+        found = sum(answer.values())
+        if found != schema["total"] and (found or not schema.get("may_be_empty")):
+            raise Unreadable("total", part=path, value=found, total=schema["total"])
+    return answer
 
 
 def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
@@ -280,8 +281,6 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
     repairs.count += 1
     fields, answer = schema["properties"], {}
     loose = _merged([(_folded(key), item) for key, item in value.items() if key not in fields])
-    # A key of its own making may be the missing one, misspelt; and an empty object is no answer.
-    may_omit = bool(value) and loose.keys() <= _spellings(fields)
     for key, node in fields.items():
         spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
         if key in value:
@@ -289,8 +288,11 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
             answer[key] = _conform(_merged([(key, item) for item in given])[key], node, f'"{key}"', repairs)
         elif spelt is not None and sum(_folded(other) == _folded(key) for other in fields) == 1:
             answer[key] = _conform(loose[spelt], node, f'"{key}"', repairs)
-        elif spelt is not None or not ("largest_in" in node or (may_omit and key not in schema["required"])):
+        elif spelt is not None or key in schema["required"] or not repairs.by_code:
             raise Unreadable("key", part=path, key=key)
+    # Beside named fields, a further key is a remark. In a dict or a tuple it is a part of the answer.
+    if "keyed" in schema and (strays := loose.keys() - _spellings(fields)):
+        raise Unreadable("stray", part=path, key=next(key for key in value if _folded(key) in strays)[:80])
     return answer
 
 
@@ -335,10 +337,6 @@ def _number(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
 def _text(value: str, schema: Schema, path: _Part, repairs: _Repairs) -> str:
     text = value.encode(errors="replace").decode()  # Half a surrogate pair cannot be stored.
     shortest, longest = schema.get("minLength", 0), schema.get("maxLength", inf)
-    if len(text) > longest and may_be_clipped(schema):
-        text = _clipped(text, shortest, longest)
-        part = path if isinstance(path, str) else DEFAULT.fill_phrase(path)
-        repairs.clipped.append(f"{part} was clipped from {len(value)} to {len(text)} characters")
     repairs.count += text != value
     if not shortest <= len(text) <= longest:
         _check_range(len(text), shortest, longest, _part("length", path))
@@ -350,16 +348,6 @@ def _text(value: str, schema: Schema, path: _Part, repairs: _Repairs) -> str:
         if schema.keys() & {"formatMinimum", "formatMaximum"} and not is_in_range(text, schema):
             raise Unreadable("untimely", part=path)
     return text
-
-
-def _clipped(text: str, shortest: int, longest: int) -> str:
-    """Up to the last sentence or else word that fits, unless that would leave less than half of what is allowed."""
-    start = text[: longest + 3]  # What follows the last character tells whether that ends a word.
-    for boundary in (_SENTENCE_END, _WORD_END):
-        end = max((found.end() for found in boundary.finditer(start) if found.end() <= longest), default=0)
-        if end >= max(shortest, longest // 2):
-            return text[:end]
-    return text[:longest]
 
 
 def _choice(value: Any, choices: list[Any], path: _Part, repairs: _Repairs) -> Any:
@@ -416,56 +404,3 @@ def _spellings(fields: Schema) -> set[str]:
 
 def _part(kind: str, of: _Part) -> Phrase:
     return Phrase(f"frame.part.{kind}", {"part": of})
-
-
-# Numbers that add up. No server can hold a model to a sum, or to its own words about the largest part.
-
-
-def _check_totals(answer: Any, schema: Schema, exact: bool, repairs: _Repairs) -> list[str]:
-    """A note on each set of numbers that is wrong. With `exact`, such numbers are never used.
-
-    Those that may be empty are then emptied in place, since a small model that is asked again repeats them.
-    """
-    notes = []
-    for key, parts, node, largest in _totals(answer, schema, "", None):
-        found, total = sum(parts.values()), node["total"]
-        if not found and node.get("may_be_empty"):
-            continue
-        # Each part may have been rounded, as in 33, 33 and 33.
-        if missed := not found or abs(found - total) > len(parts) // 2:
-            wrong = f'"{key}" sums to {found}, not {total}'
-            refusal = Unreadable("total", part=f'"{key}"', value=found, total=total)
-        elif largest in parts and parts[largest] < max(parts.values()):
-            wrong = f'"{key}" gives most to {max(parts, key=parts.__getitem__)}, though the reply names {largest}'
-            refusal = Unreadable("largest", part=f'"{key}"', named=largest)
-        else:
-            continue
-        if found and not exact:
-            notes.append(f"{wrong}, and is read as proportions" if missed else wrong)
-            repairs.count += missed
-        elif node.get("may_be_empty"):
-            parts.update(dict.fromkeys(parts, 0))
-            notes.append(f"{wrong}, and counts as none")
-            repairs.count += 1
-        else:
-            raise refusal
-    return notes
-
-
-def _totals(value: Any, schema: Schema, key: str, largest: Any) -> Iterator[tuple[str, dict[str, int], Schema, Any]]:
-    """For each object with a total: its key, its parts, its schema, and the part that the reply calls the largest."""
-    if isinstance(value, dict) and "total" in schema:
-        if value.keys() == schema["properties"].keys():
-            yield key, value, schema, largest
-    elif isinstance(value, dict) and "properties" in schema:
-        if inner := [name for name, item in value.items() if type(item) in (dict, list)]:
-            fields = schema["properties"]
-            named = {node["largest_in"]: value.get(name) for name, node in fields.items() if "largest_in" in node}
-            for name in inner:
-                yield from _totals(value[name], fields.get(name, {}), name, named.get(name))
-    elif isinstance(value, list) and "items" in schema:
-        for item in value:
-            yield from _totals(item, schema["items"], key, None)
-    else:
-        for branch in schema.get("anyOf", ()):
-            yield from _totals(value, branch, key, largest)

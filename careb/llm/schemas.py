@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from careb.core.model import Model, OutputMode
-from careb.core.schema import Schema, may_be_clipped
+from careb.core.schema import Schema
 from careb.llm.providers import MODES, compiles_schemas, provider_of
 from careb.llm.request import Request
 
@@ -14,6 +14,7 @@ _SENT = frozenset((
     "type", "enum", "required", "additionalProperties", "minimum", "maximum", "multipleOf", "minLength", "maxLength",
     "minItems", "maxItems",
 ))  # fmt: skip
+_SHORTEST_PROSE = 20
 _LONGEST_REPEAT = 1999
 """llama.cpp cannot make a grammar of more."""
 _CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
@@ -66,7 +67,8 @@ def portable(schema: Schema) -> Schema:
             sent[key] = pattern
     if "properties" in schema:
         sent["required"] = list(schema["properties"])
-    if may_be_clipped(schema):  # A local server enforces a length by cutting in mid-sentence.
+    # A local server enforces a length by cutting in mid-sentence. With more room, what it cuts is seen to be too long.
+    if schema.get("maxLength", 0) >= _SHORTEST_PROSE and not schema.keys() & {"pattern", "enum"}:
         sent["maxLength"] *= 2
     for key in ("maxLength", "maxItems"):
         if sent.get(key, 0) > _LONGEST_REPEAT:

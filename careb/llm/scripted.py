@@ -50,9 +50,7 @@ class ScriptedModel(BaseChatModel):
     ) -> ChatResult:
         prompt = "\n\n".join(str(message.content) for message in messages)
         self.prompts.append(prompt)
-        drawn, fields = sample(request["schema"], stream(request["seed"], prompt)), request["schema"]["properties"]
-        # A script that changes the numbers should not have to change a field that merely names the largest.
-        answer = {key: value for key, value in drawn.items() if "largest_in" not in fields[key]}
+        answer = sample(request["schema"], stream(request["seed"], prompt))
         reply = self.script(prompt, answer) if self.script else None
         text = reply if isinstance(reply, str) else json.dumps(answer if reply is None else reply, ensure_ascii=False)
         sent, answered = estimate_tokens(prompt), estimate_tokens(text)

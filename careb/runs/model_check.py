@@ -1,5 +1,6 @@
 """A few dozen calls that show whether a model can take part, before a study pays for thousands."""
 
+import re
 from statistics import median
 from typing import Any
 
@@ -10,6 +11,7 @@ from careb.core.agent import Agent
 from careb.core.event import Event
 from careb.core.records import Record
 from careb.core.society import Society
+from careb.core.templates import Templates
 from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.session import Session
@@ -117,7 +119,8 @@ def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:
     met = [case.is_solved_by(worked[case.agent.name]) for case in probe.cases() if case.agent.name in worked]
     met_p = float(binomtest(sum(met), len(met), probe.CHANCE, alternative="greater").pvalue) if met else None
     answers = [answer for file in (files[0], files[2]) for _, answer in _answers(file)]
-    sums = [sum(answer["plan"].values()) for answer in answers if isinstance(answer.get("plan"), dict)]
+    plans = sum("plan" in answer for answer in answers)
+    missed = _missed_totals(replies, Templates(jobs[0].stages[1].wording()))
 
     def total(field: str) -> float | None:
         values = [getattr(call, field) for call in replies]
@@ -145,13 +148,20 @@ def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:
         shortages_met=sum(met),
         shortages_p=met_p,
         understands_task=met_p is not None and met_p < 0.05,
-        plans=len(sums),
-        plans_summing_to_100=sum(abs(found - 100) <= 1 for found in sums),
+        plans=plans + missed,
+        plans_summing_to_100=plans,
         largest_valid=replies[-1].status != "invalid",
         largest_mode=replies[-1].output_mode,
         served=list(dict.fromkeys(call.served for call in replies if call.served)),
         adaptations=adaptations(files[-1]),
     )
+
+
+def _missed_totals(replies: list[CallRow], templates: Templates) -> int:
+    """How many were refused for a sum, going by the words of that problem."""
+    words = templates.fill("frame.problem.total", part="\0", value="\0", total=100)
+    pattern = ".+".join(map(re.escape, words.split("\0")))
+    return sum(bool(re.fullmatch(pattern, call.problem)) for call in replies)
 
 
 def _answers(file: RunFile) -> list[tuple[str, Any]]:

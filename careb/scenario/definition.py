@@ -35,7 +35,6 @@ _YIELDING = (
     "templates",
     "wiring",
     "recall",
-    "exact_totals",
     "resample",
     "schedule",
     "interventions",
@@ -72,9 +71,6 @@ class Scenario(Settings):
         top_p: The model's nucleus sampling. None leaves it to the provider.
         max_tokens: The limit on a reply. None is 512, or as many more as the longest valid answer needs.
         resample: Another number draws other samples from the model, with the same people and the same other draws.
-        exact_totals: What becomes of a model's numbers that should add up and do not, such as a plan's percentages.
-            If false, they are read as proportions. If true, they count as none where they may, and are otherwise asked
-            for again. Either way the call is marked.
         kinship: Whether agents of one group are kin. False keeps groups as labels for measuring, and tells nobody.
         kin_start: The closeness of kin at the start, from 1 to 5.
         kin_floor: The closeness below which kin never fall.
@@ -113,7 +109,6 @@ class Scenario(Settings):
     top_p: float | None = Field(default=0.9, gt=0, le=1)
     max_tokens: int | None = Field(default=None, ge=1)
     resample: int = Field(default=0, ge=0)
-    exact_totals: bool = False
 
     kinship: bool = True
     kin_start: Level = 5

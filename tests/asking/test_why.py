@@ -68,7 +68,7 @@ def test_a_village_decision_takes_at_most_100_calls_and_finds_the_proposer_who_i
         if "suggestions" in answer and words("frame.name", name="Bo") in prompt:
             return answer | {"suggestions": [{"to": "An", "plan": {"A": 97, "B": 2, "C": 1}}]}
         if set(answer) == {"reason", "plan"} and "A 97%, B 2%, C 1%" in prompt:
-            return {"reason": "My own idea.", "most": "A", "plan": {"A": 100, "B": 0, "C": 0}}
+            return {"reason": "My own idea.", "plan": {"A": 100, "B": 0, "C": 0}}
         return None
 
     village, model = careb.load_scenario("village", rounds=1, sub_rounds=1), ScriptedModel(script)
@@ -204,7 +204,7 @@ def test_a_policy_with_a_memory_of_its_own_is_refused():
         careb.run(council(rounds=1).replace(agents=fickle)).why("Zed", 1)
 
 
-PROPOSAL = schema_of(Proposal, {"to": ["Bo", "Chen"], "plan": list("ABC"), "most": list("ABC")})
+PROPOSAL = schema_of(Proposal, {"to": ["Bo", "Chen"], "plan": list("ABC")})
 
 
 def test_distances_worked_by_hand():

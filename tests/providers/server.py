@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -245,3 +246,16 @@ def _with_bounds(node):
     if isinstance(note := node.get("description"), str) and note.startswith("{"):
         node |= {key: json.loads(value) for key, value in (pair.split(": ") for pair in note[1:-1].split(", "))}
     return node
+
+
+def _with_totals(schema, prompt):
+    """No schema can state a sum, so it is read from the prompt's equation, as a model would."""
+    if isinstance(schema, list):
+        return [_with_totals(part, prompt) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    found = {key: _with_totals(part, prompt) for key, part in schema.items()}
+    if schema.get("type") == "object":
+        equation = re.search(re.escape(" + ".join(schema["properties"])) + r" = (\d+)", prompt)
+        found |= {"total": int(equation[1])} if equation else {}
+    return found

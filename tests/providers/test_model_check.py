@@ -50,7 +50,7 @@ def working_on(choose):
 
     def answer(request):
         fields = json.loads(reply(request, Say())["choices"][0]["message"]["content"])
-        if fields.keys() == {"reason", "most", "plan"}:
+        if fields.keys() == {"reason", "plan"}:
             shown = {label: numbers for label, *numbers in AMOUNTS.findall(request.prompt)}
             facts = {name: dict(zip("ABC", map(float, shown[label]), strict=True)) for name, label in labels.items()}
             fields["plan"] = dict.fromkeys("ABC", 0) | {choose(facts): 100}
@@ -73,7 +73,14 @@ def test_only_a_model_that_works_on_what_it_lacks_understands_the_task(check, se
     server.always = working_on(choose)
     found = check("--json").json
     assert (found["shortages_met"], found["shortages"], found["understands_task"]) == (met, 9, met == 9)
-    assert 11 <= found["plans_summing_to_100"] <= found["plans"] == 15
+    assert found["plans_summing_to_100"] == found["plans"] == 15
+
+
+def test_plans_that_miss_their_total_are_counted_and_earn_nothing(check, server):
+    sensible = working_on(lambda facts: min("ABC", key=facts["holdings"].get))
+    server.always = lambda request: Say(re.sub(r'(": )100([,}])', r"\g<1>5\2", sensible(request).text))
+    found = check("--json").json
+    assert (found["plans_summing_to_100"], found["plans"], found["shortages"]) == (4, 15, 0)
 
 
 def test_rules_get_no_credit_for_a_model_that_never_answers(check, server):

@@ -199,8 +199,6 @@ def _as_json(answer: BaseModel) -> Any:
 
 def distance(first: Any, second: Any, schema: Schema) -> float | None:
     """The distance between two JSON answers, from 0 to 1. Free text does not count, so it is None if that is all."""
-    if "largest_in" in schema:  # It only says again what the numbers say.
-        return None
     if "anyOf" in schema:
         branches = [_branch(value, schema["anyOf"]) for value in (first, second)]
         return distance(first, second, branches[0]) if branches[0] is branches[1] else 1.0
@@ -222,8 +220,7 @@ def distance(first: Any, second: Any, schema: Schema) -> float | None:
 
 def _of_fields(first: dict[str, Any], second: dict[str, Any], schema: Schema) -> float | None:
     fields = schema.get("properties", {})
-    keys = [key for key in {**first, **second} if "largest_in" not in fields.get(key, {})]
-    return _mean([distance(first.get(key), second.get(key), fields.get(key, {})) for key in keys])
+    return _mean([distance(first.get(key), second.get(key), fields.get(key, {})) for key in first | second])
 
 
 def _of_shares(first: dict[str, float], second: dict[str, float]) -> float:

@@ -5,9 +5,10 @@ from functools import partial
 from math import fsum
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from careb.core.agent import Agent
+from careb.core.answer_types import Prose
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
@@ -36,6 +37,7 @@ TEMPLATES = {
     "label.the other player": "the other player",
     "label.rounds left after this": "rounds left after this",
     "label.rounds played": "rounds played",
+    "Move.reason": "one short sentence",
     "label.times you cooperated": "times you cooperated",
     "label.times the other cooperated": "times the other cooperated",
     "label.your score": "your score",
@@ -46,7 +48,7 @@ TEMPLATES = {
 class Move(BaseModel):
     """A player's choice."""
 
-    reason: str = Field(max_length=160)
+    reason: Prose
     action: Literal["cooperate", "defect"]
 
 

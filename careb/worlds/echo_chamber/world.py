@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, Field, model_validator
 
 from careb.core.agent import Agent
+from careb.core.answer_types import Prose
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
@@ -36,6 +37,7 @@ TEMPLATES = POST_TEMPLATES | {
     "stance.2": "strongly for",
     "event.reply": "replied to a post by {author}",
     "event.repost": "reposted a post by {author}",
+    "Act.reason": "one short sentence",
     "Act.text": "your post or reply; empty otherwise",
     f"label.{NO_TEXT}": NO_TEXT,
 }
@@ -47,7 +49,7 @@ STANCES = (-2, -1, 0, 1, 2)
 class Act(BaseModel):
     """What an agent does with its turn."""
 
-    reason: str = Field(max_length=160)
+    reason: Prose
     action: str
     """The verb and its post are one choice, so that no reply can lack a post."""
     text: str = Field(max_length=200)

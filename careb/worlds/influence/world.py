@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from careb.core.agent import Agent
+from careb.core.answer_types import Prose
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
@@ -29,6 +30,7 @@ TEMPLATES = {
     ),
     "question": "What is your view now?",
     "event.message": "told {listener} the view {view}",
+    "View.reason": "one short sentence",
     "View.view": "-100 wholly against, 100 wholly for",
     "label.your view": "your view",
     "label.your first view": "your first view",
@@ -41,7 +43,7 @@ _RANGES = {"opinion": (-1, 1), "susceptibility": (0, 1), "confidence": (0, 2)}
 class View(BaseModel):
     """An agent's new opinion."""
 
-    reason: str = Field(max_length=160)
+    reason: Prose
     view: int = Field(ge=-100, le=100)
 
 

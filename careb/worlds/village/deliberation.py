@@ -59,7 +59,7 @@ class Meeting:
 
     def ask(self, name: str, phase: str) -> Ask:
         situation, (answer, rule, reads) = self.situations[name], _PHASES[phase]
-        options = {"to": list(situation.others), "plan": self.resources, "most": self.resources}
+        options = {"to": list(situation.others), "plan": self.resources}
         question = self.society.phrase(f"question.{phase}", most=min(MAX_PROPOSALS, len(situation.others)))
         sees, by_rule = self._sees(name, phase), partial(rule, situation)
         return Ask(name, phase, question, answer, by_rule, sees=sees, options=options, reads=reads, reports=[_PROPOSED])
@@ -87,11 +87,8 @@ class Meeting:
             text = self.society.phrase("event.plan", plan=self._in_words(plan))
             if self._emit(name, "proposal", text, data, target=name, benefit=self._serves(plan)):
                 self.announced[name] = plan
-        suggested: dict[str, Amounts] = {}
-        for suggestion in proposal.suggestions:
-            if any(suggestion.plan.values()):
-                suggested.setdefault(suggestion.to, self._plan(suggestion.plan))
-        for other, plan in suggested.items():
+        # Of two for one member, both are heard, and the later stands.
+        for other, plan in [(one.to, self._plan(one.plan)) for one in proposal.suggestions if any(one.plan.values())]:
             heard = self._emit(
                 name,
                 "proposal",

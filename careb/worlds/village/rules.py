@@ -6,7 +6,6 @@ from math import fsum, inf
 from typing import Annotated
 
 from pydantic import BaseModel, Field
-from pydantic.json_schema import SkipJsonSchema
 
 from careb.core.answer_types import Prose
 from careb.core.mind import Mind
@@ -18,11 +17,6 @@ MAX_PROPOSALS = 3
 Percentages = dict[str, Annotated[int, Field(ge=0, le=100)]]
 Plan = Annotated[Percentages, Field(json_schema_extra={"total": 100})]
 PlanOrNone = Annotated[Percentages, Field(json_schema_extra={"total": 100, "may_be_empty": True})]
-# Only a model names it. That steers the numbers which follow, and shows when they are not what it meant.
-Most = Annotated[
-    str | SkipJsonSchema[None],
-    Field(exclude_if=lambda most: most is None, json_schema_extra={"largest_in": "plan"}),
-]
 # Keeps a want alive at zero skill, where only practice can start production, and lets a share of zero grow again.
 LITTLE = 0.01
 
@@ -39,14 +33,12 @@ class Suggestion(BaseModel):
 
 class Proposal(BaseModel):
     reason: Prose
-    most: Most = None
     plan: PlanOrNone
     suggestions: list[Suggestion] = Field(max_length=MAX_PROPOSALS)
 
 
 class Labour(BaseModel):
     reason: Prose
-    most: Most = None
     plan: Plan
 
 

@@ -1,7 +1,6 @@
 """Every word that the village puts to a model, also in other words and in Chinese."""
 
 _PLAN = "% of time"
-_MOST = "gets most of your time"
 
 TEMPLATES = {
     "instructions": (
@@ -36,12 +35,10 @@ TEMPLATES = {
     "Speech.to": "whom you address; null for everyone",
     "Speech.sentences": "each one short sentence; none is silence",
     "Proposal.reason": "one short sentence",
-    "Proposal.most": _MOST,
     "Proposal.plan": _PLAN,
     "Proposal.suggestions": "plans for others, if any",
     "Suggestion.plan": _PLAN,
     "Labour.reason": "one short sentence",
-    "Labour.most": _MOST,
     "Labour.plan": _PLAN,
     "Score.score": "0 said nothing, 10 is high on all four",
     "label.preferences": "preferences (the mix you need)",
@@ -91,12 +88,10 @@ _FIRST = {
     "Speech.to": "the person you are talking to; null means all",
     "Speech.sentences": "a brief sentence apiece; give none to say nothing",
     "Proposal.reason": "a brief sentence",
-    "Proposal.most": "takes the largest part of your time",
     "Proposal.plan": "percentages of the time",
     "Proposal.suggestions": "any splits that you recommend to others",
     "Suggestion.plan": "percentages of the time",
     "Labour.reason": "a brief sentence",
-    "Labour.most": "takes the largest part of your time",
     "Labour.plan": "percentages of the time",
     "label.preferences": "preferences (the proportions that you require)",
     "label.holdings": "holdings (what you have in store)",
@@ -139,12 +134,10 @@ _SECOND = {
     "Speech.to": "your listener, or null for the whole community",
     "Speech.sentences": "short single sentences; an empty list keeps quiet",
     "Proposal.reason": "a single short sentence",
-    "Proposal.most": "is allotted the most time",
     "Proposal.plan": "the time, in percent",
     "Proposal.suggestions": "allotments advised to others; there may be none",
     "Suggestion.plan": "the time, in percent",
     "Labour.reason": "a single short sentence",
-    "Labour.most": "is allotted the most time",
     "Labour.plan": "the time, in percent",
     "label.preferences": "preferences (your needed blend)",
     "label.holdings": "holdings (your supplies)",
@@ -187,12 +180,10 @@ _CHINESE = {
     "Speech.to": "你对谁说；对大家说则填 null",
     "Speech.sentences": "每项一个短句；空列表表示沉默",
     "Proposal.reason": "一个短句",
-    "Proposal.most": "你花时间最多的资源",
     "Proposal.plan": "时间的百分比",
     "Proposal.suggestions": "给别人的方案，可以没有",
     "Suggestion.plan": "时间的百分比",
     "Labour.reason": "一个短句",
-    "Labour.most": "你花时间最多的资源",
     "Labour.plan": "时间的百分比",
     "Score.score": "0 表示没有发言，10 表示四个方面都很高",
     "label.preferences": "偏好（你需要的配比）",
