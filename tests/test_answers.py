@@ -371,9 +371,9 @@ def test_only_a_pattern_that_every_server_reads_is_sent(pattern, sent):
 
 
 HASHABLE = [
-    int, bool, str, Annotated[str, Field(max_length=9)], Code, Mood, date, time, datetime, AwareDatetime, timedelta, UUID, HttpUrl, Decimal,
+    int, bool, str, Code, Mood, date, time, datetime, AwareDatetime, timedelta, UUID, HttpUrl, Decimal,
     Literal["a", 1, None], Annotated[float, Field(gt=0, lt=1)], Annotated[int, Field(multiple_of=5, lt=-3)],
-    Annotated[float, Field(multiple_of=0.25)],
+    Annotated[float, Field(multiple_of=0.25)], Annotated[str, Field(max_length=9)],
 ]  # fmt: skip
 ONLY_IN_THE_PROMPT = [
     Sentence,

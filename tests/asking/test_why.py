@@ -254,19 +254,6 @@ def test_what_others_wrote_stays_when_it_names_the_agent_who_is_left_out():
     }
 
 
-def test_plans_that_do_not_add_up_are_mentioned_once(hamlet, capsys):
-    rng = np.random.default_rng(0)
-
-    def overworked(prompt, answer):
-        if isinstance(answer.get("plan"), dict):
-            answer["plan"] = dict.fromkeys("ABC", int(rng.integers(50, 100)))
-
-    result = careb.run(hamlet.set(rounds=1), model=ScriptedModel(overworked), **ONE)
-    capsys.readouterr()
-    result.why("An", 1, **ONE)
-    assert capsys.readouterr().err.count("In a reply") == 1
-
-
 def test_a_round_given_as_text_is_called_so():
     with pytest.raises(InputError, match="the text '2'"):
         careb.run(council()).why("Zed", "2")

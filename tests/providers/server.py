@@ -196,7 +196,7 @@ def reply(request, say, schema=None):
     text = say.text
     if text is None:
         rng = random.Random(f"{request.seed}{request.prompt}")
-        text = json.dumps(sample(_with_bounds(request.schema or schema), rng))
+        text = json.dumps(sample(_with_totals(_with_bounds(request.schema or schema), request.prompt), rng))
     by_tool = request.mode == "tools" and say.finish == "done" and text.startswith("{")
     finish = _FINISH[request.provider].get("tool" if by_tool else say.finish, say.finish)
     sent = say.input_tokens or len(request.prompt.encode()) // 4
