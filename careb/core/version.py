@@ -8,6 +8,10 @@ from careb.core.errors import InputError
 __version__ = "0.3.0"
 
 
+class NotReproduced(InputError):
+    """Stored work needs the release that made it."""
+
+
 def is_later(release: str) -> bool:
     """Whether that release came after this one."""
     theirs, ours = ([int(number) for number in re.findall(r"\d{1,9}", one)[:3]] for one in (release, __version__))
@@ -16,7 +20,7 @@ def is_later(release: str) -> bool:
 
 def not_reproduced(path: Path | None, release: str, cause: object) -> InputError:
     """The error for a run or a study that needs the release that made it."""
-    return InputError(
+    return NotReproduced(
         f"careb {release:.20} made {path or 'the run'}, and careb {__version__} does not reproduce it. {cause} "
         f"Nothing was changed. To execute it again, install careb {release:.20}, as CHANGELOG.md describes."
     )

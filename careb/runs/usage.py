@@ -5,6 +5,8 @@ from careb.engine.journal import recorded_dialects
 from careb.store.format import ANSWERED
 from careb.store.reader import RunFile
 
+MAX_FAILURE_RATE = 0.1
+"""By default, the share of replies that may be flawed before a finding is withheld."""
 _CALL = "status != 'fallback'"
 _COUNTS = {
     "total": _CALL,

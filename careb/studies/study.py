@@ -16,6 +16,7 @@ from careb.llm.budget import LimitArguments, Limits
 from careb.runs.asking.question import Poll, Question
 from careb.runs.model_options import ModelOverride
 from careb.runs.run import Run
+from careb.runs.usage import MAX_FAILURE_RATE
 from careb.scenario.definition import Scenario
 from careb.scenario.files import nearby
 from careb.studies.arms import Cell, Point
@@ -41,7 +42,7 @@ class Design(Settings, Plannable):
 
     scenario: Any = Field(kw_only=False)
     seeds: Sequence[int] = tuple(range(1, 21))
-    max_failure_rate: float = Field(default=0.1, ge=0, le=1)
+    max_failure_rate: float = Field(default=MAX_FAILURE_RATE, ge=0, le=1)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

@@ -67,5 +67,13 @@ def obeying(pattern, road="east", noise=0.2, seed=0):
     return ScriptedModel(script)
 
 
+def swayed(chance=0.4, seed=0):
+    """Stays at home, but with this chance goes east if Cleo urged it. Without her its answers are more alike."""
+    rng = random.Random(seed)
+    return ScriptedModel(
+        lambda prompt, _: {"road": "east" if "road east" in prompt and rng.random() < chance else "home"}
+    )
+
+
 def named(found):
     return [(cause.kind, cause.cause) for cause in found.causes if cause.matters]

@@ -15,12 +15,13 @@ import careb
 from careb import Agent, Ask, InputError, Module, Paused, Scenario, World
 from careb.core.sampling import sample
 from careb.core.schema import schema_of
-from careb.runs.asking.causes import distance, p_of_difference
+from careb.runs.asking.causes import p_of_difference
 from careb.runs.asking.decision import AgentFilter
+from careb.runs.asking.distance import distance
 from careb.testing import ScriptedModel
 from careb.worlds import Village
 from careb.worlds.village.rules import Proposal
-from tests.asking.council import Augury, Omen, Road, council, named, obeying
+from tests.asking.council import ROADS, SPEAKERS, Augury, Omen, Road, council, named, obeying, swayed
 from tests.words import words
 
 ONE = {"concurrency": 1, "progress": False}
@@ -53,6 +54,82 @@ def test_it_names_nothing_for_a_model_that_ignores_its_prompt():
     """tests/benchmarks/why.py has the rate over many more trials."""
     for seed in range(4):
         assert named(careb.run(council(), model=obeying("never", seed=seed)).why("Zed", 2, **ONE)) == []
+
+
+def test_it_names_a_speaker_without_whom_the_act_never_happens():
+    found = careb.run(council(), model=swayed()).why("Zed", 2, samples=40, **ONE)
+    assert named(found) == [("agent", "Cleo")] and found.causes[0].cause == "Cleo"
+    assert found.causes[0].shift < found.noise
+
+
+def test_such_a_speaker_is_followed_up_by_default():
+    found = careb.run(council(), model=swayed(0.5)).why("Zed", 2, **ONE)
+    assert [cause.samples for cause in found.causes if cause.cause == "Cleo"] == [24]
+
+
+class Views(BaseModel):
+    views: dict[str, bool]
+
+
+class Envy(Module):
+    """Likes each whom it hears. If `spiteful`, it likes nobody once it has heard Cleo."""
+
+    name, output, prompt = "envy", Views, "Whom do you like?"
+    spiteful: bool = False
+
+    def options(self, mind):
+        return {"views": mind.others()}
+
+    def rule(self, mind):
+        return {"views": dict.fromkeys(mind.others(), not (self.spiteful and "Cleo" in mind.others()))}
+
+
+@pytest.mark.parametrize("spiteful", [False, True])
+@pytest.mark.parametrize("on_rules", [False, True])
+def test_an_agent_is_a_cause_of_a_module_only_beyond_its_own_entry(spiteful, on_rules):
+    def script(prompt, answer):
+        if "views" in answer:
+            heard = [name for name, road in zip(SPEAKERS, ROADS, strict=True) if f"road {road}" in prompt]
+            return {"views": {name: name in heard and not (spiteful and "Cleo" in heard) for name in answer["views"]}}
+        return None
+
+    result = careb.run(council([Envy(spiteful=spiteful)], 1), model="rules" if on_rules else ScriptedModel(script))
+    found = result.why("Zed", 1, "envy", samples=6, **ONE)
+    assert named(found) == [("agent", "Cleo")] * spiteful and "rest of the answer" in str(found)
+
+
+@pytest.mark.parametrize("garbles", ["without Cleo", "with Cleo"])
+def test_samples_that_were_asked_for_again_are_counted_and_withhold_the_finding(garbles):
+    def script(prompt, answer):
+        heard = "road east" in prompt
+        if heard == (garbles == "with Cleo") and "Hm." not in prompt:
+            return "Hm."
+        return {"road": "east" if heard else "home"}
+
+    result = careb.run(council(rounds=1), model=ScriptedModel(script))
+    found = result.why("Zed", 1, samples=6, **ONE)
+    [cleo] = [cause for cause in found.causes if cause.cause == "Cleo"]
+    assert (found.plain.asked_again, cleo.asked_again) == ((12, 0) if garbles == "with Cleo" else (0, 6))
+    assert cleo.p < 0.002 and not cleo.matters and not cleo.decided and "asked for again" in cleo.withheld
+    assert "is withheld" in str(found) and "No one ingredient" not in str(found)
+    assert (result.table("explanations")["withheld"] != "").sum() == (6 if garbles == "with Cleo" else 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "flaw"),
+    [("served = 'small'", "other_model"), ("problem = 'the prompt may have been cut'", "cut_prompts")],
+)
+@pytest.mark.parametrize("flawed", [1, 2])
+def test_so_do_cut_prompts_and_another_model_beyond_one_in_ten(change, flaw, flawed):
+    result = careb.run(council(rounds=1), model=obeying("road east", noise=0), out="r.careb")
+    result.why("Zed", 1, samples=10, **ONE)
+    with closing(sqlite3.connect("r.careb")) as file, file:
+        file.execute("UPDATE calls SET served = 'large'")
+        some = "SELECT rowid FROM inquiry_calls WHERE prompt NOT LIKE '%road east%' LIMIT ?"
+        file.execute(f"UPDATE inquiry_calls SET {change} WHERE rowid IN ({some})", [flawed])
+    found = result.why("Zed", 1, samples=10, **ONE)
+    assert found.causes[0][flaw] == flawed and f"{flawed} of 10 without what Cleo" in str(found)
+    assert named(found) == [("agent", "Cleo")] * (flawed == 1)
 
 
 def test_the_permutation_test_matches_a_count_by_hand_and_keeps_its_level():

@@ -2,14 +2,15 @@
 
 import sys
 import time
+from functools import partial
 
 import careb
-from tests.asking.council import council, named, obeying
+from tests.asking.council import council, named, obeying, swayed
 
 
-def findings(pattern, trials, noise=0.2):
-    runs = (careb.run(council(), model=obeying(pattern, noise=noise, seed=s), progress=False) for s in range(trials))
-    return [named(run.why("Zed", 2, concurrency=1, progress=False)) for run in runs]
+def findings(model, trials, samples=None):
+    runs = (careb.run(council(), model=model(seed=seed), progress=False) for seed in range(trials))
+    return [named(run.why("Zed", 2, samples=samples, concurrency=1, progress=False)) for run in runs]
 
 
 def seconds(work):
@@ -20,14 +21,20 @@ def seconds(work):
 
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if sys.argv[1:] else 100
-    for noise in (0.2, 0.4):
-        found = findings("take the road east", trials, noise)
+    for label, model, samples in [
+        ("Obeys one speaker, noise 0.2", partial(obeying, "take the road east", noise=0.2), None),
+        ("Obeys one speaker, noise 0.4", partial(obeying, "take the road east", noise=0.4), None),
+        ("Acts two times in five, and never without one speaker", swayed, None),
+        ("The same with 40 samples", swayed, 40),
+    ]:
+        found = findings(model, trials, samples)
         right, others = (
             sum(("agent", "Cleo") in one for one in found),
             sum(bool(set(one) - {("agent", "Cleo")}) for one in found),
         )
-        print(f"Obeys one speaker, noise {noise}: named in {right} of {trials}, and another in {others}")
-    print(f"Ignores its prompt: a cause is named in {sum(map(bool, findings('never', 2 * trials)))} of {2 * trials}")
+        print(f"{label}: named in {right} of {trials}, and another in {others}")
+    false = sum(map(bool, findings(partial(obeying, "never"), 2 * trials)))
+    print(f"Ignores its prompt: a cause is named in {false} of {2 * trials}")
     village = careb.run("village", progress=False)
     why = seconds(lambda: village.why("An", village.rounds, progress=False))
     print(f"On rules, why takes {why / seconds(lambda: village.replay(progress=False)):.2f} of a replay's time")

@@ -1,10 +1,10 @@
 """Measures how far leaving out each ingredient moves a decision: exactly for rules, and by sampling for a model."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import comb
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from careb.core.records import Record
-from careb.core.schema import Schema
 from careb.core.seeds import seed_for
-from careb.runs.asking.decision import Decision, Ingredient
+from careb.runs.asking.decision import Decision, Ingredient, without_entries
+from careb.runs.asking.distance import distance
 from careb.runs.asking.inquiry import Inquiry
-from careb.store.format import dump
+from careb.runs.usage import MAX_FAILURE_RATE
+from careb.store.format import CallRow, dump
 
 ALPHA = 0.02
 """The most that the chance may be of naming any cause falsely. It is divided among the causes and their looks."""
@@ -26,11 +27,27 @@ Distances = NDArray[np.float64]
 _RESAMPLES = 2_000
 
 
-class Cause(Record):
+FLAWS = {"asked_again": "asked for again", "cut_prompts": "from a cut prompt", "other_model": "from another model"}
+
+
+class Counts(Record):
+    """The samples of one condition, and how many of them are not simply what the model says to its prompt.
+
+    A count is None in an explanation of a release that did not take it.
+    """
+
+    samples: int
+    asked_again: int | None
+    cut_prompts: int | None
+    other_model: int | None
+
+
+class Cause(Counts):
     """How far the answer moved with one ingredient left out. `instead` is a typical answer without it.
 
     `shift`, `low` and `high` are None where the answer is free text alone. `decided` says whether the ingredient was
-    left out often enough to tell, and `p` is before any correction.
+    left out often enough to tell, and `p` is before any correction. `withheld` is the reason why nothing can be
+    said of it, or else empty.
     """
 
     cause: str
@@ -41,12 +58,16 @@ class Cause(Record):
     matters: bool
     decided: bool
     p: float | None
-    samples: int
     instead: Any
+    withheld: str
 
 
-Measured = tuple[float | None, list[Cause]]
-"""The noise, and the causes. The noise is None where the answer is free text alone."""
+class Measured(NamedTuple):
+    noise: float | None
+    """None where the answer is free text alone."""
+    causes: list[Cause]
+    plain: Counts
+    """With nothing left out."""
 
 
 def exact_causes(decision: Decision) -> Measured:
@@ -54,17 +75,59 @@ def exact_causes(decision: Decision) -> Measured:
     plain, causes = _as_json(decision.answers[None]), []
     for ingredient, answer in decision.answers.items():
         if ingredient is not None:
-            instead = _as_json(answer)
-            causes.append(_exact_cause(ingredient, distance(plain, instead, decision.schema), instead, 1))
-    return distance(plain, plain, decision.schema), causes
+            instead, own = _as_json(answer), decision.entries.get(ingredient, ())
+            shift = distance(without_entries(plain, own), without_entries(instead, own), decision.schema)
+            causes.append(_exact_cause(ingredient, 0.0 if own and shift is None else shift, instead, 1))
+    return Measured(distance(plain, plain, decision.schema), causes, _unflawed(1))
 
 
-def sampled_causes(decision: Decision, inquiry: Inquiry, recorded: Any, samples: int | None) -> Measured:
-    """An ingredient whose absence leaves the prompt as it was can move nothing, and costs no call."""
+def sampled_causes(decision: Decision, inquiry: Inquiry, recorded: Any, served: str, samples: int | None) -> Measured:
+    """`served` is what the server called the model that gave the recorded answer.
+
+    An ingredient whose absence leaves the prompt as it was can move nothing, and costs no call.
+    """
     sampler = _Sampler(decision, inquiry, recorded, samples)
     noise, causes = sampler.measure()
+    counts = _counted(sampler.calls, served)
+    for ingredient, cause in zip(sampler.shown, causes, strict=True):
+        cause.update(counts[ingredient])
+        if reason := excess(counts[None], "with nothing left out") or excess(cause, "without it"):
+            cause.update(matters=False, decided=False, withheld=reason)
     unseen = [one for one in decision.questions if one and one not in sampler.shown]
-    return noise, causes + [_exact_cause(one, None if noise is None else 0.0, None, 0) for one in unseen]
+    causes += [_exact_cause(one, None if noise is None else 0.0, None, 0) for one in unseen]
+    return Measured(noise, causes, counts[None])
+
+
+def _counted(
+    calls: Mapping[Ingredient | None, Sequence[list[CallRow]]], served: str
+) -> dict[Ingredient | None, Counts]:
+    """From each sample's attempts. If the run does not say which model answered it, the commonest is taken for it."""
+    names = Counter(one[-1].served for samples in calls.values() for one in samples if one and one[-1].served)
+    served = served or max(names, key=names.__getitem__, default="")
+    return {
+        condition: Counts(
+            samples=len(samples),
+            asked_again=sum(any(call.status == "invalid" for call in one) for one in samples),
+            cut_prompts=sum(
+                any(call.problem.startswith("the prompt may have been cut") for call in one) for one in samples
+            ),
+            other_model=sum(one[-1].served not in ("", served) for one in samples if one),
+        )
+        for condition, samples in calls.items()
+    }
+
+
+def excess(counts: Counts, condition: str) -> str:
+    """Why a condition's samples cannot be trusted, or the empty string. Asking again keeps only some kinds of reply."""
+    for flaw, words in FLAWS.items():
+        if (counts[flaw] or 0) > MAX_FAILURE_RATE * counts.samples:
+            share = f"{counts[flaw]} of {counts.samples} samples"
+            return f"{share} {condition} were {words}, which is over {MAX_FAILURE_RATE:.0%}"
+    return ""
+
+
+def _unflawed(samples: int) -> Counts:
+    return Counts(samples=samples, asked_again=0, cut_prompts=0, other_model=0)
 
 
 class _SampleSizes(NamedTuple):
@@ -89,7 +152,7 @@ def _sample_sizes(causes: int, samples: int | None) -> _SampleSizes:
 
 
 class _Sampler:
-    """Samples a model's answers in stages, and follows up the ingredients that shift them most.
+    """Samples a model's answers in stages, and follows up the ingredients whose absence changes them most.
 
     Each ingredient has its share of the error rate whether or not it is followed up, so choosing cannot raise it.
     """
@@ -99,12 +162,13 @@ class _Sampler:
         plain = decision.questions[None].request.messages
         self.shown = [one for one, asked in decision.questions.items() if one and asked.request.messages != plain]
         self.samples: dict[Ingredient | None, list[Any]] = {one: [] for one in (None, *self.shown)}
+        self.calls: dict[Ingredient | None, list[list[CallRow]]] = {one: [] for one in self.samples}
         self.sizes = _sample_sizes(len(self.shown), samples)
         self.level = ALPHA / max(1, len(self.shown)) / len(self.sizes.looks)
         self.p: dict[Ingredient, float] = {}
         self.rng = np.random.default_rng(0)
 
-    def measure(self) -> Measured:
+    def measure(self) -> tuple[float | None, list[Cause]]:
         if distance(self.recorded, self.recorded, self.decision.schema) is None:
             self._ask(dict.fromkeys(self.shown, 1))
             return None, [_exact_cause(one, None, self.samples[one][0], 1) for one in self.shown]
@@ -113,15 +177,17 @@ class _Sampler:
             self._look(ingredient)
         self._follow_up()
         noise = _mean_within(self._distances(None))
-        return noise, [self._cause(ingredient, noise) for ingredient in self.shown]
+        return noise, [self._cause(ingredient) for ingredient in self.shown]
 
     def _follow_up(self) -> None:
         spare, plain = self.sizes.spare, self.sizes.plain
         while wanting := {one: more for one in self.shown if 0 < (more := self._to_next_look(one)) <= spare}:
-            shifts = {one: self._distances(one)[:plain, plain:].mean() for one in wanting}
-            leader = max(shifts, key=shifts.__getitem__)
-            if not shifts[leader] and not self.inquiry.dry_run:  # Every answer so far is the same.
-                return
+            distances = {one: self._distances(one) for one in wanting}
+            if not any(one.any() for one in distances.values()) and not self.inquiry.dry_run:
+                return  # Every answer so far is the same.
+            # Not by the shift, which falls below the noise where leaving a cause out makes the answers more alike.
+            energy = {one: round(float(_energy(own, _weights(own, plain))), 9) for one, own in distances.items()}
+            leader = max(energy, key=energy.__getitem__)
             more = min(_BATCH, wanting[leader])
             self._ask({leader: more})
             self._look(leader)
@@ -149,18 +215,21 @@ class _Sampler:
                 request = replace(question.request, seed=seed_for(question.request.seed, "why", *(one or ()), number))
                 owners.append(one)
                 questions.append(replace(question, request=request, rule=lambda: stand_in))
-        for one, answer in zip(owners, self.inquiry.answers(questions), strict=True):
+        for one, question, answer in zip(owners, questions, self.inquiry.answers(questions), strict=True):
+            self.calls[one].append(self.inquiry.calls_for(question))
             self.samples[one].append(self.recorded if answer is stand_in else _as_json(answer))
 
     def _distances(self, ingredient: Ingredient | None) -> Distances:
         answers = self.samples[None] + (self.samples[ingredient] if ingredient else [])
+        if ingredient and (own := self.decision.entries.get(ingredient)):
+            answers = [without_entries(answer, own) for answer in answers]
         distances = np.zeros((len(answers), len(answers)))
         for i, first in enumerate(answers):
             for j in range(i):
                 distances[i, j] = distances[j, i] = distance(first, answers[j], self.decision.schema) or 0.0
         return distances
 
-    def _cause(self, ingredient: Ingredient, noise: float) -> Cause:
+    def _cause(self, ingredient: Ingredient) -> Cause:
         own, plain, p = self.samples[ingredient], self.sizes.plain, self.p.get(ingredient)
         distances = self._distances(ingredient)
         shift = _mean_between(distances, plain, self.rng)
@@ -170,11 +239,12 @@ class _Sampler:
             shift=shift.mean,
             low=shift.low,
             high=shift.high,
-            matters=p is not None and p <= self.level and shift.mean > noise,
+            matters=p is not None and p <= self.level,
             decided=p is not None and not self._to_next_look(ingredient),
             p=p,
-            samples=len(own),
-            instead=own[int(distances[plain:, plain:].sum(axis=1).argmin())],
+            instead=own[int(distances[plain:, plain:].sum(axis=1).round(9).argmin())],
+            withheld="",
+            **_unflawed(len(own)),
         )
 
 
@@ -188,89 +258,14 @@ def _exact_cause(ingredient: Ingredient, shift: float | None, instead: Any, samp
         matters=shift is not None and shift > 1e-9,
         decided=shift is not None,
         p=None,
-        samples=samples,
         instead=instead,
+        withheld="",
+        **_unflawed(samples),
     )
 
 
 def _as_json(answer: BaseModel) -> Any:
     return json.loads(dump(answer))
-
-
-def distance(first: Any, second: Any, schema: Schema) -> float | None:
-    """The distance between two JSON answers, from 0 to 1. Free text does not count, so it is None if that is all."""
-    if "anyOf" in schema:
-        branches = [_branch(value, schema["anyOf"]) for value in (first, second)]
-        return distance(first, second, branches[0]) if branches[0] is branches[1] else 1.0
-    if "enum" in schema or "format" in schema or isinstance(first, bool) or (first is None) != (second is None):
-        return float(first != second)
-    if isinstance(first, int | float) and isinstance(second, int | float):
-        bounded = "minimum" in schema and "maximum" in schema
-        scale = schema["maximum"] - schema["minimum"] if bounded else abs(first) + abs(second)
-        return min(1.0, abs(first - second) / scale) if scale else 0.0
-    if isinstance(first, dict) and isinstance(second, dict):
-        return _of_shares(first, second) if "total" in schema else _of_fields(first, second, schema)
-    if isinstance(first, list) and isinstance(second, list):
-        if "positional" in schema:
-            first, second = (dict(zip(schema["properties"], one, strict=False)) for one in (first, second))
-            return _of_fields(first, second, schema)
-        return _of_lists(first, second, schema)
-    return 0.0 if first is None else None
-
-
-def _of_fields(first: dict[str, Any], second: dict[str, Any], schema: Schema) -> float | None:
-    fields = schema.get("properties", {})
-    return _mean([distance(first.get(key), second.get(key), fields.get(key, {})) for key in first | second])
-
-
-def _of_shares(first: dict[str, float], second: dict[str, float]) -> float:
-    """The part of the whole that would have to move."""
-    one, other = sum(first.values()), sum(second.values())
-    if not one or not other:
-        return float(one != other)
-    return sum(abs(first.get(key, 0) / one - second.get(key, 0) / other) for key in {**first, **second}) / 2
-
-
-def _of_lists(first: list[Any], second: list[Any], schema: Schema) -> float | None:
-    """A list of fixed length, such as a ranking, goes place by place. In any other, the nearest items are paired."""
-    item = schema.get("items", {})
-    if _is_free_text(item) or (not item and all(isinstance(one, str) for one in (*first, *second))):
-        return None
-    if len(first) == len(second) == schema.get("minItems") == schema.get("maxItems"):
-        return _mean([distance(one, other, item) for one, other in zip(first, second, strict=True)])
-    pairs = sorted((distance(a, b, item) or 0.0, i, j) for i, a in enumerate(first) for j, b in enumerate(second))
-    paired: dict[int, int] = {}
-    total = float(abs(len(first) - len(second)))
-    for apart, i, j in pairs:
-        if i not in paired and j not in paired.values():
-            paired[i] = j
-            total += apart
-    return total / max(len(first), len(second), 1)
-
-
-def _is_free_text(schema: Schema) -> bool:
-    return schema.get("type") == "string" and "enum" not in schema and "format" not in schema
-
-
-def _branch(value: Any, branches: list[Schema]) -> Schema:
-    """The first that the value's type, choices and keys fit."""
-    kinds = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
-    wanted = (kinds[type(value)],) if type(value) in kinds else ("integer", "number")
-
-    def fits(branch: Schema) -> bool:
-        if "enum" in branch:
-            return value in branch["enum"]
-        if isinstance(value, dict) and "properties" in branch:
-            fields = branch["properties"]
-            return all(key in fields and item in fields[key].get("enum", [item]) for key, item in value.items())
-        return branch.get("type") in wanted or (isinstance(value, list) and "positional" in branch)
-
-    return next(filter(fits, branches), branches[0])
-
-
-def _mean(values: list[float | None]) -> float | None:
-    scored = [value for value in values if value is not None]
-    return fmean(scored) if scored else None
 
 
 class _Shift(NamedTuple):
@@ -296,11 +291,16 @@ def _mean_between(distances: Distances, plain: int, rng: np.random.Generator) ->
 
 def p_of_difference(distances: Distances, plain: int, shuffles: int, rng: np.random.Generator) -> float:
     """A permutation test on the energy distance (Székely and Rizzo), which is exact for any kind of answer."""
+    weights = _weights(distances, plain)
+    shuffled = _energy(distances, rng.permuted(np.tile(weights, (shuffles, 1)), axis=1))
+    as_large = shuffled >= _energy(distances, weights) - 1e-12  # A tie counts against it.
+    return float((1 + as_large.sum()) / (1 + shuffles))
+
+
+def _weights(distances: Distances, plain: int) -> NDArray[np.float64]:
     others = len(distances) - plain
-    weights = np.r_[np.full(plain, 1 / plain), np.full(others, -1 / others)]
+    return np.concatenate([np.full(plain, 1 / plain), np.full(others, -1 / others)])
 
-    def energy(signed: NDArray[Any]) -> Any:
-        return -((signed @ distances) * signed).sum(axis=-1)
 
-    shuffled = energy(rng.permuted(np.tile(weights, (shuffles, 1)), axis=1))
-    return float((1 + (shuffled >= energy(weights) - 1e-12).sum()) / (1 + shuffles))  # A tie counts against it.
+def _energy(distances: Distances, weights: NDArray[np.float64]) -> Any:
+    return -((weights @ distances) * weights).sum(axis=-1)

@@ -64,6 +64,8 @@ class Decision:
     answer_type: type[BaseModel]
     questions: dict[Ingredient | None, ModelQuestion] = field(default_factory=dict)
     answers: dict[Ingredient | None, BaseModel] = field(default_factory=dict)
+    entries: dict[Ingredient, set[str]] = field(default_factory=dict)
+    """By agent, the labels of the entries that a module makes only because it saw that agent. They are not scored."""
     notes: list[str] = field(default_factory=list)
     """What could not be left out."""
     judged: bool = False
@@ -141,6 +143,12 @@ class _Ablation:
             found.notes += self._notes_on_modules(found.questions)
         else:
             self._answer_without_a_model(found, who, recorded)
+        found.entries = self._own_entries(found)
+        if found.entries:
+            found.notes.append(
+                f"This step has an entry for each agent that {self.name} saw, and would have none for one who is left "
+                "out. So an agent counts as a cause only if it moves the rest of the answer."
+            )
         direct = [*(ask.sees if ask.reports is None else ()), *(self.turn.mind.facts if self.reports is None else ())]
         if direct:
             found.notes.append(
@@ -148,6 +156,23 @@ class _Ablation:
                 "Where those tell of others' acts without naming them, that could not be left out."
             )
         return found
+
+    def _own_entries(self, found: Decision) -> dict[Ingredient, set[str]]:
+        """A rule's answer shows which entries drop out. A model has to fill them all, so the module's options do."""
+        if (module := self.on.get(self.ask.phase)) is None:
+            return {}
+
+        def labels(left_out: Ingredient | None) -> set[str]:
+            if found.answers:
+                return _texts_in(found.answers[left_out].model_dump(mode="json"))
+            return {str(one) for some in (module.options(self._copy(left_out)) or {}).values() for one in some}
+
+        whole, entries = labels(None), {}
+        for one in found.answers or found.questions:
+            if one and one.kind == "agent":
+                lost = whole - labels(one)
+                entries[one] = {label for label in lost if one.name in (label, _subject(label, self.everyone))}
+        return {one: own for one, own in entries.items() if own}
 
     def _ingredients(self) -> list[Ingredient]:
         actors = [memory.event.actor for memory in self.witnessed if memory.event.actor is not None]
@@ -340,6 +365,24 @@ class AgentFilter:
             return True
         repeats = any(quote in value for quote in self.quotes if len(quote) >= _SHORTEST_QUOTE)
         return not repeats and _subject(value, self.everyone) != self.agent
+
+
+def without_entries(value: Any, labels: Collection[str]) -> Any:
+    """A JSON answer without the entries under these keys, and without the records in its lists that bear one."""
+    if labels and isinstance(value, dict):
+        return {key: without_entries(item, labels) for key, item in value.items() if key not in labels}
+    if labels and isinstance(value, list):
+        kept = [item for item in value if not (isinstance(item, dict) and _authors(item, labels))]
+        return [without_entries(item, labels) for item in kept]
+    return value
+
+
+def _texts_in(value: Any) -> set[str]:
+    if isinstance(value, dict):
+        return _texts_in([*value, *value.values()])
+    if isinstance(value, list):
+        return {text for item in value for text in _texts_in(item)}
+    return {value} if isinstance(value, str) else set()
 
 
 def _agents_in(value: Any, names: Collection[str]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from careb.core.errors import CarebError, InputError, Paused, reported
+from careb.core.model import Model, as_model
 from careb.engine.estimate import Counter, Estimate
 from careb.engine.job import Job
 from careb.engine.journal import Diverged, Journal, ModelQuestion, request_hash
@@ -20,12 +21,15 @@ from careb.engine.session import Session, Stopped, Watcher
 from careb.engine.turn import Observer
 from careb.llm.budget import Limits
 from careb.metrics.tables import Tables
+from careb.runs.model_options import ModelOverride
 from careb.scenario.shipped import is_recording
 from careb.store.format import Address, CallRow, InquiryRow
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive
 
 TABLE = "inquiry_calls"
+UNSIGNED = "0.2.0"
+"""The release of a stored result that names none."""
 Replies = dict[Address, list[CallRow]]
 _REFUSAL = ContextVar("refusal", default="")
 
@@ -84,6 +88,10 @@ class Inquiry:
     def own_calls(self) -> int:
         """The number of those calls that no other run paid for."""
         return sum(not call.inherited for calls in self._calls.values() for call in calls)
+
+    def calls_for(self, question: ModelQuestion) -> list[CallRow]:
+        """Every attempt behind an answer that it has given."""
+        return self._calls.get(with_request_hash(question).address, [])
 
     def estimate(self) -> Estimate:
         return self._counter.estimate()
@@ -220,7 +228,31 @@ def stored_results(tables: Tables, kind: str, agent: str | None) -> list[dict[st
     values = tables.parsed(row.value for row in rows)
     if not all(isinstance(value, dict) for value in values):
         raise tables.file.damaged("a stored answer is incomplete")
-    return [{"round": row.round, "agent": row.agent} | value for row, value in zip(rows, values, strict=True)]
+    return [
+        {"round": row.round, "agent": row.agent} | value | {"careb": str(value.get("careb", UNSIGNED))}
+        for row, value in zip(rows, values, strict=True)
+    ]
+
+
+def stored_keys(tables: Tables, kind: str) -> list[list[Any]]:
+    """What was asked for, in the order of `stored_results`."""
+    keys = tables.parsed(row.key for row in tables.rows("inquiries", "kind = ?", (kind,)))
+    if not all(isinstance(key, list) and len(key) >= (6 if kind == "why" else 8) for key in keys):
+        raise tables.file.damaged("a stored answer is incomplete")
+    return list(keys)
+
+
+def model_named(override: ModelOverride) -> str | None:
+    """Who is to answer, as a stored result names it."""
+    model = None if override.model is None else as_model(override.model)
+    return model.name if isinstance(model, Model) else model
+
+
+def as_stored(release: str) -> str:
+    """What is said of a result that is only shown."""
+    return (
+        f"careb {release:.20} made this result. It is shown as stored, since this release does not reproduce the run."
+    )
 
 
 def rewind(

@@ -31,7 +31,7 @@ function causeChart(run, { causes, noise, calls, round }) {
       cause?.samples > 1 && h("span.range", { style: `left:${percent(cause.low)};width:${percent(cause.high - cause.low)}` }),
       calls.total > 0 && h("span.noise", { style: `left:${percent(noise)}` })),
     h("span", null, shift.toFixed(2), cause?.samples > 1 && h("span.note", null, ` (${cause.low.toFixed(2)} to ${cause.high.toFixed(2)})`), " ",
-      cause && (cause.matters ? tag("matters", "good") : !cause.decided && tag("undecided"))),
+      cause && (cause.matters ? tag("matters", "good") : !cause.decided && tag(cause.withheld ? "withheld" : "undecided"))),
   ];
   return [
     shown.length > 0 && h("div.causes", { role: "group", "aria-label": "Shift without each ingredient" },
