@@ -14,6 +14,7 @@ import numpy as np
 from careb.core.errors import InputError, unknown
 from careb.core.records import Record
 from careb.stats.paired import paired
+from careb.stats.verdicts import Sample, contrast_verdicts
 from careb.tables.cells import MISSING, decimal_mark, folded, texts, to_number
 from careb.tables.reading import Table, read_table
 
@@ -42,6 +43,8 @@ class Comparison(Record):
         p: The two-sided p of the sign-flip test.
         p_sign: The two-sided p of the sign test.
         sd: The standard deviation of the differences.
+        verdict: What a study with this one contrast would say: "higher", "lower" or "unclear"; or "withheld", if over
+            a tenth of the pairs are incomplete, or if those that are could undo it.
         summary_rows: How many rows were left out as totals, means or the like.
         labelled_rows: How many rows were labelled like those, but kept.
     """
@@ -54,6 +57,7 @@ class Comparison(Record):
     p: float
     p_sign: float
     sd: float
+    verdict: str
     summary_rows: int
     labelled_rows: int
 
@@ -72,7 +76,7 @@ def compare(table: Any, baseline: str, treatment: str, *, decimal: str | None = 
         decimal: The file's decimal mark, "." or ",". Needed only where a number such as 1.200 could be either kind.
 
     Returns:
-        A dict, whose keys are also attributes: the mean difference with its interval and tests, and the rows left out.
+        A dict, whose keys are also attributes: the difference, its interval, tests and verdict, and the rows left out.
 
     Raises:
         InputError: The table cannot be read, lacks a column, or has fewer than two pairs.
@@ -92,10 +96,12 @@ def compare(table: Any, baseline: str, treatment: str, *, decimal: str | None = 
     if len(pairs) > MAX_PAIRS:
         raise _too_long()
     before, after = np.array(pairs, dtype=float).reshape(-1, 2).T
-    result = paired(np.where(np.isclose(after, before, rtol=1e-12, atol=0), 0.0, after - before))
+    differences = np.where(np.isclose(after, before, rtol=1e-12, atol=0), 0.0, after - before)
+    result = paired(differences)
     if result.n < 2:
         raise InputError(f"Only {result.n} of the rows have a number in both columns. A comparison needs two or more.")
-    return Comparison(**asdict(result), summary_rows=skipped, labelled_rows=kept)
+    [verdict] = contrast_verdicts([Sample(differences, result)])
+    return Comparison(**asdict(result), verdict=verdict, summary_rows=skipped, labelled_rows=kept)
 
 
 def _columns(frame: Any, *names: str) -> Any:

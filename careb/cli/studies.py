@@ -107,6 +107,7 @@ def compare(
     say(f"{treatment} minus {baseline}, over {count(found.n, 'pair')}", "bold")
     say(f"  mean {found.mean:+.6g}, 95% interval [{found.low:+.4g}, {found.high:+.4g}]")
     say(f"  sign-flip p = {found.p:.4g}, sign test p = {found.p_sign:.4g}")
+    say(f"  verdict: {found.verdict}")
     if found.dropped or found.summary_rows:
         incomplete, totals = count(found.dropped, "incomplete pair"), count(found.summary_rows, "row")
         say(f"  Left out: {incomplete}, {totals} of totals or means.")

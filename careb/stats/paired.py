@@ -10,12 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+from scipy.special import stdtrit
 
 ALPHA = 0.05
+RESERVE = 0.2
+"""The share of every level that `bounds` leaves unspent, for looks that nobody planned."""
 POWER = 0.8
 BOOTSTRAP_FROM, BOOTSTRAP_DRAWS = 30, 20_000
 EXACT_UP_TO, FLIP_DRAWS = 20, 100_000
 AMPLIFICATION_DRAWS = 10_000
+_MISSING_LIE_AT = 3
+"""Times as far from the mean as the furthest value that was seen."""
 _CELLS_AT_ONCE = 2_000_000
 
 Array = NDArray[Any]
@@ -62,10 +67,19 @@ def interval(values: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def share_interval(values: Array) -> tuple[float, float]:
-    """Wilson's, for the mean of zeros and ones. It stays between them, and has a width even where all values agree."""
-    low, high = stats.binomtest(int(values.sum()), len(values)).proportion_ci(1 - ALPHA, "wilson")
-    return float(low), float(high)
+def mean_interval(values: Array, among: Any) -> tuple[float, float]:
+    """For a metric's own mean. If `among`, which are all its values, lie from 0 to 1, it is a share and stays there.
+
+    Zeros and ones then have Wilson's interval, which has a width even where they all agree.
+    """
+    every = np.asarray(among, dtype=float)
+    if ((every < 0) | (every > 1)).any():
+        return interval(values)
+    if np.isin(values, (0, 1)).all():
+        low, high = stats.binomtest(int(values.sum()), len(values)).proportion_ci(1 - ALPHA, "wilson")
+    else:
+        low, high = interval(values)
+    return max(0.0, float(low)), min(1.0, float(high))
 
 
 def sign_flip(values: Array) -> float:
@@ -121,25 +135,35 @@ def alpha_spending(looks: Sequence[int]) -> list[float]:
     return [after - before for before, after in pairwise(spent)]
 
 
+def added_level(additions: int) -> float:
+    """The level of the look after a study's first, second or later addition. All of them together spend the reserve."""
+    return ALPHA * RESERVE / (additions * (additions + 1))
+
+
 class Bounds(NamedTuple):
     low: float
     high: float
 
 
 def bounds(differences: Any, scale: float = 0.0, alpha: float = ALPHA) -> Bounds | None:
-    """The interval that decides a verdict: the usual one, widened on skewed, nearly constant or missing values.
+    """The interval that decides a verdict: Student's, widened for skew and for equal or missing values.
 
+    Where the skew is, one end takes nearly all of the errors, so a claim on one end alone is held to `alpha` too.
     It is None below two values. `scale` is how far a value of a kind that was not seen might lie from the rest.
     """
     given = np.asarray(differences, dtype=float)
-    known = np.isfinite(given)
-    if known.sum() < 2:
+    values = given[np.isfinite(given)]
+    if (n := len(values)) < 2:
         return None
-    # A value may be missing because of what it was, so each is also taken for the lowest seen, and for the highest.
-    extremes = () if known.all() else (given[known].min(), given[known].max())
-    samples = [given[known], *(np.where(known, given, extreme) for extreme in extremes)]
-    found = [_bounds(np.sort(values), scale, alpha) for values in samples]
-    return Bounds(min(one.low for one in found), max(one.high for one in found))
+    mean = float(values.mean())
+    below, above = _reach(values - mean, alpha * (1 - RESERVE))
+    if scale and _mostly_equal(values):
+        unseen = unseen_share(n, alpha) * scale
+        below, above = max(below, unseen), max(above, unseen)
+    # A value may be missing because it was extreme, so each might lie beyond all that were seen, on either side.
+    missing = _MISSING_LIE_AT * (1 - n / len(given))
+    below, above = below + missing * (mean - values.min()), above + missing * (values.max() - mean)
+    return Bounds(float(mean - below), float(mean + above))
 
 
 def safe_sd(differences: Any, scale: float) -> float | None:
@@ -149,7 +173,7 @@ def safe_sd(differences: Any, scale: float) -> float | None:
     if (n := len(values)) < 2:
         return None
     limit = float(values.std(ddof=1) * sqrt((n - 1) / stats.chi2.ppf(0.1, n - 1)))
-    rare = min(0.5, _unseen_share(n, 0.1))
+    rare = min(0.5, unseen_share(n, 0.1))
     return max(limit, scale * sqrt(rare * (1 - rare))) if _mostly_equal(values) else limit
 
 
@@ -181,22 +205,26 @@ def amplification(interactive: Any, fixed: Any) -> Amplification:
     low, high = np.quantile(drawn[:, 0] - drawn[:, 1:].mean(axis=1), [0.025, 0.975])
     # Noise alone has a size above zero in every resample, so a size counts only as far as its own interval shows it.
     least = [_least_size(column) for column in changes.T]
-    low, high = min(low, least[0] - s_fixed), max(high, s_llm - np.mean(least[1:]))
+    signed = changes * np.sign(changes.mean(axis=0))
+    by_seed = bounds(signed[:, 0] - signed[:, 1:].mean(axis=1)) or Bounds(low, high)
+    low, high = min(low, by_seed.low, least[0] - s_fixed), max(high, by_seed.high, s_llm - np.mean(least[1:]))
     return Amplification(n, s_llm, s_fixed, s_llm - s_fixed, float(low), float(high))
 
 
-def _bounds(values: Array, scale: float, alpha: float) -> Bounds:
-    n = len(values)
-    mean, sd, t = values.mean(), values.std(ddof=1), stats.t.ppf(1 - alpha / 2, n - 1)
-    # The first term of the Cornish-Fisher expansion lengthens the side that has the tail (Johnson, JASA 73, 536).
-    skew = (((values - mean) / sd) ** 3).sum() * n / ((n - 1) * (n - 2)) if n > 2 and sd > 1e-12 * abs(mean) else 0.0
-    extra = skew * (2 * t**2 + 1) / (6 * sqrt(n))
-    below, above = ((t + max(0.0, side * extra)) * sd / sqrt(n) for side in (-1, 1))
-    if _mostly_equal(values):
-        unseen = _unseen_share(n, alpha) * scale
-        below, above = max(below, unseen), max(above, unseen)
-    usual = interval(values) if alpha == ALPHA else (mean, mean)
-    return Bounds(float(min(mean - below, usual[0])), float(max(mean + above, usual[1])))
+def _reach(centred: Array, alpha: float) -> tuple[float, float]:
+    """How far below and above these values' mean the true one may lie.
+
+    The first term of the Cornish-Fisher expansion lengthens the side that has a tail (Johnson, JASA 73, 536). The
+    samples that mislead are those that missed their tail, and they look less skewed than they are. So each side allows
+    for twice the skew that was seen, and for some that was not. The constants make it hold on log-normal values.
+    """
+    n = len(centred)
+    sd, t = sqrt(centred @ centred / (n - 1)), float(stdtrit(n - 1, 1 - alpha / 2))
+    seen = float(((centred / sd) ** 3).sum()) * n / ((n - 1) * (n - 2)) if n > 2 and sd else 0.0
+    unseen, per_skew = 1.5 * t / n**0.25, (2 * t**2 + 1) / (6 * sqrt(n))
+    # Beyond three times Student's reach the expansion overshoots.
+    below, above = (min(3 * t, t + max(0.0, 2 * side * seen + unseen) * per_skew) for side in (-1, 1))
+    return below * sd / sqrt(n), above * sd / sqrt(n)
 
 
 def _mostly_equal(values: Array) -> bool:
@@ -205,7 +233,7 @@ def _mostly_equal(values: Array) -> bool:
     return bool((distances <= 1e-3 * distances.max() + 1e-12 * np.abs(values).max()).mean() > 0.5)
 
 
-def _unseen_share(n: int, alpha: float = ALPHA) -> float:
+def unseen_share(n: int, alpha: float = ALPHA) -> float:
     """How common an outcome may be that did not come up in n runs: about 3 / n."""
     return float(1 - alpha ** (1 / n))
 

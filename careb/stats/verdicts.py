@@ -3,16 +3,17 @@
 `scale` is the size of the metric, which `bounds` needs. `max_missing` is the share of values that may be missing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from careb.stats.paired import ALPHA, Bounds, bounds
+from careb.stats.paired import ALPHA, Bounds, Paired, bounds
 
 CLEAR = ("higher", "lower")
 DECIDED = (*CLEAR, "equivalent")
+MAX_MISSING = 0.1
 
 
 def too_many_missing(values: Any, max_missing: float) -> bool:
@@ -21,29 +22,33 @@ def too_many_missing(values: Any, max_missing: float) -> bool:
     return bool(missing.sum() > max_missing * len(missing) + 1e-9)
 
 
-def contrast_verdict(
-    differences: Any,
-    p_holm: float | None,
-    *,
-    max_missing: float,
-    withheld: bool = False,
-    alpha: float = ALPHA,
-    margin: float | None = None,
-    with_margins: int = 1,
-    scale: float = 1.0,
-) -> str:
-    """One of "higher", "lower", "equivalent", "unclear" and "withheld". `with_margins` counts the tests with one."""
-    values = np.asarray(differences, dtype=float)
-    if withheld or too_many_missing(values, max_missing):
-        return "withheld"
-    # Two one-sided tests, with Bonferroni's correction.
-    if margin and _within(bounds(values, scale, alpha * min(1, 2 / with_margins)), -margin, margin):
-        return "equivalent"
-    if p_holm is None or p_holm >= alpha:
-        return "unclear"
-    if np.isnan(values).any() and (worst := bounds(values, alpha=alpha)) and worst.low <= 0 <= worst.high:
-        return "withheld"  # The missing pairs could undo it.
-    return "higher" if np.nanmean(values) > 0 else "lower"
+class Sample(NamedTuple):
+    """Paired differences, with what a table shows of them. `censored` ones are of times that were cut off."""
+
+    values: Any
+    shown: Paired
+    margin: float | None = None
+    scale: float = 1.0
+    censored: bool = False
+    withheld: bool = False
+
+
+def contrast_verdicts(samples: Sequence[Sample], max_missing: float = MAX_MISSING, alpha: float = ALPHA) -> list[str]:
+    """For each of a family of contrasts: "higher", "lower", "equivalent", "unclear" or "withheld"."""
+    sound = [not (one.withheld or too_many_missing(one.values, max_missing)) for one in samples]
+    level = _holm_level(len(samples), lambda place, at: sound[place] and _side(samples[place], at) != 0, alpha)
+    with_margins = sum(bool(one.margin) for one in samples)
+
+    def verdict(one: Sample) -> str:
+        if one.margin and _within(_bounds(one, alpha / with_margins), -one.margin, one.margin):
+            return "equivalent"
+        if side := _side(one, level):
+            return "higher" if side > 0 else "lower"
+        values = np.asarray(one.values, dtype=float)
+        but_for_the_missing = _side(one._replace(values=values[np.isfinite(values)]), level)
+        return "withheld" if but_for_the_missing else "unclear"
+
+    return [verdict(one) if ok else "withheld" for one, ok in zip(samples, sound, strict=True)]
 
 
 def consistency_verdict(overall: str, agreement: Mapping[str, tuple[int, int]], required: Mapping[str, float]) -> str:
@@ -62,24 +67,22 @@ def consistency_verdict(overall: str, agreement: Mapping[str, tuple[int, int]], 
     return f"consistently {overall}"
 
 
-def evidence_side(excess: Any, margin: float, scale: float) -> str:
-    """Where a statistic's excess over its null lies: "short" of the margin, "beyond" the null, or "undecided"."""
-    # Support also takes the sign-flip test, which a few equal values cannot pass. Denial has no such guard.
-    for_support, for_denial = bounds(excess), bounds(excess, scale)
-    if for_support is None or for_denial is None:
-        return "undecided"
-    if for_denial.high < margin:
-        return "short"
-    return "beyond" if for_support.low > 0 else "undecided"
+def proposition_verdicts(propositions: Sequence[Sequence[Sample]], alpha: float = ALPHA) -> list[str]:
+    """For each of a family, from the excesses over their nulls of the tests that decide it, with the expected sign."""
 
+    def denied(tests: Sequence[Sample]) -> bool:
+        """Any one test can deny it, so they share the error rate."""
+        return any(not one.withheld and _within(_bounds(one, alpha / len(tests)), None, one.margin) for one in tests)
 
-def proposition_verdict(sides: set[str], p_holm: float | None, withheld: bool = False) -> str:
-    """From the `evidence_side` of each test that decides it."""
-    if withheld:
-        return "inconclusive"
-    if "short" in sides:
-        return "not supported"
-    return "supported" if sides == {"beyond"} and p_holm is not None and p_holm < ALPHA else "inconclusive"
+    def supported(place: int, level: float) -> bool:
+        tests = propositions[place]
+        return bool(tests) and all(not one.withheld and _side(one, level) > 0 for one in tests)
+
+    level = _holm_level(len(propositions), supported, alpha)
+    return [
+        "not supported" if denied(tests) else "supported" if supported(place, level) else "inconclusive"
+        for place, tests in enumerate(propositions)
+    ]
 
 
 class Criterion(NamedTuple):
@@ -91,32 +94,25 @@ class Criterion(NamedTuple):
 
 
 def condition_status(
-    criterion: Criterion,
-    values: Any,
-    change: Any | None,
-    *,
-    conditions: int,
-    max_missing: float,
-    scale: float = 1.0,
-    horizon: float | None = None,
+    criterion: Criterion, estimate: Sample, change: Sample | None, *, conditions: int, max_missing: float
 ) -> str:
-    """One of "preserved", "broken", "undecided" and "incomplete", for one of an audit's `conditions`.
+    """One of "preserved", "broken", "undecided", "incomplete" and "censored", for one of an audit's `conditions`.
 
-    The baseline has no `change`. Where the values are times to an event, `horizon` is when the runs were cut off.
+    The baseline has no `change`.
     """
-    tests = [(values, criterion.above, criterion.below)]
+    tests = [(estimate, criterion.above, criterion.below)]
     if criterion.tolerance is not None and change is not None:
         tests.append((change, -criterion.tolerance, criterion.tolerance))
-    if any(too_many_missing(some, max_missing) for some, _, _ in tests):
+    if any(too_many_missing(one.values, max_missing) for one, _, _ in tests):
         return "incomplete"
-    # One broken condition decides the verdict, so each is held to its share of the error rate. That is halved, since
-    # the allowance for skew falls short so far into the tail.
-    strict = ALPHA / (2 * conditions)
-    if any(_outside(bounds(some, scale, strict), least, most) for some, least, most in tests):
+    # One broken test of one condition decides the verdict, so each is held to its share of the error rate.
+    strict = ALPHA / (conditions * max(1, sum(limits != [None, None] for _, *limits in tests)))
+    if any(_outside(_bounds(one, strict), least, most) for one, least, most in tests):
         return "broken"
-    if horizon is not None and horizon <= (criterion.below or -inf):
-        return "undecided"  # No run was watched long enough to exceed the limit.
-    return "preserved" if all(_within(bounds(some, scale), least, most) for some, least, most in tests) else "undecided"
+    unmet = [one for one, least, most in tests if not _within(_bounds(one, ALPHA), least, most)]
+    if not unmet:
+        return "preserved"
+    return "censored" if any(one.censored for one in unmet) else "undecided"
 
 
 def audit_verdict(
@@ -139,9 +135,43 @@ def audit_verdict(
         return "inconclusive", reason
     if names := named("incomplete"):
         return "inconclusive", f"{metric} is missing in over {max_missing:.0%} of the seeds for: {names}."
+    if names := named("censored"):
+        return "inconclusive", f"The event of {metric} did not always come for: {names}. Watch for more rounds."
     if names := named("undecided"):
         return "inconclusive", f"The interval is too wide to decide for: {names}. Register more seeds."
     return "robust", "It is preserved under every perturbation audited, which says nothing of any other."
+
+
+def _side(one: Sample, level: float) -> int:
+    """1 above zero, -1 below it, and 0 unless the sign-flip test, the interval shown and the cautious one all agree.
+
+    The sign-flip test alone is exact where the arms are interchangeable, but not where only their means are equal.
+    """
+    shown = one.shown
+    if shown.p is None or shown.low is None or shown.high is None or shown.p >= level:
+        return 0
+    # A few equal values cannot pass the sign-flip test, so no scale is needed to guard against them.
+    found = bounds(one.values, alpha=level) or Bounds(-inf, inf)
+    return int(min(found.low, shown.low) > 0) - int(max(found.high, shown.high) < 0)
+
+
+def _holm_level(tests: int, passes: Callable[[int, float], bool], alpha: float) -> float:
+    """The level at which Holm's procedure ends. The tests that it accepts are just those that pass there."""
+    left = list(range(tests))
+    while len(left) > 1:
+        failing = [place for place in left if not passes(place, alpha / len(left))]
+        if len(failing) == len(left):
+            return alpha / len(left)
+        left = failing
+    return alpha
+
+
+def _bounds(one: Sample, alpha: float) -> Bounds | None:
+    """Times that were cut off can show how far from zero their mean lies at least, and never how near."""
+    found = bounds(one.values, one.scale, alpha)
+    if found is None or not one.censored:
+        return found
+    return Bounds(found.low if found.low > 0 else -inf, found.high if found.high < 0 else inf)
 
 
 def _within(found: Bounds | None, least: float | None, most: float | None) -> bool:

@@ -1,7 +1,7 @@
 """From the metrics of a study's runs to its contrasts, curves, propositions and Audit Card. It reads no file."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,17 +11,8 @@ import pandas as pd
 from careb.metrics import Evidence, Proposition
 from careb.metrics.metric import mean
 from careb.stats import verdicts
-from careb.stats.paired import (
-    ALPHA,
-    Array,
-    alpha_spending,
-    amplification,
-    bounds,
-    holm,
-    interval,
-    paired,
-    share_interval,
-)
+from careb.stats.paired import ALPHA, Array, Paired, alpha_spending, amplification, bounds, holm, mean_interval, paired
+from careb.stats.verdicts import Sample
 from careb.studies.folder import CENSORED, Key, Manifest, Outcome, Sweep
 from careb.studies.soundness import Soundness
 from careb.studies.summary import (
@@ -96,9 +87,10 @@ class Inference:
         """The primary contrasts, each with its verdict at this level."""
         rows = self.contrasts(self.manifest.metrics, None)
         adjusted = holm([row.p for row in rows])
+        found = verdicts.contrast_verdicts([self._sample(row) for row in rows], self.manifest.max_failure_rate, alpha)
         tested = [
-            PrimaryContrast(**row, p_holm=p_holm, verdict=self._verdict(row, p_holm, alpha))
-            for row, p_holm in zip(rows, adjusted, strict=True)
+            PrimaryContrast(**row, p_holm=p_holm, verdict=verdict)
+            for row, p_holm, verdict in zip(rows, adjusted, found, strict=True)
         ]
         return [self.soundness.checked(row, self.scale(row.metric)) for row in tested]
 
@@ -107,20 +99,20 @@ class Inference:
 
     def differences(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The weighted sum of arms, for each independent pair."""
-        return pd.Series(self._pairs(self._sum(weights, self._grid(metric))))
+        return pd.Series(self._pairs(_weighted(self._cut_off(weights, metric)[0], weights)))
 
     def of_arm(self, arm: str) -> pd.DataFrame:
         """Every metric of one arm, with a row for each independent unit."""
         return pd.DataFrame({metric: self.differences({arm: 1}, metric) for metric in self.values})
 
-    def horizon(self, metric: str) -> float | None:
-        """For a time to an event that did not always come: how long every run was watched."""
-        stopped = self.values.get(metric + CENSORED)
-        return None if stopped is None or stopped.isna().all() else float(stopped.min())
+    def horizon(self, arms: Collection[str], metric: str) -> float | None:
+        """For a time to an event that did not always come in these arms: how long each of their runs was watched."""
+        return self._cut_off(arms, metric)[1]
 
     def scale(self, metric: str) -> float:
         """The metric's largest size in the study, or 1 if that is more, as for any share."""
-        return float(np.fmax.reduce(np.abs(self._grid(metric)), axis=None, initial=1.0))
+        sizes = np.abs([self._grid(metric), self._grid(metric + CENSORED)])
+        return float(np.fmax.reduce(sizes, axis=None, initial=1.0))
 
     def is_too_incomplete(self, weights: Weights, metric: str) -> bool:
         """Whether too many pairs lack a value although their runs have ended."""
@@ -128,26 +120,35 @@ class Inference:
 
     def ended(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The differences of the pairs that have no unfinished run."""
-        paused = [0.0 if outcome.has_ended else np.nan for outcome in self.outcomes.values()]
-        unfinished = np.isnan(self._pairs(self._sum(weights, self._shaped(np.array(paused)))))
+        unfinished = np.isnan(self._pairs(self._of(weights, self._paused).sum(axis=-1)))
         return self.differences(weights, metric)[~unfinished]
 
+    @cached_property
+    def _paused(self) -> Array:
+        return self._shaped(np.array([0.0 if one.has_ended else np.nan for one in self.outcomes.values()]))
+
     def _grid(self, metric: str) -> Array:
-        """An event that never came counts as coming at the horizon, which makes the mean a restricted one."""
         column = self.values[metric].to_numpy() if metric in self.values else np.full(len(self.outcomes), np.nan)
-        if (horizon := self.horizon(metric)) is not None:
-            column = np.minimum(np.where(self.values[metric + CENSORED].notna(), horizon, column), horizon)
         return self._shaped(column)
+
+    def _cut_off(self, arms: Collection[str], metric: str, part: Any = ...) -> tuple[Array, float | None]:
+        """These arms' values, and the horizon at which an event that never came counts as coming.
+
+        That makes their mean a restricted one. Only the runs that are compared set it, so no others can shorten it.
+        """
+        values, watched = (self._of(arms, self._grid(name))[part] for name in (metric, metric + CENSORED))
+        if np.isnan(watched).all():
+            return values, None
+        horizon = float(np.nanmin(watched))
+        return np.minimum(np.where(np.isnan(watched), values, horizon), horizon), horizon
 
     def _shaped(self, column: Array) -> Array:
         """With an axis for the seed, one for each block, and one for the arm, which is the order of the runs."""
         return column.reshape(-1, *map(len, self.manifest.blocks.values()), len(self.manifest.arms))
 
-    def _sum(self, weights: Weights, grid: Array) -> Array:
-        arms = list(self.manifest.arms)
-        terms = grid[..., [arms.index(arm) for arm in weights]] * list(weights.values())
-        total = terms.sum(axis=-1)
-        return np.where(np.abs(total) <= 1e-12 * np.abs(terms).max(axis=-1), 0.0, total)
+    def _of(self, arms: Collection[str], grid: Array) -> Array:
+        names = list(self.manifest.arms)
+        return grid[..., [names.index(arm) for arm in arms]]
 
     def _pairs(self, values: Array) -> Array:
         """The levels of a block share a seed's draws, so their mean counts once, and only if none is missing."""
@@ -155,28 +156,24 @@ class Inference:
         pairs: Array = values.mean(axis=tuple(shared)).ravel()
         return pairs
 
-    def _verdict(self, row: Contrast, p_holm: float | None, alpha: float) -> str:
-        manifest = self.manifest
-        weights = manifest.contrasts[row.arm]
-        return verdicts.contrast_verdict(
+    def _sample(self, row: Contrast) -> Sample:
+        weights = self.manifest.contrasts[row.arm]
+        return Sample(
             self.ended(weights, row.metric),
-            p_holm,
-            max_missing=manifest.max_failure_rate,
-            withheld=bool(row.reason),
-            alpha=alpha,
-            margin=manifest.margins.get(row.metric),
-            with_margins=len(manifest.margins) * len(manifest.contrasts),
+            Paired(**{field.name: row[field.name] for field in fields(Paired)}),
+            margin=self.manifest.margins.get(row.metric),
             scale=self.scale(row.metric),
+            censored=row.cut_off_at is not None,
+            withheld=bool(row.reason),
         )
 
     def _curves(self, sweep: Sweep, metric: str) -> Iterator[CurvePoint]:
         of_arms = {arm: self.differences({arm: 1}, metric) for arm in sweep.points}
-        yes_or_no = {value for units in of_arms.values() for value in units.dropna()} == {0, 1}
-        interval_of = share_interval if yes_or_no else interval
+        every = np.concatenate(list(of_arms.values()))
         curves = list(dict.fromkeys(series for _, series in sweep.points.values()))
         for arm, (x, series) in sorted(sweep.points.items(), key=lambda item: (curves.index(item[1][1]), item[1][0])):
             values = np.sort(of_arms[arm].dropna().to_numpy())  # The bootstrap's draws then ignore the order of seeds.
-            low, high = interval_of(values) if len(values) > 1 else (None, None)
+            low, high = mean_interval(values, every) if len(values) > 1 else (None, None)
             reason = self.soundness.of_point(arm, sweep, metric, self.is_too_incomplete({arm: 1}, metric))
             yield CurvePoint(
                 metric=metric,
@@ -190,33 +187,40 @@ class Inference:
                 high=high,
                 n=len(values),
                 dropped=len(of_arms[arm]) - len(values),
-                cut_off_at=self.horizon(metric),
+                cut_off_at=self.horizon([arm], metric),
                 withheld=bool(reason),
                 reason=reason,
             )
 
     def _rows(self, contrast: str, metric: str, by: str | None) -> Iterator[Contrast]:
         """One contrast in one metric: overall, or within each level of the block `by`."""
-        weights, grid = self.manifest.contrasts[contrast], self._grid(metric)
-        controls = [arm for arm, weight in weights.items() if weight < 0]
-        strata: list[tuple[dict[str, Any], Array]] = [({}, grid)]
+        weights = self.manifest.contrasts[contrast]
+        controls = [weight < 0 for weight in weights.values()]
+        strata: list[tuple[dict[str, Any], Any]] = [({}, ...)]
         if by:
-            axis, levels = 1 + list(self.manifest.blocks).index(by), self.manifest.blocks[by]
-            strata = [({by: level}, grid.take([place], axis)) for place, level in enumerate(levels)]
+            before = (slice(None),) * (1 + list(self.manifest.blocks).index(by))
+            strata = [({by: level}, (*before, [place])) for place, level in enumerate(self.manifest.blocks[by])]
         for label, part in strata:
-            pairs = self._pairs(self._sum(weights, part))
-            used = self._pairs(self._sum(dict.fromkeys(controls, 1 / len(controls)), part))[~np.isnan(pairs)]
+            values, horizon = self._cut_off(weights, metric, part)
+            pairs = self._pairs(_weighted(values, weights))
+            used = self._pairs(values[..., controls].mean(axis=-1))[~np.isnan(pairs)]
             yield Contrast(
                 **label,
                 arm=contrast,
                 metric=metric,
                 **asdict(paired(pairs)),
                 control=float(used.mean()) if len(used) else None,
-                cut_off_at=self.horizon(metric),
+                cut_off_at=horizon,
                 failed_calls=sum(self.arms[arm].failed_calls for arm in weights),
                 fallbacks=sum(self.arms[arm].fallbacks for arm in weights),
                 reason=self.soundness.reason(weights, metric, label),
             )
+
+
+def _weighted(values: Array, weights: Weights) -> Array:
+    terms = values * list(weights.values())
+    total = terms.sum(axis=-1)
+    return np.where(np.abs(total) <= 1e-12 * np.abs(terms).max(axis=-1), 0.0, total)
 
 
 class Looks(NamedTuple):
@@ -251,7 +255,12 @@ def first_seeds(manifest: Manifest, outcomes: Mapping[Key, Outcome], number: int
 
 
 def judge_propositions(
-    propositions: Sequence[Proposition], arm: str, runs: pd.DataFrame, withheld: bool, incomplete: Collection[str] = ()
+    propositions: Sequence[Proposition],
+    arm: str,
+    runs: pd.DataFrame,
+    withheld: bool,
+    incomplete: Collection[str] = (),
+    alpha: float = ALPHA,
 ) -> list[PropositionRow]:
     """A row for each test of each proposition. The `incomplete` metrics are missing too often to decide anything."""
     named = {proposition.name: proposition for proposition in propositions}
@@ -259,10 +268,12 @@ def judge_propositions(
     # A proposition needs all of its deciding tests, so its p is the largest of theirs.
     deciding: list[list[Any]] = [[row.p for row, _ in found if row.decides] for found in tests.values()]
     adjusted = holm([None if None in p_values else max(p_values) for p_values in deciding])
-    rows = []
-    for (name, proposition), p_holm in zip(named.items(), adjusted, strict=True):
-        sides = {"undecided" if row.metric in incomplete else side for row, side in tests[name] if row.decides}
-        verdict = verdicts.proposition_verdict(sides, p_holm, withheld)
+    samples = [
+        [one._replace(withheld=withheld or row.metric in incomplete) for row, one in found if row.decides]
+        for found in tests.values()
+    ]
+    judged, rows = verdicts.proposition_verdicts(samples, alpha), []
+    for (name, proposition), p_holm, verdict in zip(named.items(), adjusted, judged, strict=True):
         rows += [
             PropositionRow(arm=arm, proposition=name, verdict=verdict, **row, p_holm=p_holm, source=proposition.source)
             for row, _ in tests[name]
@@ -270,8 +281,8 @@ def judge_propositions(
     return rows
 
 
-def _evidence(runs: pd.DataFrame, test: Evidence) -> tuple[EvidenceRow, str]:
-    """One statistic against its null, and on which side it lies if it decides anything."""
+def _evidence(runs: pd.DataFrame, test: Evidence) -> tuple[EvidenceRow, Sample]:
+    """One statistic against its null: as it is shown, and turned so that the expected sign is positive."""
     observed = runs.reindex(columns=[test.metric])[test.metric].astype(float)
     # A statistic with no null of its own is zero when there is nothing to find.
     null = runs[f"{test.metric}_null"].astype(float) if f"{test.metric}_null" in runs else observed * 0
@@ -292,26 +303,24 @@ def _evidence(runs: pd.DataFrame, test: Evidence) -> tuple[EvidenceRow, str]:
         published=test.published,
     )
     scale = float(np.fmax(1, observed.abs().max()))
-    return row, verdicts.evidence_side(test.direction * excess, test.margin, scale) if test.direction else ""
+    return row, Sample(test.direction * excess, paired(-excess) if test.direction < 0 else found, test.margin, scale)
 
 
 def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
     [metric], limit, conditions = found.manifest.metrics, found.manifest.max_failure_rate, claim["conditions"]
-    scale, horizon = found.scale(metric), found.horizon(metric)
     criterion = verdicts.Criterion(claim["above"], claim["below"], claim["tolerance"])
-    audited = {name: found.differences(conditions[name]["weights"], metric) for name in found.soundness.audited()}
-    changes = {name: values - audited[BASELINE] for name, values in audited.items() if name != BASELINE}
+
+    def sample(weights: Weights) -> Sample:
+        values, censored = found.differences(weights, metric), found.horizon(weights, metric) is not None
+        return Sample(values, paired(values), scale=found.scale(metric), censored=censored)
+
+    weights = {name: conditions[name]["weights"] for name in found.soundness.audited()}
+    less_baseline = {arm: -weight for arm, weight in weights[BASELINE].items()}
+    audited = {name: sample(own) for name, own in weights.items()}
+    changes = {name: sample(own | less_baseline) for name, own in weights.items() if name != BASELINE}
     statuses = {
-        name: verdicts.condition_status(
-            criterion,
-            values,
-            changes.get(name),
-            conditions=len(audited),
-            max_missing=limit,
-            scale=scale,
-            horizon=horizon if claim["treatment"] is None else None,
-        )
-        for name, values in audited.items()
+        name: verdicts.condition_status(criterion, one, changes.get(name), conditions=len(audited), max_missing=limit)
+        for name, one in audited.items()
     }
     perturbed = [(name, statuses[name], conditions[name]["relevant"]) for name in changes]
     verdict, reason = verdicts.audit_verdict(statuses[BASELINE], perturbed, metric, limit)
@@ -320,9 +329,11 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
             name=name,
             dimension=condition.get("dimension"),
             relevant=condition.get("relevant"),
-            status=statuses.get(name, "not audited").replace("incomplete", "undecided"),
-            estimate=_estimate(audited[name], scale) if name in audited else None,
-            change=_estimate(changes[name], scale) if name in changes else None,
+            status=statuses.get(name, "not audited")
+            .replace("incomplete", "undecided")
+            .replace("censored", "undecided"),
+            estimate=_estimate(audited[name]) if name in audited else None,
+            change=_estimate(changes[name]) if name in changes else None,
         )
         for name, condition in conditions.items()
     ]
@@ -333,7 +344,9 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
         claim=claim["text"],
         role=claim["role"],
         scope=claim["scope"],
-        criterion=_criterion_in_words(claim, metric, horizon),
+        criterion=_criterion_in_words(
+            claim, metric, {name: found.horizon(own, metric) for name, own in weights.items()}
+        ),
         conditions=rows,
         verdict=verdict,
         reason=reason,
@@ -342,15 +355,15 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
     )
 
 
-def _estimate(values: Any, scale: float) -> PairedEstimate:
+def _estimate(one: Sample) -> PairedEstimate:
     """With the interval that decides."""
-    found = bounds(values, scale)
-    return PairedEstimate(**asdict(paired(values)) | (found._asdict() if found else {}))
+    found = bounds(one.values, one.scale)
+    return PairedEstimate(**asdict(one.shown) | (found._asdict() if found else {}))
 
 
-def _criterion_in_words(claim: Mapping[str, Any], metric: str, horizon: float | None) -> str:
-    if horizon is not None:
-        metric += f" (counted as {horizon:g} where its event had not come by then)"
+def _criterion_in_words(claim: Mapping[str, Any], metric: str, horizons: Mapping[str, float | None]) -> str:
+    if times := [f"{time:g} in {name}" for name, time in horizons.items() if time is not None]:
+        metric += f" (counted as {' and as '.join(times)}, where its event had not come by then)"
     subject = f"the treatment's effect on {metric} ({claim['treatment']})" if claim["treatment"] else metric
     parts = [f"{side} {claim[side]:g}" for side in ("above", "below") if claim[side] is not None]
     if claim["tolerance"] is not None:

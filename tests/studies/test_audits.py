@@ -138,7 +138,7 @@ def test_amplification_takes_sizes_after_averaging_and_resamples_seeds_once():
     assert amplification([-0.8, -0.6], [[0.3, -0.1], [-0.1, -0.3]])[:4] == pytest.approx((2, 0.7, 0.15, 0.55))
     noise = np.random.default_rng(0).uniform(0, 0.5, 30)
     shared = amplification(noise + 0.3, np.column_stack([noise, noise]))
-    assert 0.23 < shared.low < 0.3 < shared.high < 0.37  # The noise that they share cancels.
+    assert 0.2 < shared.low < 0.3 < shared.high < 0.4  # The noise that they share cancels.
 
 
 def test_all_twelve_published_values_of_s_fixed(public_data):

@@ -12,7 +12,7 @@ from scipy import stats
 
 import careb
 from careb import Audit, Claim, InputError, Perturbation, Results, Study, arms, load_scenario
-from careb.stats.paired import alpha_spending, bounds, interval, safe_sd
+from careb.stats.paired import alpha_spending, bounds, safe_sd
 from careb.studies.inference import Inference, take_looks
 from careb.testing import ScriptedModel
 from tests.studies import samples
@@ -29,11 +29,15 @@ def test_each_verdict_is_rare_on_awkward_nulls_and_common_on_an_effect(name):
 
 
 def test_bounds_by_hand():
-    assert bounds([1, 2, 3, 4, 5], scale=9) == approx(interval(np.arange(1.0, 6)))
+    even, t = np.arange(16.0), 2.248540  # Student's, at 4% with 15 degrees of freedom.
+    per_skew = (2 * t**2 + 1) / 24
+    half = (t + 0.75 * t * per_skew) * even.std(ddof=1) / 4
+    assert bounds(even, scale=9) == approx((7.5 - half, 7.5 + half))
+    assert bounds([*even, None]) == approx((7.5 - half - 3 * 7.5 / 17, 7.5 + half + 3 * 7.5 / 17))
+    skewed = even**3
+    above = t + (2 * stats.skew(skewed, bias=False) + 0.75 * t) * per_skew
+    assert bounds(skewed) == approx(900 + np.array([-t, above]) * skewed.std(ddof=1) / 4)
     assert bounds([0, 0, 0], scale=1) == approx((-0.6316, 0.6316), abs=1e-4)  # 1 - 0.05 ** (1 / 3)
-    skewed = np.array([1, 2, 3, 4, 20.0])
-    longer = stats.skew(skewed, bias=False) * (2 * 2.776445**2 + 1) / 30 * skewed.std(ddof=1)
-    assert bounds(skewed) == approx((interval(skewed)[0], interval(skewed)[1] + longer))
     assert bounds([1, None]) is None
 
 
