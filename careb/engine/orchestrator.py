@@ -125,6 +125,7 @@ class Orchestrator:
             self.interventions.reach(self.shared.batch)
             turns = [self.turn(ask.agent, self.shared.batch, ask) for ask in asks]
             steps += self._take(turns)
+            self.interventions.reach(self.shared.batch + 0.5)
             answers = [turn.answer for turn in turns]
 
     def _check(self, asks: Sequence[Ask]) -> None:

@@ -140,16 +140,16 @@ def _interventions(
     if force is not None and (agent is None or not isinstance(force, Mapping) or not force):
         raise InputError('To force an answer, name the agent and the step, as in agent="An", force={"vote": {...}}.')
     found: list[Intervention] = []
-    batches = [-1]
+    batches: list[float] = [0]
     for step, answer in (force or {}).items():
         forced = _force(tables, at, str(agent), step, answer)
         found.append(forced)
-        batches.append(forced.batch)
+        batches.append(forced.batch + 0.5)
     if hide is not None:
         place, event = _event(tables, at, hide)
         found.append(Hide(round=at, place=place, actor=event.actor, kind=event.kind))
-        batches.append(event.batch)
-    return found if seed is None else [*found, Reseed(round=at, batch=max(batches) + 1, seed=checked_seed(seed))]
+        batches.append(event.batch + 1)
+    return found if seed is None else [*found, Reseed(round=at, batch=max(batches), seed=checked_seed(seed))]
 
 
 def intervened(scenario: Scenario, done: Sequence[Intervention]) -> Scenario:

@@ -50,10 +50,13 @@ class Hide(Settings):
 
 
 class Reseed(Settings):
-    """Chance comes from this seed, from that batch of questions on. Batch 0 is the start of the round."""
+    """Chance comes from this seed, from that batch of questions on. Batch 0 is the start of the round.
+
+    Batch 2.5 is the moment at which batch 2 is answered, so that what the world then draws is new too.
+    """
 
     round: int
-    batch: int
+    batch: int | float
     seed: int
 
 

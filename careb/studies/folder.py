@@ -62,8 +62,8 @@ class Start(BaseModel):
     digest: str
     """Of the last round that they share, in whole or in part."""
     at: int
-    batch: int
-    """The study's seeds begin at this batch of round `at`."""
+    batch: int | float
+    """The baseline's seeds begin at this batch of round `at`, where the first arm parts from it."""
 
 
 class Manifest(BaseModel):
@@ -259,7 +259,7 @@ def _other_history(stored: Manifest, wanted: Manifest) -> str:
     if after is None or before.at != after.at:
         return f"it starts from round {before.at} of a stored run"
     if before.batch != after.batch:
-        return "its seeds begin after the last answer that its arms force or event that they hide, and that has moved"
+        return "its baseline's seeds begin where the first of its arms parts from the stored run, and that has moved"
     return "it starts from another run"
 
 

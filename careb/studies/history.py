@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
+from careb.core.seeds import seed_for
 from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
 from careb.engine.thinker import InvalidAnswer
@@ -21,7 +22,12 @@ _OF_A_FORK = ("agent", "without", "model", "policy", "force", "hide", "set")
 
 
 class History:
-    """`scenario` is what holds from round `at` on if nothing is changed, and `arms` is what holds in each arm."""
+    """`scenario` is what holds from round `at` on if nothing is changed, and `arms` is what holds in each arm.
+
+    A contrast's seeds must begin just where its arms part. Any later, and one draw of what differs between them is
+    copied to every seed. Any earlier, and the answer to force or the event to hide is no longer the stored run's. So
+    arms that part later than the first have `controls`, which are the baseline again with seeds that begin there.
+    """
 
     def __init__(
         self,
@@ -30,6 +36,7 @@ class History:
         arms: Mapping[str, Mapping[str, Any]],
         code: ScenarioSource | None,
         folder: Path,
+        baseline: str,
     ) -> None:
         run = _opened(source, folder)
         self._tables, self.at = catalogue_of(run).tables, at
@@ -45,20 +52,26 @@ class History:
         self.scenario = self._past[at]
         self.arms = {name: self._arm(name, changes) for name, changes in arms.items()}
         self._hidden = {name: changes["hide"] for name, changes in arms.items() if changes.get("hide") is not None}
-        # The arms are paired only if chance begins anew at the same moment in all, so that is after the last change.
-        pinned: list[int] = []
-        events = self._tables.rows("events", "round = ?", (at,))
-        for scenario in (self.scenario, *self.arms.values()):
-            now = [one for one in scenario.interventions if one.round == at]
-            pinned += [one.batch for one in now if isinstance(one, Force)]
-            pinned += [events[one.place].batch for one in now if isinstance(one, Hide)]
-        self._batch = max(pinned, default=-1) + 1
+        self._baseline, self._moments = baseline, {name: self._parting(name, arms[name]) for name in arms}
+        self._batch = self._moments[baseline] = min(self._moments.values(), default=0)
+        self._control_at = {self._batch: baseline}
+        for name, moment in self._moments.items():
+            self._control_at.setdefault(moment, f"{baseline} for {name}")
+        self.controls = [name for name in self._control_at.values() if name != baseline]
+        if taken := [name for name in self.controls if name in arms]:
+            raise InputError(f"The study needs the name {taken[0]!r} for an arm of its own. Rename yours.")
+        self.arms |= dict.fromkeys(self.controls, self.scenario)
+        self._moments |= {name: moment for moment, name in self._control_at.items()}
 
-    @property
-    def own_seed(self) -> int:
-        """The seed with which the stored run itself went on."""
-        reseeds = [one.seed for one in self.scenario.interventions if isinstance(one, Reseed)]
-        return int([self._tables.meta.seed, *reseeds][-1])
+    def paired(self, contrast: str, weights: Mapping[str, float]) -> dict[str, float]:
+        """The contrast, against the baseline whose seeds begin when its other arm's do."""
+        moment, *others = {self._moments[arm] for arm in weights if arm != self._baseline}
+        if others:
+            raise InputError(
+                f"The arms of {contrast!r} part from the stored run at different moments of round {self.at}, so one "
+                "draw of what lies between would be copied to every seed. Compare each with the baseline."
+            )
+        return {self._control_at[moment] if arm == self._baseline else arm: one for arm, one in weights.items()}
 
     def start(self) -> Start:
         digest = self._tables.file.digests()[self.at if self._batch else self.at - 1]
@@ -67,8 +80,12 @@ class History:
     def stages(self, scenario: Scenario) -> dict[int, Scenario]:
         return {**self._past, self.at: scenario}
 
-    def job(self, scenario: Scenario, seed: int) -> Job:
-        future = intervened(scenario, [Reseed(round=self.at, batch=self._batch, seed=seed)])
+    def job(self, arm: str, scenario: Scenario, seed: int) -> Job:
+        """No future is the stored run's own, since the moment may have been chosen for what followed."""
+        used = [self._tables.meta.seed, *(one.seed for one in self.scenario.interventions if isinstance(one, Reseed))]
+        while seed in used:
+            seed = seed_for("another future", seed)
+        future = intervened(scenario, [Reseed(round=self.at, batch=self._moments[arm], seed=seed)])
         return Job(self.stages(future), self._tables.meta.seed, self._tables.file, self.at)
 
     def store(self, folder: Path) -> None:
@@ -84,6 +101,21 @@ class History:
         if arm in self._hidden:
             without, fork = (catalogue_of(Run(path)).tables for path in (unchanged, changed))
             warn_of_leaks(without, fork, self.at, self._hidden[arm])
+
+    def _parting(self, name: str, changes: Mapping[str, Any]) -> float:
+        """The moment of round `at`, as `Reseed` counts, from which an arm's draws may differ from the baseline's."""
+        if changes.keys() - {"agent", "force", "hide"}:
+            return 0
+        moments: list[float] = []
+        for one in self.arms[name].interventions[len(self.scenario.interventions) :]:
+            if isinstance(one, Hide):
+                moments.append(self._tables.rows("events", "round = ?", (self.at,))[one.place].batch + 1)
+            elif isinstance(one, Force):  # The agent's later steps in that batch already rest on the forced one.
+                steps = self._tables.rows(
+                    "steps", "round = ? AND batch = ? AND agent = ?", (self.at, one.batch, one.agent)
+                )
+                moments.append(one.batch + 0.5 if steps[-1].step == one.step else one.batch)
+        return min(moments, default=0)
 
     def _arm(self, name: str, changes: Mapping[str, Any]) -> Scenario:
         if "seed" in changes:

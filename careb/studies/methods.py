@@ -88,11 +88,10 @@ def _design(findings: Findings) -> Iterator[str | TextTable]:
 
 
 def _history(start: Start) -> str:
-    moment = f"after the last answer that an arm forces or event that it hides in round {start.at}"
     return (
         f"Every run is a fork of one stored run, with the seed {start.seed} and, where they part, the digest "
-        f"{start.digest}. The study's seeds draw its futures, and begin in all arms "
-        f"{moment if start.batch else f'with round {start.at}'}. So a verdict holds for that one history, and says "
+        f"{start.digest}. The study's seeds draw its futures from round {start.at}, and begin at one moment in both "
+        "arms of a contrast. So a verdict holds for that one history, and says "
         "nothing of others. A metric over all rounds includes the shared ones."
     )
 

@@ -127,7 +127,7 @@ class StudyPlan:
         # Seeds that follow one another still do, for designs that balance something over them.
         stride = _SEEDS_APART * (1 + max(map(abs, self.study.seeds)) // _SEEDS_APART) if place else 0
         scenario, seed = self.cells[key.arm, key.block], key.seed + place * stride
-        return self.history.job(scenario, seed) if self.history else Job({1: scenario}, seed)
+        return self.history.job(key.arm, scenario, seed) if self.history else Job({1: scenario}, seed)
 
     def code(self, key: Key) -> Stages:
         """The scenarios that hold a run's code. `--model` may have given the run a block that the file lacks."""
@@ -150,7 +150,7 @@ class StudyPlan:
             metrics=self._primary_metrics,
             questions={name: describe_poll(poll) for name, poll in self.polls.items()},
             history=self.history.start() if self.history else None,
-            contrasts=contrast_weights(list(self.arms), self.study.contrasts, self._levels),
+            contrasts=self._contrasts(),
             propositions=self.study.propositions,
             own_propositions=self._own_propositions,
             consistency=self.study.consistency,
@@ -177,6 +177,13 @@ class StudyPlan:
             )
         wanted.hash = wanted.content_hash()
         return wanted, [*self._warnings, *poll_warnings, *warnings, *self._weaknesses(wanted)]
+
+    def _contrasts(self) -> dict[str, dict[str, float]]:
+        found = contrast_weights(self._given_arms(), self.study.contrasts, self._levels)
+        return {name: self.history.paired(name, weights) for name, weights in found.items()} if self.history else found
+
+    def _given_arms(self) -> list[str]:
+        return [arm for arm in self.arms if not (self.history and arm in self.history.controls)]
 
     def confirm_release(self) -> None:
         """Refuse to go on with an earlier release's study unless this release reproduces every run of it."""
@@ -280,7 +287,7 @@ class StudyPlan:
 
     def _refuse_twins(self) -> None:
         plain = {name: identity(describe(scenario)) | {"name": ""} for name, scenario in self.arms.items()}
-        for first, second in combinations(list(self.arms), 2):
+        for first, second in combinations(self._given_arms(), 2):
             if first not in self.arms or second not in self.arms or plain[first] != plain[second]:
                 continue
             if second in self._points and (first in self._points or first == self.study.baseline):

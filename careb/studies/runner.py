@@ -54,7 +54,7 @@ def estimate_study(plan: StudyPlan) -> tuple[Estimate, list[str]]:
     manifest, warnings = plan.manifest()
     plan.confirm_release()
     folder = plan.folder
-    alike: dict[tuple[str, tuple[str, ...], int, int, bool], list[Job]] = {}
+    alike: dict[tuple[str, tuple[str, ...], int, int], list[Job]] = {}
     stopped = manifest.looks and (folder / MANIFEST).exists() and Findings(folder).stopped_at
     cache, coming, counter = PrefixCache(plan), set[Key](), Counter()
     for key in manifest.runs() if plan.calls_models and not stopped else ():
@@ -67,9 +67,8 @@ def estimate_study(plan: StudyPlan) -> tuple[Estimate, list[str]]:
         first = max(first, free + 1)
         coming.add(key)
         if first <= job.stages[1].rounds or plan.polls:
-            is_known = plan.history is not None and key.seed == plan.history.own_seed  # That future is paid for.
-            alike.setdefault((key.arm, key.block, first, free, is_known), []).append(job)
-    for (_, _, first, free, _), jobs in alike.items():
+            alike.setdefault((key.arm, key.block, first, free), []).append(job)
+    for (_, _, first, free), jobs in alike.items():
         counter.first_round, counter.times = first, len(jobs)
         count_run(jobs[0], counter, partial(count_polls, plan.polls, counter=counter, free_rounds=free))
     return counter.estimate(), warnings

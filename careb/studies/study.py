@@ -230,7 +230,7 @@ class Study(Design, BaseStudy):
         settings = {name: value for name, value in self.settings().items() if name not in ("at", "code")}
         if not isinstance(self.scenario, Scenario):
             assert self.at is not None
-            history = History(self.scenario, self.at, self.arms, self.code, invocation.folder)
+            history = History(self.scenario, self.at, self.arms, self.code, invocation.folder, self.baseline)
             settings |= {"scenario": history.scenario, "arms": history.arms, "history": history}
         return StudyPlan(StudySettings(**settings), invocation)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import careb
-from careb import InputError, Results, Study
+from careb import Agent, Ask, InputError, Results, Scenario, Study, World
 from tests.asking.conftest import new_calls, write_suite
 from tests.studies.conftest import digests, go
 
@@ -44,7 +44,7 @@ def test_a_planted_effect_and_a_planted_null(well):
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow, id="in processes")])
-def test_all_arms_draw_anew_after_the_last_change(well, workers):
+def test_an_arm_and_its_baseline_draw_anew_from_the_same_moment(well, workers):
     parent = careb.run(well.ruled)
     arms = {name: draws(name, drawn(parent, name, 2)) for name in ("An", "Bo")}
     study = Study(parent, at=2, arms={"An": arms["An"]}, metrics=[last_total], seeds=3)
@@ -52,8 +52,37 @@ def test_all_arms_draw_anew_after_the_last_change(well, workers):
     results = go(study.replace(arms=arms, metrics=[last_total, ("whim", whim)]), "both", workers=workers)
     assert results.contrasts()[["mean", "sd"]].values.tolist() == [[0, 0]] * 4 and results.runs()["whim"].nunique() == 3
     go(study)
+    assert go(study.replace(arms=arms)).arms()["arm"].tolist() == ["baseline", "An", "Bo", "baseline for Bo"]
     with pytest.raises(InputError, match="has moved"):
-        go(study.replace(arms=arms))
+        go(study.replace(arms=arms | {"large": {"size": 3}}))
+
+
+def test_a_sibling_arm_changes_no_draw_of_a_contrast(well):
+    parent, same = careb.run(well.scenario), {"same": {"resample": 1}}
+    study = Study(parent, at=3, arms=same | {"forced": draws("Bo", 0)}, metrics=[last_total], seeds=4)
+    both, alone = go(study), go(study.replace(arms=same), "alone")
+    assert digests(alone).items() < digests(both).items() and both.contrasts()["sd"][0] > 0
+    with pytest.raises(InputError, match="different moments"):
+        go(study.replace(contrasts=[("same", "forced")]), "mixed")
+
+
+def test_what_the_world_draws_on_a_forced_answer_is_new_in_each_future(well):
+    class Lottery(World):
+        def round(self, society):
+            [stake] = yield [Ask("An", "draw", "How many?", well.Draw, lambda mind: well.Draw(buckets=0))]
+            society.record(total=stake.buckets * society.rng("luck").uniform(-1, 1))
+
+    parent = careb.run(Scenario("lottery", world=Lottery(), agents=[Agent("An")], rounds=1))
+    results = go(Study(parent, at=1, arms={"bold": draws("An", 1)}, metrics=[last_total], seeds=3))
+    luck = set(results.runs().query("arm == 'bold'")["last_total"])
+    assert len(luck) == 3 and last_total(parent.fork(1, **draws("An", 1))) not in luck
+
+
+def test_the_steps_that_follow_a_forced_one_in_its_batch_are_new_in_each_future(hamlet):
+    parent = careb.run(hamlet.set(rounds=1, sub_rounds=1), model="random")
+    arms = {"told": {"agent": "An", "force": {"ethics": parent.trace("An", 1)[-3].output}}}
+    results = go(Study(parent, at=1, arms=arms, metrics="utility", seeds=2))
+    assert results.run("told", 1).trace("An", 1)[-1].output != results.run("told", 2).trace("An", 1)[-1].output
 
 
 def test_the_past_is_never_paid_again_and_the_folder_stands_alone(well, cli):
@@ -62,19 +91,19 @@ def test_the_past_is_never_paid_again_and_the_folder_stands_alone(well, cli):
     suite = write_suite(f'Study("parent.careb", at=2, code=scenario, arms={arms}, metrics=["total"], seeds=2)')
     command = ("ablate", suite, "--out", "s", "--workers", 1)
     new_calls()
-    # Three draws are left, and four where the prompt changes. Seed 2 is the parent's own, whose future is known.
-    total = (3 + 3 + 4) + (0 + 0 + 4)
+    # Four draws are left, and three after the forced one, in its arm and in its baseline. Seed 2 is the parent's too.
+    total = 2 * (4 + 4 + 3 + 3)
     assert cli(*command, "--dry-run", "--json").json["calls"] == total
     assert (cli(*command, "--max-calls", 4).code, new_calls()) == (3, 4)
     Path("parent.careb").unlink()
     shutil.move("s", "moved")
     command = ("ablate", suite, "--out", "moved")
     assert (cli(*command).code, new_calls()) == (0, total - 4)
-    assert "holds for that history alone" in " ".join(cli(*command, "--seeds", 3).out.split()) and new_calls() == 10
+    assert "holds for that history alone" in " ".join(cli(*command, "--seeds", 3).out.split()) and new_calls() == 14
     results = Results("moved")
-    assert results.arms()["calls"].sum() == total + 10 and digests(results)["baseline", 2] == parent.digest
-    assert results.contrasts()["mean"][0] == 0 and results.replay(suite) == 9
-    assert len(results.interview(well.size, after=1, suite=suite)) == 18 and new_calls() == 2
+    assert results.arms()["calls"].sum() == total + 14 and parent.digest not in digests(results).values()
+    assert results.contrasts()["mean"][0] == 0 and results.replay(suite) == 12
+    assert len(results.interview(well.size, after=1, suite=suite)) == 24 and new_calls() == 2
     assert cli("report", "moved", "--out", "report.html").code == cli("export", "moved", "--out", "paper").code == 0
     careb.run(well.scenario, seed=3, out="parent.careb")
     assert "starts from another run" in cli(*command).err
@@ -93,7 +122,7 @@ def test_the_village_with_one_mind_changed_or_one_event_hidden(hamlet):
     arms = {"unheard": {"hide": row}, "cold": {"agent": "An", "without": "empathy"}}
     results = go(Study(parent, at=2, arms=arms, metrics="utility", seeds=[4]))
     assert results.run("unheard", 4).digest == parent.fork(2, hide=row, seed=4).digest
-    assert Results("s").replay() == 3
+    assert Results("s").replay() == 4
 
 
 def test_mistakes_are_refused_before_anything_is_made(well, cli):
