@@ -119,7 +119,7 @@ def understood(answer, reply, **options):
         (time, "14:30", time(14, 30)),
         (timedelta, "PT90M", timedelta(minutes=90)),
         (Mood, "**Calm**", Mood.CALM),
-        (Maybe, {"act": "rest", "to": None}, Maybe(act="rest")),
+        (Maybe, {"act": "rest"}, Maybe(act="rest")),
         (Letter, {"sender": "Bo"}, Letter(**{"from": "Bo"})),
         *[
             (Literal["Share", "Keep"], said, "Share")

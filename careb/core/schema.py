@@ -5,6 +5,7 @@ A field whose key is an alias has its own name as `title`. These keywords are no
 
     formatMinimum, formatMaximum     the bounds of a date, time or duration
     keyed                            this object is a dict or a tuple, so any further key would be part of the answer
+    optional                         the keys of this object that are None unless they are given
     positional                       this object is a tuple, whose keys count from 1
     prose                            this text's limit is not told, since that would invite length
     total, may_be_empty              numbers that add up, which docs/answers.md describes
@@ -181,7 +182,12 @@ class _Builder:
 
     def _model(self, model: Schema, depth: int) -> Schema:
         fields = {key: self._field(model, key, depth) for key in model["properties"]}
-        return _object(fields) | {"required": model.get("required", [])}
+        optional = [
+            key
+            for key, node in model["properties"].items()
+            if node.get("default", "") is None and {"type": "null"} in fields[key].get("anyOf", ())
+        ]
+        return _object(fields) | {"required": model.get("required", []), "optional": optional}
 
     def _field(self, model: Schema, key: str, depth: int) -> Schema:
         node: Schema = model["properties"][key]

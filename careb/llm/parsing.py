@@ -281,6 +281,10 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
     repairs.count += 1
     fields, answer = schema["properties"], {}
     loose = _merged([(_folded(key), item) for key, item in value.items() if key not in fields])
+    strays = loose.keys() - _spellings(fields)
+    # A choice may have no use for an optional key, as resting has none for "to". A stray may be that key, misspelt.
+    has_chosen = not strays and any("enum" in node for key, node in fields.items() if key in value)
+    may_omit = fields if repairs.by_code else schema.get("optional", ()) if has_chosen else ()
     for key, node in fields.items():
         spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
         if key in value:
@@ -288,10 +292,10 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
             answer[key] = _conform(_merged([(key, item) for item in given])[key], node, f'"{key}"', repairs)
         elif spelt is not None and sum(_folded(other) == _folded(key) for other in fields) == 1:
             answer[key] = _conform(loose[spelt], node, f'"{key}"', repairs)
-        elif spelt is not None or key in schema["required"] or not repairs.by_code:
+        elif spelt is not None or key not in may_omit:
             raise Unreadable("key", part=path, key=key)
     # Beside named fields, a further key is a remark. In a dict or a tuple it is a part of the answer.
-    if "keyed" in schema and (strays := loose.keys() - _spellings(fields)):
+    if "keyed" in schema and strays:
         raise Unreadable("stray", part=path, key=next(key for key in value if _folded(key) in strays)[:80])
     return answer
 

@@ -119,7 +119,7 @@ def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:
     met = [case.is_solved_by(worked[case.agent.name]) for case in probe.cases() if case.agent.name in worked]
     met_p = float(binomtest(sum(met), len(met), probe.CHANCE, alternative="greater").pvalue) if met else None
     answers = [answer for file in (files[0], files[2]) for _, answer in _answers(file)]
-    plans = sum("plan" in answer for answer in answers)
+    plans = sum(isinstance(answer.get("plan"), dict) for answer in answers)
     missed = _missed_totals(replies, Templates(jobs[0].stages[1].wording()))
 
     def total(field: str) -> float | None:
