@@ -148,6 +148,9 @@ def interview(
     ] = None,
     questions: Annotated[Path | None, Option(metavar="FILE", help="A questionnaire: .txt, .csv or .py.")] = None,
     agent: Annotated[list[str] | None, Option(metavar="NAME", help="Whom to ask; everyone if unset.")] = None,
+    memory: Annotated[
+        str | None, Option(metavar="whole|own", help="What agents remember: the whole run, or as much as in it.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the answers there.")] = None,
     scenario: Source = None,
     json: Json = False,
@@ -156,7 +159,7 @@ def interview(
     from careb.engine.session import Session
     from careb.runs.asking import interviews
     from careb.runs.asking.inquiry import Inquiry
-    from careb.runs.asking.question import questionnaire
+    from careb.runs.asking.question import questionnaire, with_memory
     from careb.runs.progress import warn
     from careb.runs.run import Run, catalogue_of
     from careb.studies.interviews import StudyInterview
@@ -171,6 +174,7 @@ def interview(
     names = None if agent is None else list(map(typed, agent))
     with quietly():
         asked = questionnaire(questions or [typed(text) for text in ask or ()])
+        asked = [with_memory(question, memory) for question in asked]
         if isinstance(opened, Run):
             tables = catalogue_of(opened).tables
             with Inquiry(tables.file, session, options.dry_run) as inquiry:

@@ -27,6 +27,8 @@ class Shared:
     lifelong: bool = False
     """Whether agents keep all their memories."""
     recall: Callable[[Any, str, Sequence[Memory]], Sequence[Memory]] = lambda mind, question, memories: memories
+    chronicled: int = 0
+    """How many events an agent's `chronicle` needs to hold. It is 0 but in a replay for an interview."""
     round: int = 0
     batch: int = 0
     events_so_far: int = 0
@@ -83,6 +85,8 @@ class Attention:
         self.own: list[Memory] = []
         self.memories: list[Memory] = []
         """What it keeps of earlier rounds, oldest first."""
+        self.chronicle: list[Memory] = []
+        """Every memory that it ever had, until they are more than `chronicled`."""
         self._held: list[Memory] = []
         self._events: list[Event] = []
         self._held_of = 0
@@ -115,6 +119,8 @@ class Attention:
         """Turn the round into memories. `room` is the next round's `max_events`."""
         older = len(self.memories)
         self.memories += [memory for memory in self.fitted(self.held(), room) if self._lasts(memory.event)]
+        if self.shared.chronicled and len(self.chronicle) <= self.shared.chronicled:
+            self.chronicle += self.memories[older if self.chronicle else 0 :]  # At first, its starting memories too.
         if not self.shared.lifelong:
             kept = [memory for memory in self.memories[:older] if not (memory.event.fleeting and memory.event.promise)]
             kept += self.memories[older:]

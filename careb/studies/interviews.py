@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,20 +10,25 @@ import pandas as pd
 
 from careb.core.errors import CarebError, InputError, Paused, unknown
 from careb.core.model import Model, Unreachable, as_model
+from careb.core.version import NotReproduced
 from careb.engine.estimate import Counter, Estimate
+from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
-from careb.runs.asking.inquiry import Inquiry, Replies, reporting_errors, rewind
+from careb.runs.asking.inquiry import Inquiry, Replies, as_stored, reporting_errors, rewind
 from careb.runs.asking.interviews import (
+    COLUMNS,
     InterviewItem,
     Unanswerable,
     collect_answers,
     items_for_present,
     model_questions,
     present,
+    stored_interview,
 )
-from careb.runs.asking.question import Question, agent_names
+from careb.runs.asking.question import Question, agent_names, with_memory
+from careb.runs.asking.remembering import default_memory, keep_chronicles
 from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import reconnected_job
 from careb.runs.lookup import normalized
@@ -57,7 +63,8 @@ class StudyInterview:
         after: int | None,
         agents: str | Iterable[str] | None,
     ) -> None:
-        self._findings, self._plan, self._questions, self._after = findings, plan, questions, after
+        self._findings, self._plan, self._after = findings, plan, after
+        self._given = self._questions = questions
         self._agents = None if agents is None else agent_names(agents)
         self._override = override if override.model is None else replace(override, model=as_model(override.model))
         self._complete = complete_runs(findings)
@@ -84,10 +91,26 @@ class StudyInterview:
                     bar.update(done)
         except KeyboardInterrupt as interrupt:
             raise Paused("Interrupted.") from interrupt
+        except NotReproduced:
+            if stored := self._stored():
+                return stored
+            raise
         if not any(map(len, parts)):
             when = "the last round" if self._after is None else f"round {self._after}"
             raise self._unanswerable or InputError(f"No run has any of them there after {when}. Choose another round.")
         return StudyAnswers(joined(parts), calls, list(self._notes()), counter.estimate())
+
+    def _stored(self) -> StudyAnswers | None:
+        """If every run holds the answers to just this interview."""
+        parts, releases = [], set()
+        for key in self._digests:
+            tables = self._tables(key)
+            after = tables.rounds if self._after is None else self._after
+            if not (rows := stored_interview(tables, self._given, after, self._agents, self._override_for(tables))):
+                return None
+            parts.append(labelled(self._findings, key, pd.DataFrame(rows, columns=COLUMNS)))
+            releases.add(rows[0]["careb"])
+        return StudyAnswers(joined(parts), 0, [*map(as_stored, sorted(releases)), *self._notes()], Counter().estimate())
 
     def _check_runs(self) -> None:
         """Look at every file, so that a wrong round or name, or a missing run, is refused before any call."""
@@ -111,6 +134,8 @@ class StudyInterview:
     def _first_of_each_cell(self, session: Session, dry_run: bool) -> dict[Key, list[InterviewItem]]:
         """These show whether each arm's code is at hand and its model within reach, before any arm is paid for."""
         firsts = {(key.arm, key.block): key for key in reversed(self._digests)}
+        memory = default_memory(stage for key in firsts.values() for stage in self._job(key)[0].stages.values())
+        self._questions = [with_memory(question, memory) for question in self._given]
         ready = {key: self._items(key) for key in reversed(firsts.values())}
         if self._unanswerable and not any(ready.values()):
             raise self._unanswerable
@@ -128,31 +153,28 @@ class StudyInterview:
             if not waiting[digest]:
                 del shared[digest]
 
-    def _items(self, key: Key) -> list[InterviewItem]:
+    def _job(self, key: Key) -> tuple[Job, Model | str | None]:
         tables = self._tables(key)
+        with naming(key):
+            return reconnected_job(tables, self._plan.code(key) if self._plan else None, self._override_for(tables))
+
+    def _items(self, key: Key) -> list[InterviewItem]:
+        tables, (job, other) = self._tables(key), self._job(key)
         try:
-            job, other = reconnected_job(
-                tables, self._plan.code(key) if self._plan else None, self._override_for(tables)
-            )
             after = tables.rounds if self._after is None else int(self._after)
-            society = rewind(job, tables.file, after)
-            names = present(society, self._agents)
+            with naming(key):
+                society = rewind(job, tables.file, after, prepare=keep_chronicles)
             for name in self._agents or ():
                 if not present(society, [name]):
                     self._left_out[f"{name} in runs where that agent was not there"].add(key)
             if not society.members:
                 self._left_out["runs in which nobody was left"].add(key)
-            with reporting_errors(tables.file):
-                items = items_for_present(society, self._agents, self._questions, other)
+            with naming(key), reporting_errors(tables.file):
+                return items_for_present(society, self._agents, self._questions, other)
         except Unanswerable as error:
             self._unanswerable = error
             self._left_out["runs with no model to answer"].add(key)
             return []
-        except CarebError as error:
-            raise type(error)(f"In the run ({key}): {error}") from error.__cause__
-        if len({one.agent for one in items}) < len(names):
-            self._left_out["the agents with no model to answer"].add(key)
-        return items
 
     def _override_for(self, tables: Tables) -> ModelOverride:
         """One of the study's own models answers only where it did. Another answers everywhere.
@@ -181,6 +203,15 @@ class StudyInterview:
 
     def _file(self, key: Key) -> RunFile:
         return RunFile(self._findings.path / key.file)
+
+
+@contextmanager
+def naming(key: Key) -> Iterator[None]:
+    """Say in which run an error arose."""
+    try:
+        yield
+    except CarebError as error:
+        raise type(error)(f"In the run ({key}): {error}") from error.__cause__
 
 
 def _server(model: Mapping[str, Any]) -> tuple[str, str | None]:

@@ -104,7 +104,11 @@ def _counted(asked: Mapping[str, Any]) -> str:
         what += f", of the choices {' | '.join(map(str, asked['choices']))}"
     who = ", ".join(asked["agents"] or ["all agents"])
     when = "the last round" if asked["after"] is None else f"round {asked['after']}"
-    return f"{what}; asked of {who} after {when}" + "; a rule answers for those with no model" * bool(asked["rule"])
+    memory = "the whole run" if asked.get("memory") == "whole" else "as much as in the run"
+    return (
+        f"{what}; asked of {who} after {when}, remembering {memory}"
+        + "; a rule answers for those with no model" * bool(asked["rule"])
+    )
 
 
 def _is_control(control: str, arm: Mapping[str, Any], base: Mapping[str, Any]) -> bool:

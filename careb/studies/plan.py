@@ -17,8 +17,9 @@ from careb.engine.job import Job, continued
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
 from careb.llm.secrets import Secrets
-from careb.runs.asking.polls import check_poll, describe_poll
+from careb.runs.asking.polls import check_lengths, check_poll, describe_poll, remembering
 from careb.runs.asking.question import Poll
+from careb.runs.asking.remembering import default_memory
 from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed
 from careb.runs.model_options import NO_OVERRIDE, ModelOverride, refuse_overriding_options, with_options
@@ -111,6 +112,7 @@ class StudyPlan:
 
         blocks = list(product(*self.blocks.values()))
         self.cells = {(arm, block): self._cell(arm, block) for arm in self.arms for block in blocks}
+        self.polls = remembering(self.polls, default_memory(self._all_stages())) if self.polls else {}
         self.calls_models = any(map(models_of, self.cells.values()))
         self._connect_models()
         if not invocation.replaying:
@@ -138,7 +140,6 @@ class StudyPlan:
         """What the folder is to register, and the warnings to give before starting."""
         stored = stored_manifest(self.folder)
         known = stored.arms if stored else {}
-        poll_warnings = self._poll_warnings
         looks = [seeds for seeds in self.study.looks if seeds < len(self.seeds)]
         wanted = Manifest(
             careb=__version__,
@@ -148,7 +149,7 @@ class StudyPlan:
             blocks={factor: list(levels) for factor, levels in self.blocks.items()},
             seeds=self.seeds,
             metrics=self._primary_metrics,
-            questions={name: describe_poll(poll) for name, poll in self.polls.items()},
+            questions=self._questions,
             history=self.history.start() if self.history else None,
             contrasts=self._contrasts(),
             propositions=self.study.propositions,
@@ -176,7 +177,7 @@ class StudyPlan:
                 f"{self.folder} holds something that is not a study, and is left as it is. Choose another --out."
             )
         wanted.hash = wanted.content_hash()
-        return wanted, [*self._warnings, *poll_warnings, *warnings, *self._weaknesses(wanted)]
+        return wanted, [*self._warnings, *warnings, *self._weaknesses(wanted)]
 
     def _contrasts(self) -> dict[str, dict[str, float]]:
         found = contrast_weights(self._given_arms(), self.study.contrasts, self._levels)
@@ -199,9 +200,8 @@ class StudyPlan:
                 raise not_reproduced(folder, stored.careb, f"It lacks {key.file}, so that run cannot be checked.")
 
     @cached_property
-    def _poll_warnings(self) -> list[str]:
-        """A question that could not be answered at all is refused."""
-        warnings: list[str] = []
+    def _questions(self) -> dict[str, dict[str, Any]]:
+        """As they are registered. One that could not be answered is refused."""
         for name, poll in self.polls.items():
             if self.history and poll.after is not None and poll.after < self.history.at:
                 raise InputError(
@@ -209,9 +209,14 @@ class StudyPlan:
                     f"Choose round {self.history.at} or later."
                 )
             for (arm, _), scenario in self.cells.items():
-                warnings += check_poll(name, poll, arm, scenario)
+                check_poll(name, poll, arm, scenario)
             self._rehearsal.try_poll(poll)
-        return list(dict.fromkeys(warnings))
+        for arm, block in self.cells if self.polls else ():
+            check_lengths(self.polls, arm, self.job(Key(arm, block, self.seeds[0])))
+        return {name: describe_poll(poll) for name, poll in self.polls.items()}
+
+    def _all_stages(self) -> list[Scenario]:
+        return [stage for arm, block in self.cells for stage in self.code(Key(arm, block, 0)).values()]
 
     def _choose_models(self) -> ModelOverride:
         """The model and its options, which the arms register. A block of models may be given several."""

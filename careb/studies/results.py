@@ -393,7 +393,9 @@ def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:
     registered = findings.manifest.questions
     given = {name: poll for name, poll in plan.polls.items() if name in registered} if plan else {}
     for name, poll in given.items():
-        if found := differences(registered[name], describe_poll(poll)):
+        memory = registered[name].get("memory", "own")  # It may rest on an arm that this plan lacks.
+        given[name] = poll = poll.replace(question=poll.question.replace(memory=memory))
+        if found := differences({**registered[name], "memory": memory}, describe_poll(poll)):
             raise InputError(f"The question {name!r} was registered otherwise ({found[0]}). Restore it.")
     return rebuild_polls(registered) | given
 

@@ -1,5 +1,7 @@
 """Questions put to agents as they were after some round."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -7,8 +9,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 import careb
-from careb import InputError, Paused, Question
+from careb import Agent, Event, InputError, Paused, Question, Scenario, Study, World
 from careb.testing import ScriptedModel
+from tests.studies.conftest import go
 from tests.test_turnover import CHANGING, inn
 from tests.words import words
 
@@ -174,3 +177,100 @@ def test_an_extended_run_keeps_its_answers_and_pays_for_none_again(hamlet, out):
     model.prompts.clear()
     assert longer.interview("What happened?", after=1).equals(answers)
     assert not model.prompts
+
+
+class Talk(World):
+    speeches: int = 1
+
+    def setup(self, society):
+        society.remember("An", "was born")
+
+    def round(self, society):
+        yield []
+        society.emit(Event("Bo", "aside", "coughed", fleeting=True))
+        society.emit(Event("Bo", "secret", "muttered", witnesses=[]))
+        for _ in range(self.speeches):
+            society.emit(Event("Bo", "speech", f"made point {society.round}"))
+
+
+def talk(rounds=5, speeches=1, **settings):
+    model = ScriptedModel(lambda prompt, answer: {"answer": prompt.count("made point")})
+    world, agents = Talk(speeches=speeches), [Agent("An"), Agent("Bo")]
+    return Scenario("talk", world=world, agents=agents, rounds=rounds, model=model, modules=[], **settings)
+
+
+POINTS = Question("How many points were there?", scale=(0, 2000))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "memory", "points"),
+    [
+        (talk(), None, 5),
+        (talk(speeches=60), None, 300),
+        (talk(), "own", 3),
+        (talk(memory=1), None, 2),
+        (talk(memory=1), "whole", 5),
+        (talk().at(3, memory=0), None, 1),
+        (talk(recall="retrieval").set({"recall.count": 1}), None, 2),
+    ],
+)
+def test_an_agent_remembers_the_whole_run_unless_its_memory_was_chosen(scenario, memory, points):
+    assert careb.run(scenario).interview(POINTS.replace(memory=memory), agents="An")["answer"].tolist() == [points]
+
+
+def test_it_remembers_its_start_and_nothing_fleeting_or_unseen():
+    model = ScriptedModel()
+    careb.run(talk(), model=model).interview("Well?", agents="An")
+    assert [model.prompts[-1].count(text) for text in ("was born", "coughed", "muttered")] == [1, 1, 0]
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_run_too_long_to_remember_is_refused_before_any_call():
+    long = talk(rounds=13, speeches=90)
+    result = careb.run(long)
+    with pytest.raises(InputError, match=r"after round 12 or earlier.*--memory own"):
+        result.interview(POINTS, agents="An")
+    assert result.interview(POINTS, after=12, agents="An")["answer"].tolist() == [1080]
+    with pytest.raises(InputError, match="over 1,000 events"):
+        go(Study(long, arms={"quiet": {"speeches": 1}}, metrics={"points": POINTS}, seeds=1))
+    assert not Path("s").exists()
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize(("arm", "points"), [({"memory": 3}, [3, 4]), ({"speeches": 2}, [5, 10])])
+def test_where_one_arm_has_a_memory_of_its_own_so_has_the_baseline(arm, points):
+    results = go(Study(talk(), arms={"other": arm}, metrics={"points": POINTS}, seeds=1))
+    assert results.runs()["points"].tolist() == results.interview(POINTS, agents="An")["answer"].tolist() == points
+
+
+def test_an_agent_who_cannot_answer_has_an_empty_row_and_is_no_part_of_a_metric():
+    mixed = talk().replace(agents=[Agent("An"), Agent("Bo", model="rules")])
+    answers = careb.run(mixed).interview(POINTS).set_index("agent")
+    assert answers["answer"].isna().tolist() == [False, True] and answers.loc["Bo", "by"] == "nobody"
+    with pytest.raises(InputError, match=r"Bo has no model.*agents="):
+        go(Study(talk(), arms={"mixed": mixed}, metrics={"points": POINTS}, seeds=1))
+
+
+def test_a_run_that_is_not_reproduced_shows_what_it_holds_and_refuses_the_rest(cli):
+    result = careb.run(careb.load_scenario("dilemma", rounds=1), model=(model := ScriptedModel()), out="r.careb")
+    answers, found = result.interview("purpose"), result.why("Robin", 1, samples=1)
+    with closing(sqlite3.connect("r.careb")) as file, file:
+        file.execute("UPDATE meta SET value = '\"0.2.0\"' WHERE key = 'careb'")
+        file.execute("UPDATE calls SET request = 'in other words'")
+        file.execute("UPDATE inquiries SET value = json_remove(value, '$.careb', '$.memory', '$.plain')")
+    before, calls = Path("r.careb").read_bytes(), len(model.prompts)
+    assert careb.Run("r.careb").interview("purpose").equals(answers)
+    assert careb.Run("r.careb").why("Robin", 1, "move", samples=1).causes == found.causes
+    for command, code in [
+        ("why --agent Robin --round 1 --samples 1", 0),
+        ("why --agent Robin --round 1", 2),
+        ("why --agent Robin --round 1 --samples 1 --model openai:x", 2),
+        ("interview --ask purpose --agent Robin", 0),
+        ("interview --ask purpose --ask Well?", 2),
+        ("interview --ask purpose --after 0", 2),
+        ("interview --ask purpose --memory whole", 2),
+        ("interview --ask purpose --model openai:x", 2),
+    ]:
+        done = cli(*command.split(), "r.careb")
+        assert done.code == code and ("install careb 0.2.0" if code else "careb 0.2.0 made this") in done.out + done.err
+    assert (Path("r.careb").read_bytes(), len(model.prompts)) == (before, calls)

@@ -1,7 +1,7 @@
 """What interviews and `why` share: rewinding a run, and calling its models with a journal of their own."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -262,10 +262,12 @@ def rewind(
     on_round: OnRound = lambda number: None,
     watcher: Watcher | None = None,
     observer: Observer | None = None,
+    prepare: Callable[[Orchestrator], None] = lambda society: None,
 ) -> Orchestrator:
     """Replay a run to the end of round `last`, checking each digest, so that its minds are as they then were."""
     stored, digest = file.digests(), ""
     orchestrator = Orchestrator(job.stages, job.seed, Journal(file, None, Session(Limits())), None, watcher, observer)
+    prepare(orchestrator)
     with reporting_errors(file):
         for rows in orchestrator.rounds():
             digest = rows.digest(digest)

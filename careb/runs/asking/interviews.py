@@ -1,9 +1,11 @@
 """Puts questions to agents as they were after some round. Nobody remembers being asked."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,14 +14,24 @@ from pydantic import BaseModel
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.core.seeds import stream
+from careb.core.version import NotReproduced, __version__
 from careb.engine import journal
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.thinker import at_random, drawn, within_options
-from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs.asking.decision import CopiedMind
-from careb.runs.asking.inquiry import Inquiry, reporting_errors, rewind, stored_results
-from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free
+from careb.runs.asking.inquiry import (
+    Inquiry,
+    as_stored,
+    model_named,
+    reporting_errors,
+    rewind,
+    stored_keys,
+    stored_results,
+)
+from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free, with_memory
+from careb.runs.asking.remembering import default_memory, keep_chronicles, recall_whole
+from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import Code, reconnected_job
 from careb.runs.lookup import agent_named, check_round, normalized
 from careb.runs.model_options import ModelOverride
@@ -28,6 +40,8 @@ from careb.scenario.answerers import thinks_with
 from careb.store.format import InquiryRow, dump
 
 COLUMNS = ["round", "agent", "question", "answer", "by"]
+NOBODY = "nobody"
+"""Who answers for an agent that has neither a model nor a rule for the question."""
 
 
 class Unanswerable(InputError):
@@ -35,14 +49,14 @@ class Unanswerable(InputError):
 
 
 class InterviewItem(NamedTuple):
-    """One question to one agent. `answer` is its answer, or else what its model is yet to be asked."""
+    """One question to one agent. `answer` is its answer, or else what its model is yet to be asked, or else None."""
 
     round: int
     agent: str
     question: Question
     text: str
     by: str
-    answer: BaseModel | journal.ModelQuestion
+    answer: BaseModel | journal.ModelQuestion | None
 
 
 def interview(
@@ -56,17 +70,21 @@ def interview(
     progress: bool,
 ) -> pd.DataFrame:
     """If `override` names a model that the run did not use, it answers in place of each agent's own."""
-    job, model = reconnected_job(tables, code, override)
     after = tables.rounds if after is None else after
     check_round(tables, after, first=0)
     named = None if agents is None else [agent_named(tables, name) for name in agent_names(agents)]
+    try:
+        job, model = reconnected_job(tables, code, override)
+    except NotReproduced:
+        if not (stored := stored_interview(tables, questions, after, named, override)):
+            raise
+        warn(as_stored(stored[0]["careb"]))
+        return pd.DataFrame(stored, columns=COLUMNS)
     with Progress("Rebuilding the minds", after, "round", progress) as bar:
         inquiry.session.note = bar.note
-        society = rewind(job, tables.file, int(after), bar.update)
+        society = rewind(job, tables.file, int(after), bar.update, prepare=keep_chronicles)
     with reporting_errors(tables.file):
         items = interview_items(society, named, questions, model)
-    if passed_over := len(set(named or society.members)) - len({one.agent for one in items}):
-        warn(f"The interview leaves out {count(passed_over, 'agent')} with no model to answer.")
     return collect_answers(items, inquiry)
 
 
@@ -76,6 +94,8 @@ def interview_items(
     """Every question for every interviewee. No model is called yet."""
     if not society.shared.round:
         society.thinker.begin_round(society.world.instructions(society.society))
+    memory = default_memory(society.stages.values())
+    questions = [with_memory(question, memory) for question in questions]
     chosen = _interviewees(society, named, questions, model)
     return [_item(society, name, who, question) for name, who in chosen.items() for question in questions]
 
@@ -103,11 +123,16 @@ def collect_answers(items: Sequence[InterviewItem], inquiry: Inquiry) -> pd.Data
     replies = iter(inquiry.answers(model_questions(items)))
     rows, kept = [], []
     for after, agent, question, text, by, answer in items:
+        if answer is None:
+            rows += [(after, agent, name, None, by) for name in _row_names(question)]
+            continue
         fields = json.loads(dump(next(replies) if isinstance(answer, journal.ModelQuestion) else answer))
+        form = [question.choices, question.scale, question.memory, question.answer is not None]
         for name, value in _rows(question, fields):
             rows.append((after, agent, name, value, by))
-            stored = dump({"question": name, "text": text, "answer": value, "by": by})
-            key = json.dumps(["interview", after, agent, name, text, by, question.choices, question.scale])
+            about = {"by": by, "memory": question.memory, "careb": __version__}
+            stored = dump({"question": name, "text": text, "answer": value, **about})
+            key = json.dumps(["interview", after, agent, name, text, by, *form])
             kept.append(InquiryRow(key, "interview", after, agent, stored))
     inquiry.store(kept)
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -116,7 +141,7 @@ def collect_answers(items: Sequence[InterviewItem], inquiry: Inquiry) -> pd.Data
 def _interviewees(
     society: Orchestrator, named: list[str] | None, questions: Sequence[Question], model: Model | str | None
 ) -> dict[str, Model | str]:
-    """Who answers for each. Where only some can answer, as beside a scripted minority, the rest are passed over."""
+    """Who answers for each. Some must be able to, and so must all who are named."""
     if absent := [name for name in named or () if name not in society.members]:
         raise InputError(f"{absent[0]} was not there after round {society.shared.round}. Choose another round.")
     if not society.members:
@@ -126,7 +151,7 @@ def _interviewees(
     problems = {name: problem for name in who if (problem := cannot_answer(who[name], questions))}
     if problems and (named or len(problems) == len(who)):
         raise Unanswerable(f"{next(iter(problems.values()))} To have a model answer for the agents, add --model.")
-    return {name: one for name, one in who.items() if name not in problems}
+    return who
 
 
 def cannot_answer(who: Model | str, questions: Sequence[Question]) -> str:
@@ -145,11 +170,15 @@ def _text(society: Orchestrator, question: Question) -> str:
 
 def _item(society: Orchestrator, agent: str, who: Model | str, question: Question) -> InterviewItem:
     """Each question gets a fresh copy of the mind, so that none can affect the next."""
+    if cannot_answer(who, [question]):
+        return InterviewItem(society.shared.round, agent, question, "", NOBODY, None)
     turn, thinker = society.turn(agent, 0), society.thinker
     ask = replace(as_ask(question, agent), question=_text(society, question))
     asked = turn.put_afterwards(ask)
     turn.member.moment.name = f"interview {ask.question}"
     mind = CopiedMind(turn.member, turn.mind)
+    if question.memory == "whole":
+        recall_whole(mind)
     made = partial(InterviewItem, society.shared.round, agent, question, ask.question)
     if who == "random":
         return made("random", at_random(ask, mind))
@@ -157,9 +186,17 @@ def _item(society: Orchestrator, agent: str, who: Model | str, question: Questio
         answer = within_options(ask.rule(mind), ask, f"The rule of {question.name!r:.60}")
         return made(who, answer)
     content = thinker.content(mind.member, mind, ask, asked.inputs)
+    if question.memory == "whole":  # The run's own prompts have room for no more than `max_events`.
+        held = mind.member.attention.held()
+        content = replace(content, history=[*mind.past, *held], dropped=mind.member.attention.witnessed - len(held))
     request = thinker.question(mind.member, mind, ask, asked.address, who, content)
     stand_in = partial(drawn, ask.answer, content.form.schema, stream(0))  # For a dry run.
     return made(who.name, replace(request, rule=stand_in))
+
+
+def _row_names(question: Question) -> list[str]:
+    fields = list(question.answer.model_fields) if question.answer else []
+    return [f"{question.name}.{field}" for field in fields] if len(fields) > 1 else [question.name]
 
 
 def _rows(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -167,6 +204,34 @@ def _rows(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any
         yield question.name, next(iter(fields.values()))
     else:
         yield from ((f"{question.name}.{field}", value) for field, value in fields.items())
+
+
+def stored_interview(
+    tables: Tables, questions: Sequence[Question], after: int, named: list[str] | None, override: ModelOverride
+) -> list[dict[str, Any]]:
+    """The stored answers to just this interview, or none if any is lacking."""
+    by = [name] if (name := model_named(override)) else all_answerers(tables)
+    stored = defaultdict(list)
+    for key, one in zip(stored_keys(tables, "interview"), stored_answers(tables), strict=True):
+        if one["round"] == after and one.get("by") in by:
+            stored[one["agent"], one.get("question")].append((key[6:8], one))
+    gone = {name for name, row in tables.turnover.left.items() if row.round <= after}
+    gone |= {name for name, row in tables.turnover.joined.items() if row.round > after}
+    found = []
+    for agent, question in product(named or [name for name in tables.names if name not in gone], questions):
+        form = json.loads(json.dumps([question.choices, question.scale]))
+        for name in _row_names(question):
+            same = [
+                one
+                for asked, one in stored[agent, name]
+                if asked == form
+                and question.text in (PURPOSE, one.get("text"))
+                and question.memory in (None, one.get("memory", "own"))
+            ]
+            if not same:
+                return []
+            found.append(same[-1])
+    return found
 
 
 def stored_answers(tables: Tables, agent: str | None = None) -> list[dict[str, Any]]:

@@ -1,12 +1,15 @@
 """Polls, which are metrics made of the agents' answers to a question: their checks, calls and values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import copy
+from functools import partial
 from statistics import fmean
 from typing import Any
 
-from careb.core.errors import InputError
-from careb.engine.estimate import Counter
+import pandas as pd
+
+from careb.core.errors import CarebError, InputError
+from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session
@@ -20,7 +23,8 @@ from careb.runs.asking.interviews import (
     items_for_present,
     model_questions,
 )
-from careb.runs.asking.question import Poll, Question
+from careb.runs.asking.question import Poll, Question, with_memory
+from careb.runs.asking.remembering import MOST_EVENTS, TooLong, keep_chronicles
 from careb.runs.lookup import normalized
 from careb.scenario.answerers import thinks_with
 from careb.scenario.definition import Scenario
@@ -63,7 +67,7 @@ def take_polls(
     strict = copy(session)  # With the same budget. A stand-in may keep a run going, but is no agent's opinion.
     strict.limits = session.limits.replace(fallback=None)
     for after in sorted({after for after in moments.values() if after <= played}):
-        society = rewind(job, file, after)
+        society = rewind(job, file, after, prepare=keep_chronicles)
         with reporting_errors(file):
             items = {name: _items(poll, society) for name, poll in polls.items() if moments[name] == after}
         cache = job.lender.calls(after, TABLE) if job.lender else {}
@@ -77,6 +81,7 @@ def take_polls(
 
 def count_polls(polls: Polls, society: Orchestrator, counter: Counter, free_rounds: int) -> None:
     """For a dry run, count the calls of the polls that are due now. Up to `free_rounds`, another run pays."""
+    keep_chronicles(society)
     number = society.shared.round
     is_last = number == society.society.rounds or bool(society.population.ended)
     due = [poll for poll in polls.values() if poll.after == number or (poll.after is None and is_last)]
@@ -87,8 +92,8 @@ def count_polls(polls: Polls, society: Orchestrator, counter: Counter, free_roun
         counter.count(question)
 
 
-def check_poll(name: str, poll: Poll, arm: str, scenario: Scenario) -> Iterator[str]:
-    """Refuse a question that this arm could not answer, and warn of agents whom it would pass over."""
+def check_poll(name: str, poll: Poll, arm: str, scenario: Scenario) -> None:
+    """Refuse a question that some agent of this arm could not answer, since arms could then differ in who is asked."""
     if poll.after is not None and poll.after > scenario.rounds:
         raise InputError(
             f"The metric {name} asks after round {poll.after}, and the arm {arm!r} has "
@@ -97,13 +102,30 @@ def check_poll(name: str, poll: Poll, arm: str, scenario: Scenario) -> Iterator[
     wanted = poll.agents and set(map(normalized, poll.agents))
     asked = [agent for agent in scenario.agents if not wanted or normalized(agent.name) in wanted]
     unable = [agent for agent in asked if cannot_answer(thinks_with(scenario, agent, None), [poll.question])]
-    if unable and (wanted or len(unable) == len(asked)):
+    if unable:
+        fix = "Add --model" if len(unable) == len(asked) else "Name those who have one, as in .mean(agents=[...])"
         raise InputError(
             f"In the arm {arm!r}, {unable[0].name} has no model to answer the metric {name}. "
-            "Add --model, or give the question a rule."
+            f"{fix}, or give the question a rule."
         )
-    if unable:
-        yield f"In the arm {arm!r}, the metric {name} leaves out {count(len(unable), 'agent')} with no model to answer."
+
+
+def check_lengths(polls: Polls, arm: str, job: Job) -> None:
+    """Play a long run with no call, so that one that is too long to remember is refused before it is paid for."""
+    last = job.stages[max(job.stages)]
+    whole = {name: poll for name, poll in polls.items() if poll.question.memory == "whole"}
+    if whole and job.calls_models and last.rounds * last.max_events > MOST_EVENTS:
+        try:
+            count_run(job, Counter(), partial(count_polls, whole, counter=Counter(), free_rounds=0))
+        except TooLong as error:
+            raise InputError(f"In the arm {arm!r}: {error}") from None
+        except CarebError:  # The real run meets it too, unless it came of a stand-in's answer.
+            return
+
+
+def remembering(polls: Polls, memory: str) -> dict[str, Poll]:
+    """With this memory in each question that names none."""
+    return {name: poll.replace(question=with_memory(poll.question, memory)) for name, poll in polls.items()}
 
 
 def describe_poll(poll: Poll) -> dict[str, Any]:
@@ -118,6 +140,7 @@ def describe_poll(poll: Poll) -> dict[str, Any]:
         "choice": poll.choice,
         "after": poll.after,
         "agents": poll.agents,
+        "memory": question.memory,
     }
 
 
@@ -125,7 +148,9 @@ def rebuild_polls(registered: Mapping[str, Mapping[str, Any]]) -> dict[str, Poll
     """The registered polls that need none of the user's code."""
     return {
         name: Poll(
-            question=Question(one["text"], name=name, choices=one["choices"], scale=one["scale"]),
+            question=Question(
+                one["text"], name=name, choices=one["choices"], scale=one["scale"], memory=one.get("memory", "own")
+            ),
             choice=one["choice"],
             after=one["after"],
             agents=one["agents"],
@@ -143,5 +168,7 @@ def _items(poll: Poll, society: Orchestrator) -> list[InterviewItem]:
 
 
 def _value(poll: Poll, answers: list[Any]) -> float | None:
+    if any(pd.isna(answer) for answer in answers):  # A newcomer cannot answer.
+        return None
     numbers = answers if poll.choice is None else [answer == poll.choice for answer in answers]
     return fmean(numbers) if numbers else None

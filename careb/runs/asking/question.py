@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictInt, create_model, model_validator
 
@@ -36,6 +36,8 @@ class Question(Settings):
         scale: The lowest and the highest of a scale of whole numbers. Say in the text what its ends mean.
         answer: A pydantic model, for an answer of any other form. Each of its fields gets a row of its own.
         rule: `rule(mind)` answers for an agent who has no model. Only a question with a typed answer can have one.
+        memory: What the agent remembers: the "whole" run so far, or only its "own" share as in the run's prompts. By
+            default it is the whole, unless the scenario or any arm of the study sets `memory` or `recall`.
 
     Example:
         >>> Question("How far do you trust Bo, from 1 (not at all) to 5 (fully)?", name="trust", scale=(1, 5)).name
@@ -48,6 +50,7 @@ class Question(Settings):
     scale: tuple[int, int] | None = None
     answer: type[BaseModel] | None = None
     rule: Callable[[Mind], Any] | None = None
+    memory: Literal["whole", "own"] | None = None
 
     @model_validator(mode="after")
     def _answerable(self) -> Self:
@@ -133,6 +136,11 @@ def agent_names(agents: str | Iterable[str]) -> list[str]:
     if not names:
         raise InputError("The list of agents is empty. Name some, or leave it out to ask everyone.")
     return names
+
+
+def with_memory(question: Question, memory: str | None) -> Question:
+    """With this memory, unless it names one itself."""
+    return question if question.memory else question.replace(memory=memory)
 
 
 def is_free(question: Question) -> bool:
