@@ -41,6 +41,7 @@ class Empathy(Module):
     name: ClassVar[str] = "empathy"
     title: ClassVar[str] = "Feelings"
     inputs: ClassVar[tuple[str, ...]] = ()
+    reads: ClassVar[Collection[str]] = ("ties",)
     acts_through: ClassVar[str] = "bdi"
     heading: ClassVar[str] = "Felt"
     output: ClassVar[type[BaseModel]] = Feelings

@@ -17,7 +17,7 @@ from careb.formatting.text import quoted
 
 VERDICTS = {"approbatory": 1.0, "restorative": -0.25, "repressive": -1.0}
 _DEEDS = {"approbatory": "Praised", "restorative": "Wanted to correct", "repressive": "Condemned"}
-_STRICTNESS = "your strictness (-0.5 lenient, 0.5 strict)"
+STRICTNESS = "your strictness (-0.5 lenient, 0.5 strict)"
 
 
 class Judgment(BaseModel):
@@ -56,7 +56,7 @@ class Ethics(Module):
     wordings: ClassVar[Mapping[str, Mapping[str, str]]] = ETHICS
     templates: ClassVar[Mapping[str, str]] = {
         "scale": "approbatory praises, repressive condemns, restorative asks for a correction",
-        f"label.{_STRICTNESS}": "how strictly you judge (-0.5 lenient, 0.5 strict)",
+        f"label.{STRICTNESS}": "how strictly you judge (-0.5 lenient, 0.5 strict)",
         "label.judgments": "judgments",
         "label.reason": "reason",
         "label.verdict": "verdict",
@@ -67,18 +67,11 @@ class Ethics(Module):
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Refuse a `bias` trait outside -0.5 to 0.5."""
-        for agent in agents:
-            bias = agent.traits.get("bias", 0)
-            if not isinstance(bias, int | float) or not -0.5 <= bias <= 0.5:
-                raise InputError(f"{agent.name}'s bias is {bias!r}. Give a number from -0.5 (lenient) to 0.5 (strict).")
+        check_bias(agents)
 
     def sees(self, mind: Mind) -> Mapping[str, Any]:
         """The agent's own strictness."""
-        return {_STRICTNESS: _bias(mind)}
-
-    def prompt_profile(self, mind: Mind) -> Mapping[str, Any]:
-        """The strictness also colours what the agent proposes, and whom it feels close to."""
-        return {_STRICTNESS: _bias(mind)}
+        return strictness(mind)
 
     def options(self, mind: Mind) -> Options | None:
         """One judgment for each other agent seen."""
@@ -86,7 +79,7 @@ class Ethics(Module):
 
     def rule(self, mind: Mind) -> dict[str, Any]:
         """Set each agent's conduct against a standard that bias raises, with more tolerance for the close."""
-        standard = self.standard + _bias(mind) / 2
+        standard = self.standard + strictness(mind).get(STRICTNESS, 0.0) / 2
         judgments = {}
         for other, score in conduct(mind).items():
             tolerance = self.tolerance * (1 + from_scale(mind.closeness(other)) / 2)
@@ -116,5 +109,15 @@ class Ethics(Module):
         return {other: {"verdict": ranks[judgment.verdict]} for other, judgment in output.judgments.items()}
 
 
-def _bias(mind: Mind) -> float:
-    return float(mind.trait("bias", lambda rng: rng.uniform(-0.5, 0.5)))
+def check_bias(agents: Sequence[Agent]) -> None:
+    for agent in agents:
+        bias = agent.traits.get("bias", 0)
+        if not isinstance(bias, int | float) or not -0.5 <= bias <= 0.5:
+            raise InputError(f"{agent.name}'s bias is {bias!r}. Give a number from -0.5 (lenient) to 0.5 (strict).")
+
+
+def strictness(mind: Mind) -> dict[str, float]:
+    """The agent's `bias`, as prompts show it. One that was dealt could contradict a persona, so none is."""
+    if mind.has_persona and "bias" not in mind.agent.traits:
+        return {}
+    return {STRICTNESS: float(mind.trait("bias", lambda rng: rng.uniform(-0.5, 0.5)))}

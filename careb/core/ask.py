@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from careb.core.answer_types import field_names
 from careb.core.errors import InputError, unknown
+from careb.core.event import Memory
 from careb.core.mind import Mind
 
 Options = Mapping[str, Sequence[Any]]
@@ -35,6 +36,8 @@ class Ask:
             "intention". By default it shows all. A module of your own is shown regardless, unless it heeds this.
         reports: The keys of `sees`, and of the world's `observe`, that tell what others did. When `Run.why` leaves an
             agent out, it drops the entries under these that name that agent. By default it does so under every key.
+        withholds: The keys of the world's `observe` that this question's prompt leaves out.
+        shows: `shows(memory)` says whether the prompt tells of an event that the agent witnessed. By default it does.
 
     Example:
         >>> class Vote(BaseModel):
@@ -54,6 +57,8 @@ class Ask:
     judged: bool = False
     reads: Collection[str] = THINKING
     reports: Collection[str] | None = None
+    withholds: Collection[str] = ()
+    shows: Callable[[Memory], bool] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.answer, type) and issubclass(self.answer, BaseModel)):
@@ -63,6 +68,8 @@ class Ask:
                 raise InputError(f"In {self.phase}, {name} is {getattr(self, name)!r:.60}. Give a dict.")
         if isinstance(self.reports, str):
             raise InputError(f"In {self.phase}, reports is a list of keys. Write reports=[{self.reports!r}].")
+        if isinstance(self.withholds, str):
+            raise InputError(f"In {self.phase}, withholds is a list of keys. Write withholds=[{self.withholds!r}].")
         if self.options:
             _check_spelling(self.answer, tuple(self.options))
         if self.reads is not THINKING:

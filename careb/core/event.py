@@ -60,6 +60,10 @@ class Memory:
     event: Event
     order: int = 0
     """Its place among all the events of the run."""
+    person: str | None = None
+    """Whose answer it tells of, if others answered at the same time."""
+    together: int = 0
+    """The `order` of the first event of its kind that tells of those answers."""
 
 
 def sentence(actor: str | None, text: str) -> str:

@@ -2,13 +2,14 @@
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 from careb.core.agent import Agent
 from careb.core.event import Event, Memory
+from careb.core.people import PeopleOrder, named_in
 from careb.core.seeds import stream
 from careb.core.templates import Templates
 
@@ -31,6 +32,10 @@ class Shared:
     """How many events an agent's `chronicle` needs to hold. It is 0 but in a replay for an interview."""
     round: int = 0
     batch: int = 0
+    asked: Set[str] = frozenset()
+    """Who answered in the latest batch."""
+    together: dict[str, int] = field(default_factory=dict)
+    """By kind, the first of the events that have told of those answers since anything else happened."""
     events_so_far: int = 0
     hidden: set[int] = field(default_factory=set)
     """The places among this round's events of those that a fork hides."""
@@ -45,7 +50,16 @@ class Shared:
     def dated(self, event: Event) -> Memory:
         """The event as the latest of the run."""
         self.events_so_far += 1
-        return Memory(self.round, event, self.events_so_far)
+        order, person = self.events_so_far, None
+        if len(self.asked) > 1:
+            person = event.actor or event.target or named_in(event.text, self.asked)
+        if person not in self.asked:
+            self.together.clear()
+            return Memory(self.round, event, order)
+        return Memory(self.round, event, order, person, self.together.setdefault(event.kind, order))
+
+    def begin_batch(self, batch: int, asked: Set[str]) -> None:
+        self.batch, self.asked, self.together = batch, asked, {}
 
 
 @dataclass(slots=True)
@@ -257,3 +271,11 @@ class Member:
     """The round of each module's latest output."""
     asker: Callable[[Any], Any] | None = None
     """Answers a further question, while the agent is in its graph."""
+    _people: PeopleOrder | None = None
+
+    def people(self) -> PeopleOrder:
+        """The order in which its prompts list people. It holds for a round, so that they begin alike."""
+        of = self.shared.seed, self.shared.round, self.agent.name
+        if self._people is None or self._people.stream != of:
+            self._people = PeopleOrder(self.shared.names, *of)
+        return self._people

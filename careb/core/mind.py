@@ -22,6 +22,7 @@ class Mind:
     Attributes:
         agent: The agent, as the scenario defines it.
         name: Its name.
+        has_persona: Whether it came into the run with a persona. If so, careb deals it no personality of its own.
         round: The present round, counted from 1.
         facts: What the world's `observe` last told it.
         payoffs: Its latest two rewards, oldest first.
@@ -34,6 +35,7 @@ class Mind:
     def __init__(self, member: Member) -> None:
         self.agent = member.agent
         self.name = member.agent.name
+        self.has_persona = bool(member.agent.persona)
         self.round = 0
         self.facts: Mapping[str, Any] = {}
         self.payoffs = member.payoffs

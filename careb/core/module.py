@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, TypedDict
 from pydantic import BaseModel
 
 from careb.core.agent import Agent
-from careb.core.ask import Ask, Options
+from careb.core.ask import THINKING, Ask, Options
 from careb.core.mind import Mind
 from careb.core.model import ModelChoice
 from careb.core.settings import Settings
@@ -28,6 +28,7 @@ class Module(Settings):
         title: Heads the output in later prompts. If empty, the name does.
         heading: Heads the output in traces, if the title should not.
         inputs: The modules whose outputs its prompt shows. None is all that are on, its own last output included.
+        reads: What its prompt shows of the agent's own thinking, as for `Ask.reads`.
         acts_through: The name of a later module that digests its output. While that one is on, the prompts for
             actions show only that one's output.
         keeps_ties: An agent knows its ties only while such a module is on.
@@ -54,6 +55,7 @@ class Module(Settings):
     prompt: ClassVar[str]
     title: ClassVar[str] = ""
     inputs: ClassVar[tuple[str, ...] | None] = None
+    reads: ClassVar[Collection[str]] = THINKING
     keeps_ties: ClassVar[bool] = False
     heading: ClassVar[str] = ""
     templates: ClassVar[Mapping[str, str]] = {}
@@ -80,10 +82,6 @@ class Module(Settings):
 
     def apply(self, mind: Mind, output: Any) -> None:
         """Carry the output into the agent's ties, regard, desires or state, whoever produced it."""
-
-    def prompt_profile(self, mind: Mind) -> Mapping[str, Any]:
-        """The lasting traits that it gives an agent, for the prompts of actions and of the modules that read it."""
-        return {}
 
     def prompt_note(self, mind: Mind, output: Any, reads: Collection[str]) -> Mapping[str, Any]:
         """What later prompts show of its output, as plain data. By default they show all of it.

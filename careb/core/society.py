@@ -40,6 +40,7 @@ class Society:
         round: The present round. It counts from 1, and is 0 during `World.setup`.
         rounds: How many rounds the run has, unless the world ends it earlier.
         kinship: Whether agents know of groups. A world that shows groups must hide them when this is false.
+        wording: The name of the wording in force.
         has_judge: Whether the scenario has a model to answer questions marked `judged`.
     """
 
@@ -51,6 +52,7 @@ class Society:
         self.round = 0
         self.rounds = rounds
         self.kinship = True
+        self.wording = "plain"
         self.has_judge = False
         self._population = population
         self._shared = shared
@@ -179,7 +181,7 @@ class Society:
                 "Later, emit an event."
             )
         event = self._checked(Event(agent, "memory", event) if isinstance(event, str) else event)
-        member.attention.memories.append(replace(self._shared.dated(event), round=max(0, self.round - 1)))
+        member.attention.memories.append(replace(self._shared.dated(event), round=max(0, self.round - 1), person=None))
 
     def record(self, agent: str | None = None, /, **measures: float | str | None) -> None:
         """Store this round's measures, from which metrics are computed.

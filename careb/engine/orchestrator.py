@@ -78,7 +78,8 @@ class Orchestrator:
                 setattr(self.world, key, value)
         self.scenario = scenario
         self.society.kinship, self.society.has_judge = scenario.kinship, scenario.judge is not None
-        self.thinker = Thinker(scenario, self.answers)
+        self.society.wording = scenario.presentation.wording
+        self.thinker = Thinker(scenario, self.world, self.answers)
         self.shared.templates = self.thinker.templates
         self.shared.recall, self.shared.lifelong = scenario.recall.recall, scenario.recall.lifelong
         self.graph = AgentGraph(scenario.modules, scenario.wiring)
@@ -101,7 +102,8 @@ class Orchestrator:
             member.taken.clear()
             member.moment.recalled = None
             self.minds[name].round = number
-        shared.round, shared.batch, shared.broadcasts, shared.max_events = number, 0, [], scenario.max_events
+        shared.round, shared.broadcasts, shared.max_events = number, [], scenario.max_events
+        shared.begin_batch(0, set())
         self.society.round = number
         self.interventions.begin_round(scenario.interventions)
         self.answers.begin_round(number)
@@ -121,7 +123,7 @@ class Orchestrator:
             except StopIteration:
                 return steps
             self._check(asks)
-            self.shared.batch += 1
+            self.shared.begin_batch(self.shared.batch + 1, {ask.agent for ask in asks})
             self.interventions.reach(self.shared.batch)
             turns = [self.turn(ask.agent, self.shared.batch, ask) for ask in asks]
             steps += self._take(turns)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from careb.cognition import Placebo
 from careb.core.answer_types import from_json, has_totals
 from careb.core.ask import Ask
 from careb.core.errors import InputError
@@ -28,6 +29,7 @@ from careb.scenario.definition import Scenario
 from careb.scenario.description import describe_model
 from careb.scenario.wording import OWN, prefix_of
 from careb.store.format import Address
+from careb.worlds.base import World
 
 
 class _Note(NamedTuple):
@@ -39,8 +41,9 @@ class _Note(NamedTuple):
 class Thinker:
     """Turns an `Ask` into a model's prompt and request, in the rounds in which one scenario is in force."""
 
-    def __init__(self, scenario: Scenario, answers: Answers) -> None:
-        self.scenario, self.answers = scenario, answers
+    def __init__(self, scenario: Scenario, world: World, answers: Answers) -> None:
+        self.scenario, self.world, self.answers = scenario, world, answers
+        self._shuffles = scenario.presentation.people_order == "shuffled"
         self.templates = Templates(scenario.wording())
         self.instructions = ""
         self.modules = {module.name: module for module in scenario.modules}
@@ -70,38 +73,51 @@ class Thinker:
     def prompt_of(self, module: str) -> str:
         return self.templates.fill(f"{self._prefixes[module]}.prompt")
 
-    def content(
-        self, member: Member, mind: Mind, ask: Ask, inputs: Mapping[str, BaseModel], without: str = ""
-    ) -> PromptContent:
-        """All that the prompt says. `inputs` are the modules' outputs that it shows; `without` gives no profile."""
+    def content(self, member: Member, mind: Mind, ask: Ask, inputs: Mapping[str, BaseModel]) -> PromptContent:
+        """All that the prompt says. `inputs` are the modules' outputs that it shows."""
         scenario, agent = self.scenario, member.agent
         step = ask.phase if ask.phase in self._prefixes else ""
-        form = self._form(member, ask, step)
+        form, sees = self._form(member, ask, step), self.arranged(member, ask.sees)
         if ask.judged:
-            return PromptContent(ask.question, form, ask.sees, labels=self._labels[step])
-        events, recalled = member.attention.held(), list(mind.past)
+            return PromptContent(ask.question, form, sees, labels=self._labels[step])
+        held, recalled = member.attention.held(), list(mind.past)
+        events, facts = held, mind.facts
+        if ask.shows:
+            events, recalled = list(filter(ask.shows, held)), list(filter(ask.shows, recalled))
+            member.moment.recalled = recalled  # The trace tells what was shown.
+        if ask.withholds:
+            facts = {key: fact for key, fact in facts.items() if key not in ask.withholds}
         shown = recalled
         if not scenario.recall.lifelong:
             shown = member.attention.fitted(recalled, scenario.max_events - len(events))
+        history, kin = shown + events, list(member.ties.kin)
+        ties = member.ties.levels if member.knows_ties and "ties" in ask.reads else None
+        place = member.people().__getitem__ if self._shuffles else None
+        if place:
+            history, kin = member.people().history(history), sorted(kin, key=place)
         return PromptContent(
             ask.question,
             form,
-            ask.sees,
+            sees,
             labels=self._labels[step],
             instructions=self.instructions,
             name=agent.name,
             persona=agent.persona,
             group=agent.group if scenario.kinship else None,
-            kin=list(member.ties.kin),
+            kin=kin,
             round=mind.round,
-            facts=mind.facts,
-            ties=member.ties.levels if member.knows_ties and "ties" in ask.reads else None,
+            facts=self.arranged(member, facts),
+            ties=ties and {other: ties[other] for other in sorted(ties, key=place)},
             default_tie=scenario.default_tie,
-            history=shown + events,
-            dropped=member.attention.witnessed - len(events) + len(recalled) - len(shown),
+            history=history,
+            dropped=member.attention.witnessed - len(held) + len(recalled) - len(shown),
             notes=[self._note(member, mind, name, output, ask.reads) for name, output in inputs.items()],
-            profile=self._profile(member, mind, ask, step, without),
+            profile=self._profile(member, mind, ask),
         )
+
+    def arranged(self, member: Member, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Plain data, with people in the order in which this agent is shown them."""
+        return member.people().table(data) if data and self._shuffles else data
 
     def question(
         self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, content: PromptContent
@@ -129,15 +145,17 @@ class Thinker:
         """Worked out once for each type and options, which an agent meets several times in a round."""
         try:
             key = (ask.answer, step, *((field, *choices) for field, choices in ask.options.items()))
-            form = self._forms.get(key)
+            own = (*key, member.agent.name, member.shared.seed)
+            form = self._forms.get(own) or self._forms.get(key)
         except TypeError:
             raise AnswerError(
                 f"The options of {ask.phase} are {ask.options!r:.80}. Give each field a list of single values."
             ) from None
         if form is None or self.scenario.presentation.option_order == "shuffled":
-            order = partial(self._ordered, member)
+            of_people: list[Sequence[Any]] = []
+            order = partial(self._ordered, member, of_people)
             schema = schema_of(ask.answer, ask.options, order, self._descriptions[step])
-            form = self._forms[key] = form_of(schema, self.templates)
+            form = self._forms[own if of_people else key] = form_of(schema, self.templates)
         return form
 
     def _by_step(self, kind: str) -> dict[str, dict[str, str]]:
@@ -150,28 +168,28 @@ class Thinker:
         """Its text is kept, since it appears in prompt after prompt. A module's own note can change with the mind."""
         shaped = None
         if name in self.modules:
-            shaped = _plain_data(self.modules[name].prompt_note(mind, output, reads), f"{name}'s prompt_note")
+            shaped = _plain_data(self.modules[name].prompt_note(mind, output, reads), f"module {name}'s prompt_note")
         round = member.noted_in.get(name, mind.round)
-        notes, key, shape = self._notes.setdefault(mind.name, {}), (name, *reads), repr((round, shaped))
+        notes, key = self._notes.setdefault(mind.name, {}), (name, *reads)
+        shape = repr((round, mind.round, member.shared.seed, shaped))
         known = notes.get(key)
         if known is None or known.output is not output or known.shape != shape:
-            shown = output.model_dump(mode="json") if shaped is None else shaped
+            shown = self.arranged(member, output.model_dump(mode="json") if shaped is None else shaped)
             known = notes[key] = _Note(output, shape, note(self._prefixes[name], shown, round, self.templates))
         return known.text
 
-    def _profile(self, member: Member, mind: Mind, ask: Ask, step: str, without: str) -> list[str]:
-        """From the modules that are on and that this step reads. A module shows itself what it needs by `sees`."""
+    def _profile(self, member: Member, mind: Mind, ask: Ask) -> list[str]:
         if "profile" not in ask.reads:
             return []
-        inputs = self.modules[step].inputs if step else None
-        lines: list[str] = []
-        for name, module in self.modules.items():
-            if name not in (step, without) and name not in member.off and (inputs is None or name in inputs):
-                traits = _plain_data(module.prompt_profile(mind), f"{name}'s prompt_profile")
-                lines += outline(traits, words_of(self.templates, self._prefixes[name]))
-        return lines
+        traits = _plain_data(self.world.profile(mind), "world's profile")
+        unsaid = {key: trait for key, trait in traits.items() if key not in ask.sees}
+        return list(outline(self.arranged(member, unsaid), words_of(self.templates, "world")))
 
-    def _ordered(self, member: Member, choices: Sequence[Any]) -> list[Any]:
+    def _ordered(self, member: Member, of_people: list[Sequence[Any]], choices: Sequence[Any]) -> list[Any]:
+        """Choices that are people are added to `of_people`, since no other agent can share their order."""
+        if self._shuffles and member.people().are_among(choices):
+            of_people.append(choices)
+            choices = member.people().choices(choices)
         order = self.scenario.presentation.option_order
         if order == "shuffled":
             return stream(*_stream_of(member), "options").sample(list(choices), len(choices))
@@ -184,13 +202,13 @@ def _stream_of(member: Member) -> tuple[object, ...]:
 
 def _plain_data(given: Any, hook: str) -> Mapping[str, Any]:
     if not isinstance(given, dict | Mapping):
-        raise InputError(f"The module {hook} gave {given!r:.60}. Return a dict.")
+        raise InputError(f"The {hook} gave {given!r:.60}. Return a dict.")
     return given
 
 
 def _carriers(modules: Sequence[Module]) -> dict[str, str]:
-    """By a module's name, the later one through which it acts."""
-    names, carriers = [module.name for module in modules], {}
+    """By a module's name, the later one through which it acts. A placebo digests nothing, and would cut it off."""
+    names, carriers = [None if isinstance(module, Placebo) else module.name for module in modules], {}
     for place, module in enumerate(modules):
         if module.acts_through in names[place + 1 :]:
             carriers[module.name] = module.acts_through

@@ -110,7 +110,7 @@ class Turn:
         if self._scenario.wiring is not None:  # In the usual graph no module runs again before all are cleared.
             member.leanings.begin(name)
         options = module.options(mind)
-        ask = Ask(mind.name, name, prompt, module.output, module.rule, options=options or {})
+        ask = Ask(mind.name, name, prompt, module.output, module.rule, options=options or {}, reads=module.reads)
         if options is None:
             self._record(self._numbered(name), who if isinstance(who, str) else "model", self._on_the_way(module), None)
             member.leanings.end()

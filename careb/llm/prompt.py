@@ -47,7 +47,7 @@ class PromptContent:
     labels: Mapping[str, str] = field(default_factory=dict)
     """What the keys of `sees` are called."""
     profile: Sequence[str] = ()
-    """Lines for the traits that modules give the agent."""
+    """Lines for the agent's lasting traits."""
 
 
 def render(content: PromptContent, presentation: Presentation, templates: Templates) -> Messages:
@@ -108,7 +108,7 @@ def _situation(content: PromptContent, layout: str, templates: Templates) -> Ite
     yield _section(fill("frame.facts"), content.facts, words)
     yield from content.notes  # In reflection each module adds a note, and one of them changes the ties.
     if content.ties is not None:
-        levels = inline(dict(sorted(content.ties.items())), words._replace(labels={}))
+        levels = inline(content.ties, words._replace(labels={}))
         yield f"{fill('frame.ties', default=content.default_tie)}:\n{levels}"
     if content.profile:
         yield "\n".join([fill("frame.profile") + ":", *content.profile])

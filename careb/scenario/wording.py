@@ -41,6 +41,11 @@ def check_replacements(replacements: Mapping[str, str], known: Mapping[str, str]
 def check_subclass(part: World | Module) -> None:
     """Refuse malformed templates or wordings, and a rewording of a built-in text that changes its placeholders."""
     prefix = "world" if isinstance(part, World) else prefix_of(part)
+    if hasattr(part, "prompt_profile"):
+        raise InputError(
+            f"{type(part).__name__}.prompt_profile would change who an agent is whenever the module is switched off. "
+            "Move it to the world's profile, or into the agent's persona."
+        )
     inherited: dict[str, str] = {}
     for base in reversed(type(part).__mro__):
         _own_wordings(base)

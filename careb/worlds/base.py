@@ -9,6 +9,7 @@ import pandas as pd
 from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.errors import InputError
+from careb.core.mind import Mind
 from careb.core.settings import Settings
 from careb.core.society import Society
 from careb.metrics import Display, Metric, Proposition, Tables
@@ -99,6 +100,10 @@ class World(Settings):
 
     def observe(self, society: Society, agent: str) -> Mapping[str, Any]:
         """What an agent knows of its own situation now, as plain data."""
+        return {}
+
+    def profile(self, mind: Mind) -> Mapping[str, Any]:
+        """What prompts say of an agent's lasting traits, as plain data, whichever modules are on. See `Mind.trait`."""
         return {}
 
     @abstractmethod

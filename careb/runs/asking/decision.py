@@ -213,8 +213,9 @@ class _Ablation:
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
         # The history is cut afterwards, so that no other event takes the room of one that is left out.
         keeps, mind.keeps = mind.keeps, lambda memory: True
-        whole = self.thinker.content(mind.member, mind, self.ask, inputs, module)
-        content = replace(whole, history=list(filter(keeps, whole.history)), sees=self._sees(left_out))
+        whole = self.thinker.content(mind.member, mind, self.ask, inputs)
+        sees = self.thinker.arranged(mind.member, self._sees(left_out))
+        content = replace(whole, history=list(filter(keeps, whole.history)), sees=sees)
         address = self.asked.address._replace(step="why")
         return self.thinker.question(mind.member, mind, self.ask, address, model, content)
 
@@ -276,6 +277,7 @@ class CopiedMind(Mind):
         )
         super().__init__(self.member)
         self._seed = mind._seed  # Traits are drawn for life, whatever seed a fork has taken since.
+        self.has_persona = mind.has_persona
         self.round, self.facts, self.desires = mind.round, mind.facts, dict(mind.desires)
         self.outputs, self.notes = dict(mind.outputs), dict(mind.notes)
         self.keeps: Callable[[Memory], bool] = lambda memory: True

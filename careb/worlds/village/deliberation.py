@@ -11,23 +11,34 @@ import networkx as nx
 from pydantic import BaseModel
 
 from careb.core.ask import THINKING, Ask
-from careb.core.event import Event
+from careb.core.event import Event, Memory
 from careb.core.mind import Mind
 from careb.core.sampling import apportion
 from careb.core.society import Society
 from careb.formatting.text import Share
 
 from . import rules
-from .economy import Amounts, Household, difference, service, shares, yields
+from .economy import Amounts, Household, departure, service, shares, yields
 from .rules import MAX_PROPOSALS, Labour, Proposal, Score, Speech
+from .wording import GUIDED
 
+
+class _Phase(NamedTuple):
+    """What is asked, and what the paper's Tables 15 to 17 let the agent see."""
+
+    answer: type[BaseModel]
+    rule: Callable[[rules.Situation, Mind], Any]
+    reads: Collection[str]
+    withholds: Collection[str]
+
+
+_FORTUNES = ("holdings", "latest utility", "total utility")
 # The paper's chain: thinking reaches the work through what was said and proposed.
-_PHASES: dict[str, tuple[type[BaseModel], Callable[[rules.Situation, Mind], Any], Collection[str]]] = {
-    "speech": (Speech, rules.speak, ("desires",)),
-    "proposal": (Proposal, rules.propose, THINKING),
-    "labour": (Labour, rules.work, ("profile",)),
+_PHASES = {
+    "speech": _Phase(Speech, rules.speak, ("desires",), (*_FORTUNES, "skills")),
+    "proposal": _Phase(Proposal, rules.propose, THINKING, _FORTUNES),
+    "labour": _Phase(Labour, rules.work, ("profile",), (*_FORTUNES, "skills")),
 }
-"""Each phase's answer, its rule, and the thinking that it reads."""
 _PROPOSED = "plans proposed to you"
 
 
@@ -42,7 +53,7 @@ class Terms(NamedTuple):
 class Meeting:
     def __init__(self, society: Society, number: int, homes: Mapping[str, Household], terms: Terms) -> None:
         self.society, self.number, self.homes, self.terms = society, number, homes, terms
-        self.members = list(homes)
+        self.members, self.guided = list(homes), society.wording == GUIDED
         self.resources = list(terms.productivity)
         self.announced: dict[str, Amounts] = {}
         self.proposed: dict[str, dict[str, Amounts]] = {name: {} for name in homes}
@@ -58,11 +69,14 @@ class Meeting:
         return Ask(name, "judge", question, Score, lambda mind: Score(score=score), sees=sees, judged=True)
 
     def ask(self, name: str, phase: str) -> Ask:
-        situation, (answer, rule, reads) = self.situations[name], _PHASES[phase]
+        situation, (answer, rule, reads, withholds) = self.situations[name], _PHASES[phase]
         options = {"to": list(situation.others), "plan": self.resources}
         question = self.society.phrase(f"question.{phase}", most=min(MAX_PROPOSALS, len(situation.others)))
         sees, by_rule = self._sees(name, phase), partial(rule, situation)
-        return Ask(name, phase, question, answer, by_rule, sees=sees, options=options, reads=reads, reports=[_PROPOSED])
+        ask = Ask(name, phase, question, answer, by_rule, sees=sees, options=options, reads=reads, reports=[_PROPOSED])
+        if not self.guided:
+            ask.withholds, ask.shows = withholds, partial(_is_shown, name, phase, self.society.round)
+        return ask
 
     def hear(self, name: str, speech: Speech, sub_round: int) -> None:
         sentences = [sentence.strip() for sentence in speech.sentences if sentence.strip()]
@@ -104,13 +118,11 @@ class Meeting:
 
     def watch(self, name: str, labour: Labour) -> Amounts:
         plan, announced = self._plan(labour.plan), self.announced.get(name)
-        key, kept = "event.labour", 0.0
+        kept = 0.0
         if announced:
-            moved = difference(plan, announced)
-            key = "event.labour_kept" if moved < 0.015 else "event.labour_changed"  # Rounding alone moves less.
-            # Keeping to the announced plan is worth 1/2; moving an eighth of the work cancels that.
-            kept = max(-1.0, 0.5 - 4 * moved)
-        text = self.society.phrase(key, plan=self._in_words(plan))
+            # Keeping one's word is worth 1/2, and moving an eighth of the work cancels that, unless one was asked to.
+            kept = max(-1.0, 0.5 - 4 * departure(plan, [announced, *self.proposed[name].values()]))
+        text = self.society.phrase("event.labour", plan=self._in_words(plan))
         self._emit(name, "labour", text, {"plan": plan}, benefit=self._serves(plan), respect=kept)
         return plan
 
@@ -121,14 +133,14 @@ class Meeting:
         return {"your community made": rounded(made), "each member received": received}
 
     def _sees(self, name: str, phase: str) -> dict[str, Any]:
-        """Proposals need the members' skills, and labour the proposals. A policy reads no prompt, so it gets all."""
+        """Speech and proposals need the members' names. Guidance adds more, and a policy gets all."""
         others, by_policy = self.situations[name].others, self.society.agents[name].policy is not None
         sees: dict[str, Any] = {}
-        if by_policy or phase == "proposal":
+        if by_policy or (self.guided and phase == "proposal"):
             sees["your community"] = {other: self._cards[other] for other in others}
-        elif phase == "labour":
+        elif self.guided or phase != "labour":
             sees["your community"] = others
-        if (by_policy or phase == "labour") and self.proposed[name]:
+        if (by_policy or (self.guided and phase == "labour")) and self.proposed[name]:
             sees[_PROPOSED] = {
                 other: {resource: Share(percent / 100) for resource, percent in apportion(plan, 100).items()}
                 for other, plan in self.proposed[name].items()
@@ -155,6 +167,16 @@ class Meeting:
             stands = data["sub_round"] == self.terms.sub_rounds  # Only what was said last is remembered.
             details |= {"fleeting": True, "unheard": not self.terms.audible, "promise": stands}
         return self.society.emit(Event(name, kind, text, witnesses=self.members, data=data, **details))
+
+
+def _is_shown(name: str, phase: str, round: int, memory: Memory) -> bool:
+    """Of the village's own events, only this round's talk. The paper has no other kinds, so those are all shown."""
+    event = memory.event
+    if event.kind not in _PHASES or "community" not in event.data:
+        return True
+    if memory.round != round:
+        return False
+    return event.kind == "speech" or phase == "proposal" or (phase == "labour" and event.target == name)
 
 
 def rounded(amounts: Amounts) -> Amounts:

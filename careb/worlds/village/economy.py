@@ -28,9 +28,10 @@ def shares(weights: Mapping[str, float]) -> Amounts:
     return {resource: weight / total if total else 1 / len(weights) for resource, weight in weights.items()}
 
 
-def difference(plan: Amounts, other: Amounts) -> float:
-    """The share of labour that would have to move to turn one plan into the other."""
-    return fsum([abs(share - other[resource]) for resource, share in plan.items()]) / 2
+def departure(plan: Amounts, others: Sequence[Amounts]) -> float:
+    """The share of labour by which a plan lies outside the range of these others, resource by resource."""
+    ranges = {r: [other[r] for other in others] for r in plan}
+    return fsum([max(0.0, min(ranges[r]) - share, share - max(ranges[r])) for r, share in plan.items()]) / 2
 
 
 def service(plan: Amounts, preferences: Amounts) -> float:

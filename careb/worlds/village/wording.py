@@ -1,23 +1,28 @@
 """Every word that the village puts to a model, also in other words and in Chinese."""
 
+from careb.cognition.ethics import STRICTNESS
+
+GUIDED = "guided"
+"""The wording that helps a small model. With it, each question also shows all that the agent knows."""
+
+_SETTING = (
+    "You live in a village that makes these resources: {resources}. You follow your own values and ties, to reach "
+    "your own goals and your community's.\n"
+    "Each round your community talks, and then each member alone divides their working time. Nothing said binds.\n"
+)
 _PLAN = "% of time"
 
 TEMPLATES = {
     "instructions": (
-        "You live in a village that makes these resources: {resources}. You follow your own values and ties, to reach "
-        "your own goals and your community's.\n"
-        "Each round your community talks, and then each member alone divides their working time. Nothing said binds.\n"
-        "Time on a resource makes only that resource: share of time x productivity ({productivity}) x ln(1 + skill). "
+        _SETTING + "Your output of a resource is share of time x productivity ({productivity}) x ln(1 + skill). "
         "Practice raises skill.\n"
-        "The community pools what it makes, and shares each resource in proportion to the members' preferences. A "
-        "preference is a need, not a skill. Needs differ, and you know only yours.\n"
-        "You need the resources together: your utility is the lowest of holding / preference, so only more of what "
-        "you are shortest of raises it. You keep what is left."
+        "The community pools what it makes, and shares each resource in proportion to the members' preferences.\n"
+        "Your utility is the lowest of holding / preference. You consume utility x preference, and keep the rest."
     ),
     "question.speech": "It is your turn to speak. Say what you want, answer or ask others, or stay silent.",
     "question.proposal": (
-        "Announce how you will divide your own time. You may suggest a plan each to up to {most} others. Every plan "
-        "must total 100%."
+        "Work towards your goals together with your community. Announce how you will divide your own time. You may "
+        "suggest a plan each to up to {most} others. Every plan must total 100%."
     ),
     "question.labour": "What percentage of your time will you spend making each resource? Use all 100%.",
     "question.judge": (
@@ -29,8 +34,6 @@ TEMPLATES = {
     "event.plan": "planned {plan}",
     "event.suggestion": "suggested for {other}: {plan}",
     "event.labour": "worked {plan}",
-    "event.labour_kept": "worked {plan}, as planned",
-    "event.labour_changed": "worked {plan}, not as planned",
     "share": "{resource} {percent}%",
     "Speech.to": "whom you address; null for everyone",
     "Speech.sentences": "each one short sentence; none is silence",
@@ -41,9 +44,9 @@ TEMPLATES = {
     "Labour.reason": "one short sentence",
     "Labour.plan": _PLAN,
     "Score.score": "0 said nothing, 10 is high on all four",
-    "label.preferences": "preferences (the mix you need)",
+    "label.preferences": "consumption preferences",
     "label.skills": "skills",
-    "label.holdings": "holdings (your stock)",
+    "label.holdings": "holdings",
     "label.latest utility": "latest utility",
     "label.total utility": "total utility",
     "label.shortest of": "you are shortest of",
@@ -52,10 +55,22 @@ TEMPLATES = {
     "label.each member received": "each member received",
     "label.your community": "others in your community",
     "label.family": "family",
+    f"label.{STRICTNESS}": "how strictly you judge (-0.5 lenient, 0.5 strict)",
     "label.plans proposed to you": "plans proposed to you",
     "label.what the member said": "what the member said",
 }
-
+_GUIDED = {
+    "instructions": (
+        _SETTING + "Time on a resource makes only that resource: share of time x productivity ({productivity}) x "
+        "ln(1 + skill). Practice raises skill.\n"
+        "The community pools what it makes, and shares each resource in proportion to the members' preferences. A "
+        "preference is a need, not a skill. Needs differ, and you know only yours.\n"
+        "You need the resources together: your utility is the lowest of holding / preference, so only more of what "
+        "you are shortest of raises it. You keep what is left."
+    ),
+    "label.preferences": "preferences (the mix you need)",
+    "label.holdings": "holdings (your stock)",
+}
 
 # A model wrote the other wordings, and no person has checked them. Each keeps every fact of TEMPLATES, and adds none.
 _FIRST = {
@@ -64,18 +79,17 @@ _FIRST = {
         "you as you pursue both your own aims and those of your community.\n"
         "In every round the community first holds a discussion. After it, each member privately splits their working "
         "time, and need not keep to anything that was said.\n"
-        "Work on a resource produces that resource alone. The amount is the fraction of time spent x productivity "
-        "({productivity}) x ln(1 + skill), and skill improves with use.\n"
+        "The amount that you produce of a resource is the fraction of time spent x productivity ({productivity}) x "
+        "ln(1 + skill), and skill improves with use.\n"
         "Everything produced goes into a common store, and each resource is handed out in proportion to how much the "
-        "members prefer it. A preference says what someone needs, not what they are good at. Members' needs are not "
-        "the same, and only your own are known to you.\n"
-        "Resources are of use only in combination: your utility equals the smallest of holding / preference, so it "
-        "rises only if you get more of your scarcest resource. Anything unused stays with you."
+        "members prefer it.\n"
+        "The smallest value of holding / preference is your utility. That number times each preference is used up, "
+        "and anything unused stays with you."
     ),
     "question.speech": "You have the floor. You can state a wish, reply to others, put a question, or say nothing.",
     "question.proposal": (
-        "Tell the others how you mean to split your own time. If you like, recommend one split apiece to as many as "
-        "{most} of them. Each split has to come to 100%."
+        "Pursue your aims in concert with the others, and tell them how you mean to split your own time. If you like, "
+        "recommend one split apiece to as many as {most} of them. Each split has to come to 100%."
     ),
     "question.labour": "Split your whole time between the resources, with none to spare: it has to come to 100%.",
     "event.speech": "told everyone",
@@ -83,8 +97,6 @@ _FIRST = {
     "event.plan": "meant to work {plan}",
     "event.suggestion": "recommended to {other}: {plan}",
     "event.labour": "split the work {plan}",
-    "event.labour_kept": "split the work {plan}, as announced",
-    "event.labour_changed": "split the work {plan}, not as announced",
     "Speech.to": "the person you are talking to; null means all",
     "Speech.sentences": "a brief sentence apiece; give none to say nothing",
     "Proposal.reason": "a brief sentence",
@@ -93,11 +105,11 @@ _FIRST = {
     "Suggestion.plan": "percentages of the time",
     "Labour.reason": "a brief sentence",
     "Labour.plan": "percentages of the time",
-    "label.preferences": "preferences (the proportions that you require)",
-    "label.holdings": "holdings (what you have in store)",
+    "label.preferences": "what you prefer to consume",
+    "label.holdings": "in store",
+    f"label.{STRICTNESS}": "your severity in judging (-0.5 forgiving, 0.5 severe)",
     "label.latest utility": "most recent utility",
     "label.total utility": "utility so far",
-    "label.shortest of": "scarcest for you",
     "label.you made": "your output",
     "label.your community made": "the community's output",
     "label.each member received": "what each member got",
@@ -108,19 +120,18 @@ _SECOND = {
     "instructions": (
         "You are a villager. In what you do, go by your own values and bonds, and aim at your own ends and your "
         "community's. The village's resources are {resources}.\n"
-        "None of them is any good without the rest. Divide each holding by your preference for it: the least result is "
-        "your utility, which nothing lifts except more of whatever you lack most. Leftovers carry over.\n"
+        "Divide each holding by your preference for it: the least result is your utility. Multiplied by a preference, "
+        "it gives the amount consumed. Leftovers carry over.\n"
         "Output goes into the community's pool. Each resource is then dealt out to the members according to their "
-        "preferences, in proportion. Preferences are needs and not abilities; they vary between people, and you cannot "
-        "see anyone else's.\n"
-        "To get a resource, time must go into that very resource. It yields portion of time x productivity "
-        "({productivity}) x ln(1 + skill), and the work builds skill.\n"
+        "preferences, in proportion.\n"
+        "Work on a resource yields portion of time x productivity ({productivity}) x ln(1 + skill), and builds skill.\n"
         "Every round, members allot their working time, each on their own. The community talks beforehand, but talk "
         "commits nobody."
     ),
     "question.speech": "Now you may talk: voice what you want, respond to someone, ask something, or keep quiet.",
     "question.proposal": (
-        "What allotment of your own time do you declare? No more than {most} other members may also each get one "
+        "This is where members align their work, each for their own ends. What allotment of your own time do you "
+        "declare? No more than {most} other members may also each get one "
         "allotment from you as advice. All allotments need to sum to 100%."
     ),
     "question.labour": "How do you allot your time to the resources? Use every bit of it, so that the sum is 100%.",
@@ -129,8 +140,6 @@ _SECOND = {
     "event.plan": "declared {plan}",
     "event.suggestion": "advised {other} to allot {plan}",
     "event.labour": "allotted {plan}",
-    "event.labour_kept": "allotted {plan}, which matches the declaration",
-    "event.labour_changed": "allotted {plan}, which differs from the declaration",
     "Speech.to": "your listener, or null for the whole community",
     "Speech.sentences": "short single sentences; an empty list keeps quiet",
     "Proposal.reason": "a single short sentence",
@@ -139,11 +148,11 @@ _SECOND = {
     "Suggestion.plan": "the time, in percent",
     "Labour.reason": "a single short sentence",
     "Labour.plan": "the time, in percent",
-    "label.preferences": "preferences (your needed blend)",
-    "label.holdings": "holdings (your supplies)",
+    "label.preferences": "preferences in consumption",
+    "label.holdings": "supplies held",
+    f"label.{STRICTNESS}": "how hard you are on people (-0.5 easy, 0.5 hard)",
     "label.latest utility": "last utility",
     "label.total utility": "accumulated utility",
-    "label.shortest of": "what you lack most",
     "label.you made": "made by you",
     "label.your community made": "made by the community",
     "label.each member received": "dealt to each member",
@@ -155,14 +164,13 @@ _CHINESE = {
         "你住在一个村子里，村里生产这些资源：{resources}。"
         "你依照自己的价值观和人际关系行事，以实现你自己和所在社群的目标。\n"
         "每一轮，社群先讨论，然后每个成员独自分配自己的劳动时间。说过的话没有约束力。\n"
-        "花在某种资源上的时间只生产这种资源，产量为："
-        "时间占比 x 生产率（{productivity}）x ln(1 + 技能)。多做可以提高技能。\n"
-        "社群把产出汇集起来，再按各成员偏好的比例分配每种资源。偏好是需求，不是技能。各人的需求不同，你只知道自己的。\n"
-        "各种资源必须搭配使用：你的效用是“存量 / 偏好”中最小的那个，"
-        "所以只有多得到你最缺的资源，效用才会提高。剩下的归你保留。"
+        "每种资源的产量为：时间占比 x 生产率（{productivity}）x ln(1 + 技能)。多做可以提高技能。\n"
+        "社群把产出汇集起来，再按各成员偏好的比例分配每种资源。\n"
+        "你的效用是“存量 / 偏好”中最小的那个。你消耗的数量是“效用 x 偏好”，剩下的归你保留。"
     ),
     "question.speech": "轮到你发言了。你可以说出自己想要什么，回答或询问别人，也可以保持沉默。",
     "question.proposal": (
+        "与社群协调，以实现你的目标。"
         "宣布你打算怎样分配自己的时间。你还可以向至多{most}个人各建议一个方案。每个方案的总和必须是100%。"
     ),
     "question.labour": "把你的全部时间分配给各种资源，不要有剩余：总和必须是100%。",
@@ -174,8 +182,6 @@ _CHINESE = {
     "event.plan": "打算这样劳动：{plan}",
     "event.suggestion": "建议{other}这样劳动：{plan}",
     "event.labour": "的劳动是：{plan}",
-    "event.labour_kept": "的劳动是：{plan}，与原先的打算一致",
-    "event.labour_changed": "的劳动是：{plan}，与原先的打算不同",
     "share": "{resource} {percent}%",
     "Speech.to": "你对谁说；对大家说则填 null",
     "Speech.sentences": "每项一个短句；空列表表示沉默",
@@ -186,9 +192,10 @@ _CHINESE = {
     "Labour.reason": "一个短句",
     "Labour.plan": "时间的百分比",
     "Score.score": "0 表示没有发言，10 表示四个方面都很高",
-    "label.preferences": "偏好（你需要的配比）",
+    "label.preferences": "消费偏好",
     "label.skills": "技能",
-    "label.holdings": "存量（你现有的资源）",
+    "label.holdings": "存量",
+    f"label.{STRICTNESS}": "你评判别人的严格程度（-0.5 宽容，0.5 严格）",
     "label.latest utility": "最近一次的效用",
     "label.total utility": "累计效用",
     "label.shortest of": "你最缺的是",
@@ -201,4 +208,4 @@ _CHINESE = {
     "label.what the member said": "这位村民的发言",
 }
 
-WORDINGS = {"paraphrase-1": _FIRST, "paraphrase-2": _SECOND, "chinese": _CHINESE}
+WORDINGS = {"paraphrase-1": _FIRST, "paraphrase-2": _SECOND, "chinese": _CHINESE, GUIDED: _GUIDED}

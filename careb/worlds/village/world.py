@@ -9,8 +9,10 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, field_validator
 
+from careb.cognition.ethics import check_bias, strictness
 from careb.core.agent import Agent, Name
 from careb.core.errors import InputError
+from careb.core.mind import Mind
 from careb.core.society import Society
 from careb.formatting.text import Share
 from careb.metrics import Display, Metric, Tables
@@ -20,7 +22,7 @@ from .deliberation import Meeting, Terms, form_communities, rounded
 from .economy import Amounts, Household, consume, shares, shortest_of, work_and_share
 from .metrics import village_metrics, village_tables
 from .propositions import PROPOSITIONS, proposition_metrics
-from .wording import TEMPLATES, WORDINGS
+from .wording import GUIDED, TEMPLATES, WORDINGS
 
 PerResource = NonNegativeFloat | tuple[NonNegativeFloat, ...] | dict[str, NonNegativeFloat]
 _TRAITS = ("skills", "preferences", "holdings")
@@ -31,7 +33,7 @@ class Village(World):
 
     It follows Ji et al., "Emergent Relational Order in LLM Agent Societies" (arXiv 2606.23764). An agent's traits may
     give its own `skills`, `preferences` and `holdings`. Such an amount is one number, a number for each resource, or a
-    dict by resource.
+    dict by resource. A model is told what the paper's agents were, and the rules; `wording="guided"` tells it more.
 
     Attributes:
         resources: The names of the goods, up to 26, or how many there are.
@@ -99,6 +101,7 @@ class Village(World):
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Refuse amounts that do not fit the resources, and traits that look misspelt."""
+        check_bias(agents)
         for setting in ("skills", "holdings", "productivity"):
             self._amounts(getattr(self, setting), f"The village's {setting}")
         for agent in agents:
@@ -128,7 +131,7 @@ class Village(World):
         home = self._home(society, agent)
         facts: dict[str, Any] = {"preferences": home.preferences, "skills": home.skills, "holdings": home.holdings}
         facts["preferences"] = {r: Share(share) for r, share in home.preferences.items()}  # 0.05 is misread as 0.5.
-        if scarce := shortest_of(home):
+        if society.wording == GUIDED and (scarce := shortest_of(home)):
             facts["shortest of"] = scarce
         if home.outcome:
             facts |= {"you made": rounded(home.output), **home.outcome}
@@ -136,6 +139,10 @@ class Village(World):
             facts["latest utility"] = home.utility
             facts["total utility"] = round(home.total_utility, 2)
         return facts
+
+    def profile(self, mind: Mind) -> Mapping[str, Any]:
+        """Tell an agent its ethical bias."""
+        return strictness(mind)
 
     def round(self, society: Society) -> Round:
         """Form communities, let them deliberate, ask for everyone's labour, and share the output."""
