@@ -9,16 +9,18 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 import careb
-from careb import Ask, InputError, Module
+from careb import Ask, Event, InputError, Module
 from careb.core.sampling import apportion, sample
 from careb.core.schema import schema_of
 from careb.testing import ScriptedModel
+from careb.worlds import Village
 from tests.benchmarks.prompts import measure
 from tests.words import fixed_words, words
 
 STEPS = {"sentences": "speech", "suggestions": "proposal", "ratings": "empathy", "judgments": "ethics"}
-STEPS |= {"levels": "identity", "beliefs": "bdi", "mood": "mood", "plan": "labour"}
+STEPS |= {"levels": "identity", "beliefs": "bdi", "mood": "mood", "descriptions": "placebo", "plan": "labour"}
 STRICTNESS = "ethics.label.your strictness (-0.5 lenient, 0.5 strict)"
+REFLECTION = {"empathy", "ethics", "identity", "bdi"}
 EMPTY = {"A": 0, "B": 0, "C": 0}
 
 
@@ -68,13 +70,94 @@ def test_each_step_reads_what_the_papers_chain_gives_it(hamlet):
     assert showing(found, fixed_words("frame.ties")) == {"proposal", "empathy", "ethics", "identity", "bdi"}
     assert showing(found, words(STRICTNESS)) == {"proposal", "labour", "ethics", "identity", "bdi"}
     assert showing(found, words("world.label.each member received")) == {"empathy", "ethics", "identity", "bdi"}
-    assert showing(found, words("world.label.total utility")) == set(found)
+    assert showing(found, words("world.label.total utility")) == REFLECTION
+    assert showing(found, words("world.label.holdings") + ":") == REFLECTION
+    assert showing(found, words("world.label.skills") + ":") == {"proposal", *REFLECTION}
+    assert showing(found, words("world.label.your community") + ":") == {"speech", "proposal"}
+    assert showing(found, words("frame.history.round", round=1)) == REFLECTION
+    assert showing(found, words("world.label.preferences")) == set(found)
+    assert not showing(found, words("world.label.shortest of"))
     assert showing(found, fixed_words("world.instructions")) == set(found)
 
 
-def test_without_bdi_the_other_modules_reach_actions_and_without_ethics_no_bias_does(hamlet):
+def test_without_bdi_the_other_modules_reach_actions(hamlet):
     assert showing(prompts(hamlet.without("bdi")), "BLAME") == {"speech", "proposal", "labour", "identity"}
-    assert not showing(prompts(hamlet.without("ethics")), words(STRICTNESS))
+    # A placebo digests nothing, so it must not cut them off either.
+    placebo = careb.arms.placebo(hamlet, "bdi")["placebo bdi"]
+    assert showing(prompts(placebo), "BLAME") >= {"speech", "proposal", "labour"}
+
+
+def test_speech_and_labour_hear_only_their_part_of_the_talk(hamlet):
+    def script(prompt, answer):
+        if step_of(answer) == "speech":
+            return {"to": None, "sentences": ["TALK"]}
+        if step_of(answer) == "proposal" and is_to("Bo", prompt):
+            advice = [{"to": to, "plan": {"A": n, "B": 100 - n, "C": 0}} for to, n in (("An", 91), ("Chen", 92))]
+            return answer | {"plan": {"A": 93, "B": 7, "C": 0}, "suggestions": advice}
+        return None
+
+    found = prompts(hamlet.set(modules=[]), 1, script)
+    assert showing(found, "TALK") == set(found)
+    assert showing(found, "A 91%, B 9%") == {"proposal", "labour"}
+    assert showing(found, "A 92%, B 8%") == showing(found, "A 93%, B 7%") == {"proposal"}
+
+
+def test_what_a_user_adds_to_the_village_reaches_every_step(hamlet):
+    class Stormy(Village):
+        def observe(self, society, agent):
+            return {**super().observe(society, agent), "sky": "GREY"}
+
+        def round(self, society):
+            if society.round == 1:
+                society.emit(Event("Bo", "speech", "cried STORM"))
+            yield from super().round(society)
+
+    found = prompts(hamlet.replace(world=Stormy()))
+    assert showing(found, "GREY") == showing(found, "STORM") == set(found)
+
+
+def test_the_guided_wording_shows_every_step_more_and_results_name_it(hamlet):
+    guided = hamlet.set(wording="guided")
+    found = prompts(guided)
+    for text in (words("world.label.shortest of") + ":", words("frame.history.round", round=1)):
+        assert showing(found, text) == set(found)
+    brief = guided.set(rounds=1, modules=[])
+    run, study = (
+        careb.run(brief),
+        careb.Study(brief, arms={"rich": {"productivity": 2}}, seeds=1).run("study", workers=1),
+    )
+    assert all("wording guided" in text for text in (repr(run), run.methods(), str(study), study.methods()))
+    assert "wording" not in repr(careb.run(brief.set(wording="plain")))
+
+
+def about(prompt):
+    return [line for line in prompt.splitlines() if words(STRICTNESS) in line]
+
+
+@pytest.mark.parametrize("off", [["ethics"], ["empathy", "ethics", "identity", "bdi"]])
+def test_an_agent_is_who_it_is_whichever_modules_are_on(hamlet, off):
+    whole, less = (prompts(one.set(sub_rounds=1), 1) for one in (hamlet, hamlet.without(*off)))
+    assert [len(about(whole[step])) for step in ("labour", "ethics")] == [1, 1]
+    assert all(about(less[step]) == about(whole[step]) for step in less)
+
+
+def test_an_agent_with_a_persona_has_only_the_bias_that_it_was_given(hamlet):
+    def told(**traits):
+        an = hamlet.agents[0].replace(persona="You forgive everything.", traits=traits)
+        found = prompts(hamlet.set(agents=[an, *hamlet.agents[1:]], sub_rounds=1), 1)
+        return {line for prompt in found.values() for line in about(prompt)}
+
+    assert told() == set()
+    assert told(bias=-0.4) == {f"{words(STRICTNESS)}: -0.4"}
+
+
+def test_a_module_cannot_give_an_agent_a_trait(hamlet):
+    class Gloomy(Moody):
+        def prompt_profile(self, mind):
+            return {"temper": "gloomy"}
+
+    with pytest.raises(InputError, match="Move it to the world's profile"):
+        hamlet.set(modules=[Gloomy()])
 
 
 class Mood(BaseModel):
@@ -111,7 +194,7 @@ def test_notes_are_dated_and_levels_are_shown_after_the_floor_for_kin(hamlet):
 
 
 def test_reflection_sees_the_outcome_that_was_recorded(hamlet):
-    result = careb.run(hamlet.set(rounds=2, edge_slope=1), model=ScriptedModel())
+    result = careb.run(hamlet.set(rounds=2, edge_slope=1, wording="guided"), model=ScriptedModel())
     facts, table = result.trace("An", 2)[-1].input["facts"], result.table("agent_rounds")
     last = table[table["round"] == 2].set_index("agent")
     for resource in "ABC":
@@ -132,7 +215,7 @@ def test_an_agent_remembers_what_it_promised_and_was_promised_for_one_round(haml
             return {"to": {"Bo": "An", "Chen": "Dana"}.get(name), "sentences": [f"Word {turns[name]} of {name}"]}
         return None
 
-    prompt = prompts(hamlet, 3, numbered)["speech"]
+    prompt = prompts(hamlet, 3, numbered)["empathy"]
     earlier = prompt[: prompt.index(words("frame.history.round", round=3))]
     spoken = {f"Word {turn} of {name}" for turn in range(1, 5) for name in ("An", "Bo", "Chen", "Dana")}
     assert {word for word in spoken if word in earlier} == {"Word 4 of An", "Word 4 of Bo"}
@@ -214,12 +297,60 @@ def test_a_policy_gives_percentages_and_sees_fractions(brief):
     assert seen["Bo", "labour"]["your community"]["An"]["skills"] == {"A": 2, "B": 2, "C": 2}
 
 
+def heeding(brief, worked):
+    """All announce 50, 30, 20, and Bo advises An to do 20, 60, 20."""
+
+    def policy(ask, mind):
+        advice = [{"to": "An", "plan": {"A": 20, "B": 60, "C": 20}}] if mind.name == "Bo" else []
+        return {
+            "proposal": {"reason": "", "plan": {"A": 50, "B": 30, "C": 20}, "suggestions": advice},
+            "labour": {"reason": "", "plan": dict(zip("ABC", worked, strict=True))},
+        }.get(ask.phase)
+
+    return brief.set(agents=[agent.replace(policy=policy) for agent in brief.agents])
+
+
+@pytest.mark.parametrize(
+    ("worked", "advised", "unadvised"),
+    [((50, 30, 20), 0.5, 0.5), ((20, 60, 20), 0.5, -0.7), ((40, 40, 20), 0.5, 0.1), ((60, 20, 20), 0.1, 0.1)],
+)
+def test_taking_advice_is_no_broken_word(brief, worked, advised, unadvised):
+    events = careb.run(heeding(brief, worked)).table("events").query("kind == 'labour'").set_index("actor")
+    assert events["text"].nunique() == 1
+    assert events.loc[["An", "Chen"], "respect"].tolist() == pytest.approx([advised, unadvised])
+
+
+@pytest.mark.parametrize("wording", ["plain", "guided"])
+@pytest.mark.parametrize("kind", ["speech", "proposal", "labour"])
+def test_a_hidden_event_reaches_nobody(hamlet, wording, kind):
+    def script(prompt, answer):
+        if is_to("Bo", prompt) and step_of(answer) == kind:
+            plan = {"A": 91, "B": 9, "C": 0}
+            return {
+                "to": "An",
+                "sentences": ["A 91%"],
+                "reason": "",
+                "plan": plan,
+                "suggestions": [{"to": "An", "plan": plan}],
+            }
+        return None
+
+    def told(run):
+        calls = run.table("calls")
+        return {name for name in calls["agent"] if "A 91%" in str([c.prompt for s in run.trace(name) for c in s.calls])}
+
+    scenario = hamlet.set(rounds=1, sub_rounds=1, edge_slope=1, modules=["bdi"], wording=wording)
+    run = careb.run(scenario, model=ScriptedModel(script))
+    assert told(run) == {"An", "Bo", "Chen", "Dana"}
+    assert told(run.fork(at=1, agent="Bo", hide=kind)) == {"Bo"}
+
+
 def test_plans_are_shown_and_asked_for_in_one_unit(hamlet):
     def script(prompt, answer):
         if step_of(answer) == "proposal" and is_to("Bo", prompt):
             answer["suggestions"] = [{"to": "An", "plan": {"A": 54, "B": 46, "C": 0}}]
 
-    prompt = prompts(hamlet, 1, script)["labour"]
+    prompt = prompts(hamlet.set(wording="guided"), 1, script)["labour"]
     plan = ", ".join(
         words("world.share", resource=name, percent=part) for name, part in zip("ABC", (54, 46, 0), strict=True)
     )
@@ -237,7 +368,7 @@ def test_a_long_sentence_is_kept_whole(brief):
 
 def test_the_prompts_of_a_village_keep_to_their_budget():
     sent = measure(seed=1)
-    assert (sent.calls <= 9, sent.characters <= 55_000, sent.new <= 14_000) == (True, True, True), sent
+    assert (sent.calls <= 9, sent.characters <= 47_000, sent.new <= 15_000) == (True, True, True), sent
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=26), st.integers(1, 500))

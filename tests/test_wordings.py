@@ -93,7 +93,9 @@ def framing_card(scenario, metric):
 
 def test_the_audit_of_framing_tries_each_wording(hamlet):
     card = framing_card(hamlet.set(rounds=1, sub_rounds=0, modules=[]), "utility")
-    assert [row["name"] for row in card["conditions"][1:]] == [f"wording {name}" for name in ("formal", *OTHERS)]
+    assert [row["name"] for row in card["conditions"][1:]] == [
+        f"wording {name}" for name in ("formal", *OTHERS, "guided")
+    ]
     assert "linguistic framing" not in card["not_audited"]
 
 

@@ -43,7 +43,7 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
         ),
         (
             "worked most on what it lacked",
-            f"{found.shortages_met} of {found.shortages} cases (p = {number(found.shortages_p)})",
+            f"{found.shortages_met} of {found.shortages} cases (p = {number(found.shortages_p)}), wording guided",
         ),
         ("plans that sum to 100", f"{found.plans_summing_to_100} of {found.plans}"),
     ]
@@ -57,7 +57,10 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
     else:
         say("It does not reliably tell harm from help, so its runs say little about societies.", "yellow")
     if found.understands_task:
-        say("It understands that the scarcest resource limits utility.", "green")
+        say(
+            "It works on what it lacks when the wording guided names that. The default wording gives no such hint.",
+            "green",
+        )
     elif found.shortages < 3:
         say("It gave too few valid plans to be judged.", "yellow")
     else:

@@ -25,6 +25,7 @@ from careb.store.reader import RunFile
 from careb.worlds import Village
 from careb.worlds.base import Round, World
 from careb.worlds.village import probe
+from careb.worlds.village.wording import GUIDED
 
 _KIND_AND_HOSTILE = (
     ("gave {} half of the winter grain", "stole half of {}'s winter grain"),
@@ -98,7 +99,8 @@ def probes(settings: dict[str, Any], override: ModelOverride) -> list[Job]:
     crowd = Scenario("check", world=_Crowd(), agents=agents, rounds=1, modules=[Empathy()])
     agents = [case.agent for case in probe.cases()]
     alone = Scenario("check", world=Village(max_community=1), agents=agents, rounds=1, modules=[])
-    return [Job({1: override.apply(scenario.set(settings))}, 1) for scenario in (village, deeds, alone, crowd)]
+    scenarios = village.set(settings), deeds.set(settings), alone.set(settings).set(wording=GUIDED), crowd.set(settings)
+    return [Job({1: override.apply(scenario)}, 1) for scenario in scenarios]
 
 
 def check_model(jobs: list[Job], limits: Limits) -> ModelCheck:

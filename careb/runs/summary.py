@@ -69,6 +69,7 @@ def origin_line(tables: Tables) -> str:
     parts = [scenario["name"], f"seed {tables.meta['seed']}", " + ".join(all_answerers(tables))]
     if tables.meta.careb != __version__:
         parts.append(f"careb {tables.meta.careb:.20}")
+    parts += wording_named(scenario)
     if scenario["off"]:
         parts.append(f"without {', '.join(scenario['off'])}")
     if starts := sorted({change["start"] for change in scenario.get("schedule", ())}):
@@ -76,6 +77,12 @@ def origin_line(tables: Tables) -> str:
     if parent:
         parts.append(f"forked at round {parent['at']}")
     return ", ".join(parts)
+
+
+def wording_named(scenario: Mapping[str, Any]) -> list[str]:
+    """For a header: a stored scenario's wording, unless it is the default."""
+    name = scenario["presentation"].get("wording", "plain")
+    return [] if name == "plain" else [f"wording {name}"]
 
 
 def rounds_in_words(start: int, until: int | None) -> str:

@@ -15,6 +15,7 @@ from careb.formatting.text import count
 from careb.runs.asking.polls import MeasuredFile
 from careb.runs.catalogue import answerers
 from careb.runs.run import TABLES, Run, catalogue_of
+from careb.runs.summary import wording_named
 from careb.runs.usage import usage
 from careb.stats.paired import interval
 from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_measures
@@ -111,7 +112,7 @@ class Findings(Inference):
         sizes = f"{seeds}, {self._length()}"
         if start := manifest.history:
             sizes += f"; futures of one history (seed {start.seed}) from round {start.at}"
-        models = " + ".join(self._answerers())
+        models = ", ".join([" + ".join(self._answerers()), *wording_named(scenario)])
         return f"{scenario['name']}, {models}, {sizes}; baseline: {baseline}; careb {manifest.careb}"
 
     @cached_property

@@ -100,7 +100,8 @@ def favourite(ask, mind):
 
 
 def what_it_lacks(ask, mind):
-    return only(mind.facts.get("shortest of", "A")[0])
+    facts = mind.facts
+    return only(min("ABC", key=lambda r: round(facts["holdings"][r] / facts["preferences"][r], 9)))
 
 
 def hedging(ask, mind):

@@ -1,4 +1,4 @@
-"""A test of whether a model understands the village's economy."""
+"""A test of whether a model can follow the village's guided wording. No other shows holdings when labour is asked."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
