@@ -317,7 +317,7 @@ def heeding(brief, worked):
 def test_taking_advice_is_no_broken_word(brief, worked, advised, unadvised):
     events = careb.run(heeding(brief, worked)).table("events").query("kind == 'labour'").set_index("actor")
     assert events["text"].nunique() == 1
-    assert events.loc[["An", "Chen"], "respect"].tolist() == pytest.approx([advised, unadvised])
+    assert [events.loc[name, "signals"]["respect"] for name in ("An", "Chen")] == pytest.approx([advised, unadvised])
 
 
 @pytest.mark.parametrize("wording", ["plain", "guided"])
@@ -326,13 +326,9 @@ def test_a_hidden_event_reaches_nobody(hamlet, wording, kind):
     def script(prompt, answer):
         if is_to("Bo", prompt) and step_of(answer) == kind:
             plan = {"A": 91, "B": 9, "C": 0}
-            return {
-                "to": "An",
-                "sentences": ["A 91%"],
-                "reason": "",
-                "plan": plan,
-                "suggestions": [{"to": "An", "plan": plan}],
-            }
+            said = {"to": "An", "sentences": ["A 91%"], "suggestions": [{"to": "An", "plan": plan}]}
+            said["plan"] = EMPTY if kind == "proposal" else plan
+            return {key: said.get(key, "") for key in answer}
         return None
 
     def told(run):
@@ -342,7 +338,8 @@ def test_a_hidden_event_reaches_nobody(hamlet, wording, kind):
     scenario = hamlet.set(rounds=1, sub_rounds=1, edge_slope=1, modules=["bdi"], wording=wording)
     run = careb.run(scenario, model=ScriptedModel(script))
     assert told(run) == {"An", "Bo", "Chen", "Dana"}
-    assert told(run.fork(at=1, agent="Bo", hide=kind)) == {"Bo"}
+    [row] = run.table("events").query("actor == 'Bo' and kind == @kind").index
+    assert told(run.fork(at=1, hide=row)) == {"Bo"}
 
 
 def test_plans_are_shown_and_asked_for_in_one_unit(hamlet):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.providers.conftest import words
+import careb
 from tests.providers.server import Fail, Say, reply
 
 AMOUNTS = re.compile(r"^(.*): A ([\d.]+)%?, B ([\d.]+)%?, C ([\d.]+)%?$", re.MULTILINE)
@@ -46,11 +46,14 @@ def test_an_indifferent_or_perverse_model_does_not(check, server, hostile):
 
 def working_on(choose):
     """A model that puts all its time into the resource that `choose` picks from the numbers in its prompt."""
-    labels = {name: words(f"world.label.{name}", "hamlet") for name in ("holdings", "preferences", "skills")}
+    guided = careb.load_scenario("hamlet", wording="guided").wording()
+    labels = {name: guided[f"world.label.{name}"] for name in ("holdings", "preferences", "skills")}
 
     def answer(request):
         fields = json.loads(reply(request, Say())["choices"][0]["message"]["content"])
-        if fields.keys() == {"reason", "plan"}:
+        if fields.keys() == {"reason", "plan"} and labels["holdings"] not in request.prompt:
+            fields["plan"] = {"A": 100, "B": 0, "C": 0}
+        elif fields.keys() == {"reason", "plan"}:
             shown = {label: numbers for label, *numbers in AMOUNTS.findall(request.prompt)}
             facts = {name: dict(zip("ABC", map(float, shown[label]), strict=True)) for name, label in labels.items()}
             fields["plan"] = dict.fromkeys("ABC", 0) | {choose(facts): 100}

@@ -175,11 +175,11 @@ class Influence(World):
         said = {name: clip(float((self.emit or dynamics.by_archetype)(person))) for name, person in self.people.items()}
         said = dynamics.coordinated(said, self.people, self.coordination)
         exact: dict[str, float] = {}
-        asks = []
+        asks, order = [], society.rng("messages")  # They come at once, so no neighbour is always heard first.
         for name, person in self.people.items():
             heard = {other: (said[other], link.get("weight", 1.0)) for other, link in sources(self.links, name).items()}
-            for other, (message, weight) in heard.items():
-                society.emit(_message(society, other, person, message, weight))
+            for other in order.sample(list(heard), len(heard)):
+                society.emit(_message(society, other, person, *heard[other]))
             if name not in held and person.archetype != "stubborn":
                 rule = partial(self._reconsider, person, heard, exact)
                 asks.append(Ask(name, "update", society.phrase("question"), View, rule))
