@@ -88,7 +88,7 @@ def _origin(summary: "Summary") -> None:
 def study(results: "Results", json: bool) -> None:
     from careb.runs.summary import NO_MODEL
     from careb.studies.results import findings_of
-    from careb.studies.tables import tables
+    from careb.studies.tables import replies_line, tables
 
     summary = results.summary()
     if json:
@@ -97,6 +97,8 @@ def study(results: "Results", json: bool) -> None:
     say(findings_of(results).caption, "bold")
     done = sum(arm.runs for arm in summary.arms)
     say(f"{results.status.capitalize()}: {done} of {count(len(summary.runs), 'run')}, in {results.path}")
+    if replies := replies_line(summary):
+        say(replies)
     if summary.changes:
         say(f"Since it was registered: {'; '.join(summary.changes)}. No p-value is corrected for that.", "yellow")
     print_tables(tables(summary))

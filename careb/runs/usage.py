@@ -7,6 +7,7 @@ from careb.store.reader import RunFile
 
 MAX_FAILURE_RATE = 0.1
 """By default, the share of replies that may be flawed before a finding is withheld."""
+CUT = "problem LIKE 'the prompt may have been cut%'"
 _CALL = "status != 'fallback'"
 _COUNTS = {
     "total": _CALL,
@@ -15,7 +16,7 @@ _COUNTS = {
     "invalid": "status = 'invalid'",
     "fallback": "status = 'fallback'",
     "inherited": f"inherited AND {_CALL}",
-    "cut_prompts": "problem LIKE 'the prompt may have been cut%'",
+    "cut_prompts": CUT,
 }
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
 

@@ -34,6 +34,7 @@ from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive, remove, write_whole
 from careb.studies.folder import Outcome
 from careb.studies.metrics import outcome_of
+from careb.studies.tally import tallied
 
 CONNECT_SECONDS = 15
 MAX_RUNS_AT_ONCE = 1024
@@ -78,7 +79,7 @@ def perform(
         calls = dict(call_counts(MeasuredFile(path))) if file or error.partial else {}
         outcome = Outcome(status=status, message=str(error), calls=calls, stuck=isinstance(error, Unusable))
         stop = type(error)(str(error)) if _stops_every_run(error) else None
-        return outcome, stop, session.dialects
+        return tallied(outcome, RunFile(path)) if calls else outcome, stop, session.dialects
 
 
 def _stops_every_run(error: CarebError) -> bool:

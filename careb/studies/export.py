@@ -74,6 +74,7 @@ def _files(findings: Findings) -> dict[str, bytes]:
         "curves": findings.flagged(pd.DataFrame(summary.curves)),
         "propositions": findings.flagged(pd.DataFrame(summary.propositions)),
         "arms": pd.DataFrame(summary.arms),
+        "replies": pd.DataFrame(summary.replies),
         "runs": findings.run_table(),
     }
     for number, rows in enumerate(summary.strata.values(), 1):
@@ -217,7 +218,7 @@ def _analyse(findings: Findings, world: World) -> Analyses:
     caption = findings.caption
     if (used := sum(map(len, arms.values()))) < len(findings.outcomes):
         caption += f"; from {used:,} of {len(findings.outcomes):,} runs"
-    if withheld := [arm for arm, about in findings.arms.items() if about.withheld]:
+    if withheld := [arm for arm in findings.arms if findings.soundness.failures(arm)]:
         caption += f"; left out for failures: {', '.join(withheld)}"
     return {_checked_name(name): _finished(name, one, caption) for name, one in made.items()}
 
@@ -228,7 +229,7 @@ def _arms(findings: Findings) -> dict[str, _LazyRuns]:
     kinds = {arm: world.get("$type") or world.get("$base") for arm, world in worlds.items()}
     files: dict[str, list[tuple[Path, str | None]]] = {}
     for arm, kind in kinds.items():
-        if findings.arms[arm].withheld or kind != kinds[findings.manifest.baseline]:
+        if findings.soundness.failures(arm) or kind != kinds[findings.manifest.baseline]:
             continue
         for key, outcome in findings.complete.items():
             if key.arm == arm:

@@ -22,6 +22,7 @@ from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_mea
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
 from careb.studies.metrics import outcome_of
 from careb.studies.summary import Contrast, PrimaryContrast, PropositionRow, RunRow, StudySummary
+from careb.studies.tally import with_tally
 
 if TYPE_CHECKING:
     from careb.runs.plots import Span
@@ -38,7 +39,7 @@ class Findings(Inference):
         self.path = path
         manifest = read_manifest(path)
         stored = read_measures(path).runs
-        outcomes = {key: stored.get(key.file, NOT_BEGUN) for key in manifest.runs()}
+        outcomes = {key: with_tally(stored.get(key.file, NOT_BEGUN), path / key.file) for key in manifest.runs()}
         self._looks = take_looks(manifest, outcomes) if manifest.looks else None
         self.stopped_at = self._looks.stopped_at if self._looks else None
         super().__init__(manifest, first_seeds(manifest, outcomes, self.stopped_at) if self.stopped_at else outcomes)
@@ -62,6 +63,7 @@ class Findings(Inference):
             forked_at=manifest.history.at if manifest.history else None,
             models=self._answerers(),
             arms=list(self.arms.values()),
+            replies=self.soundness.replies,
             runs=self._runs(),
             contrasts=self.primary,
             curves=self.curves,
@@ -128,9 +130,14 @@ class Findings(Inference):
         measured = {key: self._measured(key, deciding) for key in self.outcomes}
         current = self if measured == self.outcomes else Inference(self.manifest, measured)
         rows = []
-        for arm, about in self.arms.items():
+        for arm in self.arms:
             incomplete = {metric for metric in deciding if current.is_too_incomplete({arm: 1}, metric)}
-            rows += judge_propositions(tested, arm, current.of_arm(arm), about.withheld, incomplete)
+            runs = current.of_arm(arm)
+            judged = judge_propositions(tested, arm, runs, False, incomplete)
+            for one in tested:
+                own = [row for row in judged if row.proposition == one.name]
+                self.soundness.checked_proposition(one, own, current.scale, runs.std().to_dict())
+            rows += judged
         return rows
 
     def _measured(self, key: Key, needed: set[str]) -> Outcome:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from careb.core.errors import InputError, Paused
 from careb.core.model import OutputMode
@@ -126,12 +126,43 @@ class Manifest(BaseModel):
             yield Key(arm, block, seed)
 
 
+class StepTally(BaseModel):
+    """One model's questions in one step, and how many of them were not answered by the first reply as it came."""
+
+    step: str
+    model: str = ""
+    metrics: tuple[str, ...] | None = None
+    """For an interview's question, the metrics that it is. An earlier release did not say which."""
+    questions: int = Field(gt=0)
+    asked_again: int = 0
+    stood_in: int = 0
+    altered: int = 0
+    cut: int = 0
+    affected: int = 0
+    """In any of those four ways."""
+    served: dict[str, PositiveInt] = {}
+    """How many answers came from each model that the server named."""
+    requests: str = ""
+    """A digest of what was asked."""
+
+    @property
+    def rate(self) -> float:
+        return self.affected / self.questions
+
+    def bears_on(self, metrics: Collection[str]) -> bool:
+        """A step of the run bears on every metric, and a question only on its own."""
+        return not self.metrics or any(name in metrics for name in self.metrics)
+
+
 class Outcome(BaseModel):
     status: Literal["complete", "paused", "failed"]
     message: str = ""
     digest: str | None = None
     calls: dict[str, int] = {}
     metrics: dict[str, float | None] = {}
+    steps: list[StepTally] | None = None
+    modules: dict[str, Literal["ran", "late", "never"]] = {}
+    """By name, whether each ran. It ran late if no agent acted afterwards."""
     stuck: bool = False
     """Whether it is paused because a model gave no usable answer."""
 

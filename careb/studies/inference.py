@@ -275,7 +275,9 @@ def judge_propositions(
     judged, rows = verdicts.proposition_verdicts(samples, alpha), []
     for (name, proposition), p_holm, verdict in zip(named.items(), adjusted, judged, strict=True):
         rows += [
-            PropositionRow(arm=arm, proposition=name, verdict=verdict, **row, p_holm=p_holm, source=proposition.source)
+            PropositionRow(
+                arm=arm, proposition=name, verdict=verdict, reason="", **row, p_holm=p_holm, source=proposition.source
+            )
             for row, _ in tests[name]
         ]
     return rows
@@ -332,6 +334,7 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
             status=statuses.get(name, "not audited")
             .replace("incomplete", "undecided")
             .replace("censored", "undecided"),
+            reason="",
             estimate=_estimate(audited[name]) if name in audited else None,
             change=_estimate(changes[name]) if name in changes else None,
         )

@@ -13,8 +13,8 @@ from careb.store.reader import RunFile
 from careb.studies.arms import arm_differences
 from careb.studies.findings import Findings, complete_runs
 from careb.studies.folder import Start
-from careb.studies.summary import DIMENSIONS
-from careb.studies.tables import tables
+from careb.studies.summary import DIMENSIONS, StudySummary
+from careb.studies.tables import replies_line, tables
 
 _CONTROLS = {
     "random": "Would any behaviour give this?",
@@ -27,14 +27,14 @@ _CONTROLS = {
 
 
 def study_methods(findings: Findings) -> str:
-    manifest, complete = findings.manifest, complete_runs(findings)
+    manifest, complete, summary = findings.manifest, complete_runs(findings), findings.summary()
     example = min(complete, key=lambda key: list(manifest.arms).index(key.arm))
     begun = [key for key, outcome in findings.outcomes.items() if key in complete or outcome.calls]
     return methods_section(
         findings.caption,
         manifest.careb,
         Tables(RunFile(findings.path / example.file)),
-        [*_design(findings), *tables(findings.summary())],
+        [*_design(findings, summary), *tables(summary)],
         findings.path,
         own_code=has_own_code(manifest.arms) and not manifest.suite,
         preface=f"The description, its counts and the prompts are those of one run ({example}).",
@@ -43,7 +43,7 @@ def study_methods(findings: Findings) -> str:
     )
 
 
-def _design(findings: Findings) -> Iterator[str | TextTable]:
+def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTable]:
     manifest = findings.manifest
     (baseline, base), *others = manifest.arms.items()
     blocks = "; ".join(f"{name}: {', '.join(levels)}" for name, levels in manifest.blocks.items())
@@ -59,7 +59,10 @@ def _design(findings: Findings) -> Iterator[str | TextTable]:
         f"Each level of {' and '.join(manifest.own_draws)} has draws of its own." if manifest.own_draws else "",
         "The levels of any other block are averaged within a seed." if blocks else "",
         "Intervals are Student's t below 30 pairs, and a percentile bootstrap from there.",
-        f"No verdict is given where over {manifest.max_failure_rate:.0%} of replies, runs or pairs fail.",
+        f"No verdict is given where over {manifest.max_failure_rate:.0%} of any step's answers, of an arm's runs or of "
+        "the pairs fail, or where fewer could account for it. Nor is one given where other models answered the arms "
+        "under one name, or where the change altered nothing.",
+        replies_line(summary),
     )
     registered = (
         f"The primary metrics, {', '.join(manifest.metrics)}, were registered in the folder before the first run."

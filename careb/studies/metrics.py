@@ -11,6 +11,7 @@ from careb.runs.asking.question import Poll, Question
 from careb.runs.run import Run, catalogue_of
 from careb.runs.usage import call_counts
 from careb.studies.folder import CENSORED, Outcome
+from careb.studies.tally import tallied
 
 _UNBUDGETED = (
     "It asks a model, which the study's budget would not cover. "
@@ -50,12 +51,13 @@ def _poll(name: str, asked: Question | Poll) -> Poll:
 def outcome_of(result: Run) -> Outcome:
     """Of a complete run in a study's folder, with every metric that careb knows."""
     assert result.path is not None
-    return Outcome(
+    outcome = Outcome(
         status="complete",
         digest=result.digest,
         calls=call_counts(MeasuredFile(result.path)),
         metrics={name: found.value for name, found in catalogue_of(result).measures(everything=True).items()},
     )
+    return tallied(outcome, catalogue_of(result).tables.file)
 
 
 def evaluate(name: str, function: Callable[..., Any], result: Run) -> dict[str, float | None]:

@@ -15,8 +15,11 @@ from careb.stats.verdicts import CLEAR
 from careb.studies.arms import level_label
 from careb.studies.findings import Findings, trajectories
 from careb.studies.summary import CurvePoint, PrimaryContrast
+from careb.studies.tables import Reasons
 
 _MARKERS = "os^Dv"
+_MARK: dict[str, Any] = {"ha": "right", "va": "bottom", "fontsize": 7, "color": "0.3"}
+_REASONS_SHOWN = 6
 _LOG_FROM = 100
 """The ratio of the largest x to the smallest from which the axis may be logarithmic."""
 
@@ -29,9 +32,8 @@ def response_curves(points: list[CurvePoint], caption: str) -> Figure:
         _draw_curves(panel, group, with_legend=group[0].metric == points[0].metric)
     key = "Mean over seeds and 95% interval."
     if any(point.withheld and point.mean is not None for point in points):
-        key += " Crossed: too many replies or runs failed, or values are missing."
-    text = "\n".join(fill(printable(line), int(16 * figure.get_figwidth())) for line in (key, caption))
-    figure.supxlabel(text, fontsize=8, color="0.3", parse_math=False)
+        key += " Crossed: withheld."
+    _footnote(figure, key, Reasons(points), caption)
     return figure
 
 
@@ -39,12 +41,18 @@ def forest(contrasts: list[PrimaryContrast], caption: str) -> Figure:
     metrics = list(dict.fromkeys(row.metric for row in contrasts))
     arms = list(dict.fromkeys(row.arm for row in contrasts))
     figure, panels = _grid(len(metrics), 1.6, 2.7, 0.8 + 0.3 * len(arms), sharey=True, gridspec_kw={"wspace": 0.08})
+    reasons = Reasons(contrasts)
     for panel, metric in zip(panels, metrics, strict=True):
         panel.axvline(0, color="0.6", linewidth=0.8)
         for row in contrasts:
-            if row.metric != metric or row.mean is None:
+            if row.metric != metric:
                 continue
             clear, y = row.verdict in CLEAR, arms.index(row.arm)
+            if row.reason:
+                place = panel.get_yaxis_transform()
+                panel.text(1, y - 0.08, reasons.marked("withheld", row), transform=place, **_MARK)
+            if row.mean is None:
+                continue
             ink = colour(0) if clear else "0.35"
             marker = "x" if row.verdict == "withheld" else "o"
             if row.low is not None and row.high is not None:
@@ -57,10 +65,8 @@ def forest(contrasts: list[PrimaryContrast], caption: str) -> Figure:
         panel.tick_params(axis="x", labelsize=8)
         panel.tick_params(axis="y", length=0)
         panel.spines[["top", "right", "left"]].set_visible(False)
-    key = "Mean paired difference and 95% interval. Filled: Holm p < 0.05. Crossed: withheld for failures."
-    figure.supxlabel(
-        f"{key}\n{fill(caption, round(17 * figure.get_figwidth()))}", fontsize=8, color="0.3", parse_math=False
-    )
+    key = "Mean paired difference and 95% interval. Filled: higher or lower. Crossed: withheld."
+    _footnote(figure, key, reasons, caption)
     return figure
 
 
@@ -79,6 +85,16 @@ def plot_trajectories(findings: Findings, metric: str, ax: Axes | None) -> Any:
     legend(panel, "arm", handles, names)
     over_rounds(panel, metric, key + findings.caption, marked)
     return figure
+
+
+def _footnote(figure: Figure, key: str, reasons: Reasons, caption: str) -> None:
+    """The figure grows by the lines that the reasons take, so that they do not squeeze its panels."""
+    notes, width = reasons.notes(), int(16 * figure.get_figwidth())
+    if len(notes) > _REASONS_SHOWN:
+        notes[_REASONS_SHOWN:] = ["The tables give the other reasons."]
+    lines = [fill(printable(line), width) for line in (key, *notes, caption)]
+    figure.set_figheight(figure.get_figheight() + 0.14 * sum(line.count("\n") + 1 for line in lines[1:-1]))
+    figure.supxlabel("\n".join(lines), fontsize=8, color="0.3", parse_math=False)
 
 
 def _grid(number: int, margin: float, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:

@@ -27,7 +27,7 @@ from careb.studies.interviews import StudyInterview
 from careb.studies.methods import study_methods
 from careb.studies.metrics import evaluate_all, outcome_of, same_value
 from careb.studies.plan import StudyPlan, plan_with_code
-from careb.studies.summary import StudySummary
+from careb.studies.summary import ReplyRow, StudySummary
 from careb.studies.tables import tables
 
 if TYPE_CHECKING:
@@ -102,6 +102,15 @@ class Results:
     def arms(self) -> pd.DataFrame:
         """Give a row for each arm, with its runs, its calls and its failures."""
         return pd.DataFrame(self._findings.arms.values())
+
+    def replies(self) -> pd.DataFrame:
+        """Give a row for each arm, step and model, with the replies that were not used as they first came.
+
+        Returns:
+            The number of `questions`; how many were `asked_again`, `stood_in` for, `altered`, or had their prompt
+            `cut`; the `rate` of those together; and which models the server says it `served`.
+        """
+        return pd.DataFrame(self._findings.soundness.replies, columns=list(ReplyRow.__annotations__))
 
     def runs(self) -> pd.DataFrame:
         """Give a row for each run, with its swept values, its status, its digest and every metric."""
@@ -312,9 +321,9 @@ class Results:
         """Give everything as plain data, as `--json` prints it.
 
         Returns:
-            A dict, whose keys are also attributes. It says what was registered, and lists the `arms`, `runs`,
-            `contrasts`, `curves`, `strata`, `propositions` and `consistency`. An audit also has its `verdict` and
-            `card`.
+            A dict, whose keys are also attributes. It says what was registered, and lists the `arms`, `replies`,
+            `runs`, `contrasts`, `curves`, `strata`, `propositions` and `consistency`. An audit also has its `verdict`
+            and `card`.
         """
         return self._findings.summary()
 

@@ -84,13 +84,35 @@ class ArmRow(Record):
     runs: int
     failed_runs: int
     unfinished_runs: int
+    stuck_runs: int
+    """Those of the unfinished runs that are paused because a model gave no usable answer."""
     calls: int
     shared_calls: int
     """Those that it took from another run, which `calls` leaves out. Their failures count in both arms."""
     failed_calls: int
     fallbacks: int
     failure_rate: float
+    """That of its worst step, or the share of its runs that failed or are stuck if that is more."""
     withheld: bool
+    reason: str
+
+
+class ReplyRow(Record):
+    """One model's questions in one step of one arm, and how many were not answered by the first reply as it came."""
+
+    arm: str
+    step: str
+    model: str
+    questions: int
+    asked_again: int
+    stood_in: int
+    altered: int
+    cut: int
+    """Those whose prompt the server seems to have cut."""
+    rate: float
+    """The share that are any of these four."""
+    served: str
+    """The models that the server says answered."""
 
 
 class RunRow(Record):
@@ -126,6 +148,8 @@ class PropositionRow(EvidenceRow):
     arm: str
     proposition: str
     verdict: str
+    reason: str
+    """Why the runs allow no verdict but "inconclusive", or "" if they are sound."""
     p_holm: float | None
     source: str
 
@@ -148,12 +172,16 @@ class ConsistencyRow(Record):
 
 
 class Condition(Record):
-    """The claim at the baseline or under one perturbation: "preserved", "broken", "undecided" or "not audited"."""
+    """The claim at the baseline or under one perturbation.
+
+    Its status is "preserved", "broken", "undecided", or with a `reason` "withheld" or "not audited".
+    """
 
     name: str
     dimension: str | None
     relevant: bool | None
     status: str
+    reason: str
     estimate: PairedEstimate | None
     change: PairedEstimate | None
 
@@ -202,6 +230,7 @@ class StudySummary(Record):
     """Where all the runs are futures of one stored run, the first round in which they may differ from it."""
     models: list[str]
     arms: list[ArmRow]
+    replies: list[ReplyRow]
     runs: list[RunRow]
     contrasts: list[PrimaryContrast]
     curves: list[CurvePoint]

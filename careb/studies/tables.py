@@ -1,12 +1,14 @@
 """A study's summary as tables of text, fit for a terminal, a notebook or a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from math import floor, log10
+from typing import Any
 
 import pandas as pd
 
 from careb.formatting.documents import TextTable
+from careb.formatting.text import count
 from careb.stats.paired import alpha_spending
 from careb.studies.arms import level_label
 from careb.studies.summary import (
@@ -20,10 +22,12 @@ from careb.studies.summary import (
     PairedEstimate,
     PrimaryContrast,
     PropositionRow,
+    ReplyRow,
     StudySummary,
 )
 
 _ROWS_ON_A_PAGE = 50
+_COUNTS = ("questions", "asked_again", "stood_in", "altered", "cut")
 
 
 def tables(summary: StudySummary) -> Iterator[TextTable]:
@@ -41,6 +45,38 @@ def tables(summary: StudySummary) -> Iterator[TextTable]:
         yield _propositions(arm, list(tests))
     if any(arm.calls or arm.shared_calls or arm.failed_runs or arm.unfinished_runs for arm in summary.arms):
         yield _arms(summary.arms)
+    if failed := [row for row in summary.replies if row.rate]:
+        yield _replies(failed)
+
+
+class Reasons:
+    """The reasons for withholding that some rows give, numbered as footnotes."""
+
+    def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        distinct = dict.fromkeys(row["reason"] for row in rows if row["reason"])
+        self._marks = {reason: f"[{number}]" for number, reason in enumerate(distinct, 1)}
+
+    def marked(self, text: str, row: Mapping[str, Any]) -> str:
+        return f"{text} {self._marks[row['reason']]}" if row["reason"] else text
+
+    def notes(self) -> list[str]:
+        return [f"{mark} {reason}" for reason, mark in self._marks.items()]
+
+    def after(self, *notes: str) -> str:
+        return " ".join([*notes, *self.notes()])
+
+
+def replies_line(summary: StudySummary) -> str:
+    """What came of all the questions that models were asked, and which models answered."""
+    if not summary.replies:
+        return ""
+    asked, again, stood_in, altered, cut = (sum(row[key] for row in summary.replies) for key in _COUNTS)
+    line = f"Of {count(asked, 'question')}, {again:,} asked again, {stood_in:,} stood in for, "
+    line += f"{altered:,} altered, " * bool(altered) + f"{cut:,} with a cut prompt."
+    if stuck := sum(arm.stuck_runs for arm in summary.arms):
+        line += f" {count(stuck, 'run')} stuck on unusable replies."
+    served = dict.fromkeys(name for row in summary.replies for name in row.served.split(", ") if name)
+    return line + f" Answered by {' and '.join(served)}." * bool(served)
 
 
 def frame_tables(name: str, frame: pd.DataFrame) -> Iterator[TextTable]:
@@ -69,15 +105,17 @@ def _cell(value: object) -> str:
 def _curves(points: list[CurvePoint]) -> TextTable:
     along, by = points[0].along, points[0].by
     keys = ["metric", by] if by else ["metric"]
-    cells = []
+    cells, reasons = [], Reasons(points)
     for point in points:
         curve = [point.metric, level_label(point.series)][: len(keys)]
         estimate = [text.replace("+", "") for text in _effect(point.mean, point.low, point.high)]
-        cells.append([*curve, level_label(point.x), *estimate, _pairs(point) + " (withheld)" * point.withheld])
+        pairs = reasons.marked(_pairs(point) + " (withheld)" * point.withheld, point)
+        cells.append([*curve, level_label(point.x), *estimate, pairs])
     header = [*keys, along, "mean", "95% interval", "n"]
     note = "Means over seeds. The points share their seeds, so compare two by their contrast, not by their intervals."
+    right = range(len(keys), len(header))
     return TextTable(
-        f"Response to {along}", header, _ditto(cells, len(keys)), range(len(keys), len(header)), note, name="curves"
+        f"Response to {along}", header, _ditto(cells, len(keys)), right, reasons.after(note), name="curves"
     )
 
 
@@ -87,8 +125,9 @@ def _contrasts(summary: StudySummary) -> TextTable:
     else:
         title = f"Contrasts, against {summary.baseline} unless another arm is named"
     header = ["metric", "arm", "control", "difference", "95% interval", "n", "p", "Holm p", "verdict"]
-    cells = [_contrast(row) for row in summary.contrasts]
-    return TextTable(title, header, _ditto(cells, 1), range(2, 8), " ".join(contrast_notes(summary)), name="contrasts")
+    reasons = Reasons(summary.contrasts)
+    cells, note = [_contrast(row, reasons) for row in summary.contrasts], reasons.after(*contrast_notes(summary))
+    return TextTable(title, header, _ditto(cells, 1), range(2, 8), note, name="contrasts")
 
 
 def contrast_notes(summary: StudySummary) -> Iterator[str]:
@@ -104,54 +143,58 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
     for metric, time in {row.metric: row.cut_off_at for row in summary.contrasts}.items():
         if time is not None:
             yield f"Where its event had not come by {time:g}, {metric} counts as {time:g}."
-    if any(row.verdict == "withheld" for row in summary.contrasts):
-        yield "A verdict is withheld where too many replies or runs failed, or where missing pairs could undo it."
 
 
 def _strata(factor: str, rows: list[Contrast]) -> TextTable:
-    cells = [
-        [row.metric, row.arm, row[factor], *_effect(row.mean, row.low, row.high), _pairs(row), _p(row.p)]
-        for row in rows
-    ]
+    cells, reasons = [], Reasons(rows)
+    for row in rows:
+        p = reasons.marked("withheld", row) if row.reason else _p(row.p)
+        cells.append([row.metric, row.arm, row[factor], *_effect(row.mean, row.low, row.high), _pairs(row), p])
     header = ["metric", "arm", factor, "difference", "95% interval", "n", "p"]
-    return TextTable(
-        f"By {factor}", header, _ditto(cells, 2), range(3, 7), "Not corrected for multiple tests.", name="strata"
-    )
+    note = reasons.after("Not corrected for multiple tests.")
+    return TextTable(f"By {factor}", header, _ditto(cells, 2), range(3, 7), note, name="strata")
 
 
 def _consistency(rows: list[ConsistencyRow]) -> TextTable:
-    cells = []
+    cells, reasons = [], Reasons(rows)
     for row in rows:
-        counts = [f"{count.agree} of {count.of}" for count in row.blocks.values()]
-        cells.append([row.metric, row.arm, *counts, row.verdict])
+        counts = [f"{block.agree} of {block.of}" for block in row.blocks.values()]
+        cells.append([row.metric, row.arm, *counts, reasons.marked(row.verdict, row)])
     header = ["metric", "arm", *rows[0].blocks, "verdict"]
     note = "In how many levels of each block the contrast has its overall sign. It must also be clear overall."
-    return TextTable("Consistency", header, _ditto(cells, 1), note=note, name="strata")
+    return TextTable("Consistency", header, _ditto(cells, 1), note=reasons.after(note), name="strata")
 
 
 def _propositions(arm: str, rows: list[PropositionRow]) -> TextTable:
-    cells = []
-    for (name, verdict), tests in groupby(rows, key=lambda row: (row.proposition, row.verdict)):
+    cells, reasons = [], Reasons(rows)
+    for (name, verdict), tests in groupby(rows, key=lambda row: (row.proposition, reasons.marked(row.verdict, row))):
         cells += [[name, verdict, "", "", "", ""], *map(_test, tests)]
     header = ["proposition and tests", "verdict", "observed", "null", "excess, 95%", "published"]
     note = "Tests in brackets do not decide."
     if sources := dict.fromkeys(row.source for row in rows if row.source):
         note += f" Published: {'; '.join(sources)}."
-    return TextTable(f"Propositions: {arm}", header, cells, range(2, 5), note, name="propositions")
+    return TextTable(f"Propositions: {arm}", header, cells, range(2, 5), reasons.after(note), name="propositions")
 
 
 def _arms(arms: list[ArmRow]) -> TextTable:
-    cells = []
+    cells, reasons = [], Reasons(arms)
     for arm in arms:
         counts = (arm.runs, arm.failed_runs, arm.unfinished_runs, arm.calls, arm.failed_calls, arm.fallbacks)
-        cells.append([arm.arm, *(f"{count:,}" for count in counts), f"{arm.failure_rate:.1%}"])
+        cells.append([arm.arm, *(f"{number:,}" for number in counts), reasons.marked(f"{arm.failure_rate:.1%}", arm)])
     header = ["arm", "runs", "failed runs", "unfinished runs", "calls", "failed calls", "fallbacks", "failure rate"]
-    note = "The rate is of unusable replies or of failed runs, whichever is higher."
+    note = "The rate is that of the worst step, or of the runs that failed or are stuck if that is higher."
     if any(arm.shared_calls for arm in arms):
         for row, text in zip([header, *cells], ["shared", *(f"{arm.shared_calls:,}" for arm in arms)], strict=True):
             row.insert(header.index("calls") + 1, text)
         note += " Shared calls were made by another run with the same first rounds, and cost nothing more."
-    return TextTable("Runs and calls", header, cells, range(1, len(header)), note, name="arms")
+    return TextTable("Runs and calls", header, cells, range(1, len(header)), reasons.after(note), name="arms")
+
+
+def _replies(rows: list[ReplyRow]) -> TextTable:
+    cells = [[row.arm, row.step, row.model, *(f"{row[key]:,}" for key in _COUNTS), f"{row.rate:.1%}"] for row in rows]
+    header = ["arm", "step", "model", "questions", "asked again", "stood in", "altered", "prompt cut", "rate"]
+    note = "The steps in which a first reply was not used as it came, or a prompt was cut."
+    return TextTable("Failed answers", header, _ditto(cells, 1), range(3, 9), note, name="arms")
 
 
 def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
@@ -171,7 +214,9 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
     header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
     note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
     note += " Intervals allow for skewed and for equal values. To break a claim, each must also allow for the others."
-    yield TextTable("Conditions", header, [_condition(row) for row in card.conditions], range(3, 6), note, name="card")
+    reasons = Reasons(card.conditions)
+    cells = [_condition(row, reasons) for row in card.conditions]
+    yield TextTable("Conditions", header, cells, range(3, 6), reasons.after(note), name="card")
     if overall := [row for row in card.amplification if row.round is None]:
         cells = [
             [row.name, _fixed(row.s_llm), _fixed(row.s_fixed), *_effect(row.a, row.low, row.high)] for row in overall
@@ -182,7 +227,7 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
         )
 
 
-def _condition(row: Condition) -> list[str]:
+def _condition(row: Condition, reasons: Reasons) -> list[str]:
     return [
         row.name,
         DIMENSIONS.get(row.dimension or "", ""),
@@ -190,13 +235,13 @@ def _condition(row: Condition) -> list[str]:
         _with_interval(row.estimate).replace("+", ""),
         _with_interval(row.change),
         _pairs(row.estimate) if row.estimate else "",
-        row.status,
+        reasons.marked(row.status, row),
     ]
 
 
-def _contrast(row: PrimaryContrast) -> list[str]:
+def _contrast(row: PrimaryContrast, reasons: Reasons) -> list[str]:
     numbers = [_fixed(row.control), *_effect(row.mean, row.low, row.high), _pairs(row), _p(row.p), _p(row.p_holm)]
-    verdict = row.verdict
+    verdict = reasons.marked(row.verdict, row)
     if row.failed_calls or row.fallbacks:
         verdict += f" ({row.failed_calls:,} failed, {row.fallbacks:,} fallback)"
     return [row.metric, row.arm, *numbers, verdict]

@@ -16,7 +16,7 @@ from careb.studies.findings import NOT_BEGUN, Findings
 from careb.studies.folder import Manifest
 from careb.studies.plan import too_few_pairs
 from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
-from careb.studies.tables import contrast_notes, tables
+from careb.studies.tables import contrast_notes, replies_line, tables
 from careb.viewer.run_data import settings
 
 
@@ -39,6 +39,7 @@ def study_piece(findings: Findings) -> dict[str, Any]:
         "baseline": summary.baseline,
         "changes": summary.changes,
         "arms": summary.arms,
+        "repliesLine": replies_line(summary),
         "contrasts": summary.contrasts,
         "contrastNotes": list(contrast_notes(summary)),
         "strata": summary.strata,
@@ -131,7 +132,7 @@ def _not_audited(manifest: Manifest, card: AuditCard) -> dict[str, dict[str, str
     for row in card.conditions:
         if row.status == "not audited":
             unread = no_model and row.dimension in REPRESENTATION
-            conditions[row.name] = "Rules read no prompts." if unread else "The change altered nothing."
+            conditions[row.name] = "Rules read no prompts." if unread else row.reason or "The change altered nothing."
     dimensions = {}
     for short, full in DIMENSIONS.items():
         if full in card.not_audited:

@@ -28,7 +28,7 @@ from careb.runs.asking.remembering import MOST_EVENTS, TooLong, keep_chronicles
 from careb.runs.lookup import normalized
 from careb.scenario.answerers import thinks_with
 from careb.scenario.definition import Scenario
-from careb.store.format import CallRow, InquiryRow
+from careb.store.format import CallRow, InquiryRow, dump
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall
 
@@ -72,11 +72,16 @@ def take_polls(
             items = {name: _items(poll, society) for name, poll in polls.items() if moments[name] == after}
         cache = job.lender.calls(after, TABLE) if job.lender else {}
         with Inquiry(file, strict, counter is not None, cache, counter, on_call) as inquiry:
+            inquiry.store(_marks(items, after))  # First, in case it pauses.
             for name, asked in items.items():
-                steps = dict.fromkeys(with_request_hash(question).address.step for question in model_questions(asked))
-                inquiry.store([InquiryRow(step, _MARK, after, "", "{}") for step in steps])  # First, in case it pauses.
                 values[name] = _value(polls[name], collect_answers(asked, inquiry)["answer"].tolist())
     return values
+
+
+def polled_metrics(file: RunFile) -> dict[str, tuple[str, ...]]:
+    """By the step under which the journal holds a poll's question, the metrics that are made of its answers."""
+    marks = {row.key: file.parse(row.value) for row in file.select("inquiries", "kind = ?", [_MARK])}
+    return {step: tuple(mark) if isinstance(mark, list) else () for step, mark in marks.items()}
 
 
 def count_polls(polls: Polls, society: Orchestrator, counter: Counter, free_rounds: int) -> None:
@@ -165,6 +170,14 @@ def _items(poll: Poll, society: Orchestrator) -> list[InterviewItem]:
         return items_for_present(society, poll.agents, [poll.question])
     except Unanswerable:  # All who could answer have left.
         return []
+
+
+def _marks(items: Mapping[str, list[InterviewItem]], after: int) -> list[InquiryRow]:
+    metrics: dict[str, list[str]] = {}
+    for name, asked in items.items():
+        for step in dict.fromkeys(with_request_hash(question).address.step for question in model_questions(asked)):
+            metrics.setdefault(step, []).append(name)
+    return [InquiryRow(step, _MARK, after, "", dump(sorted(names))) for step, names in metrics.items()]
 
 
 def _value(poll: Poll, answers: list[Any]) -> float | None:

@@ -30,7 +30,7 @@ function conditionsCard(study) {
   const rows = study.card.conditions.map((row) => [row.estimate ? link(behind(row.name), row.name) : row.name,
     own(study.dimensions, row.dimension), row.relevant !== null && show(row.relevant),
     estimate(row.estimate, false), estimate(row.change, true), row.estimate && pairCount(row.estimate),
-    [row.estimate ? verdictOf(study, row.status) : toned(row.status), !row.estimate && h("div.note", null, own(study.notAudited.conditions, row.name))]]);
+    [row.estimate ? verdictOf(study, row.status) : toned(row.status), row.estimate ? reasonOf(row) : h("div.note", null, own(study.notAudited.conditions, row.name))]]);
   return card("Conditions", null,
     findings(["condition", "dimension", "relevant", `${metric}, 95%`, "change from baseline", "seeds", "status"], [{ rows }], [3, 4, 5]),
     glossary({

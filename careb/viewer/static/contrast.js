@@ -26,7 +26,7 @@ function contrastView({ index, route }) {
     number(mean, true), interval({ mean, low: null }, reach, false), sideBySide(byArm)]);
   const total = [h("b", null, "mean"), ...weights.map(() => null), h("b", null, number(row.mean, true)), interval(row, reach, isClear(study, row)), span(row)];
   return [
-    h("div", null, h("h1", null, row.arm, " ", verdictOf(study, row.verdict)), h("p", null, metricHeading(study, metric))),
+    h("div", null, h("h1", null, row.arm, " ", verdictOf(study, row.verdict)), row.reason && note(row.reason), h("p", null, metricHeading(study, metric))),
     studyBanners(index),
     fewSeeds(study),
     card("Pair by pair", h("span.note", null, `Control's mean ${number(row.control)} · Holm p ${pValue(row.p_holm)}`),

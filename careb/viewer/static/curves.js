@@ -56,12 +56,12 @@ function curveCards(study) {
     const { along, by } = points[0];
     const byMetric = grouped(points, ({ metric }) => metric);
     const row = (point) => [h("a", { href: pointRuns(point) }, `${along} ${swept(point.x)}`, by && `, ${by} ${point.label}`),
-      number(point.mean), span(point, false), pairCount(point), point.withheld && toned("withheld")];
+      number(point.mean), span(point, false), pairCount(point), point.withheld && [toned("withheld"), reasonOf(point)]];
     return card(`Response to ${along}`,
       by && legend(grouped(points, ({ series }) => series).map(([{ label }], i) => [curveColour(i), `${by} ${label}`])),
       h("div.charts.wide", null, byMetric.map((some) => curveChart(study, some))),
       note("Means over seeds, with 95% intervals. Choose a point to see its runs. The points share their seeds, so compare two by their contrast.",
-        points.some(({ withheld }) => withheld) && " A hollow point is withheld: too many of its replies or runs failed, or its values are missing."),
+        points.some(({ withheld }) => withheld) && " A hollow point is withheld. The numbers below say why."),
       fold("The numbers", () => findings(["point", "mean", "95% interval", "runs", ""],
         byMetric.map((some) => ({ heading: h("b", null, some[0].metric), rows: some.map(row) })), [1, 2, 3])));
   });

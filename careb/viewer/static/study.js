@@ -5,7 +5,7 @@ function contrastsCard(study) {
     const reach = Math.max(...alike.flatMap((row) => [row.low, row.high, row.mean].map(Math.abs)));
     const rows = alike.map((row) => [link({ view: "contrast", arm: row.arm, metric: row.metric }, row.arm),
       interval(row, reach, isClear(study, row)), number(row.control), number(row.mean, true), span(row), pairCount(row), pValue(row.p_holm),
-      [verdictOf(study, row.verdict), row.failed_calls + row.fallbacks > 0 && h("div.note", null, `${row.failed_calls} failed, ${row.fallbacks} fallback`)]]);
+      [verdictOf(study, row.verdict), reasonOf(row), row.failed_calls + row.fallbacks > 0 && h("div.note", null, `${row.failed_calls} failed, ${row.fallbacks} fallback`)]]);
     return { heading: metricHeading(study, alike[0].metric), rows };
   });
   return card("Contrasts", h("span.note", null, `Against ${study.baseline}, unless another arm is named`),
@@ -15,7 +15,7 @@ function contrastsCard(study) {
 
 function strataCard(study, factor, all) {
   const groups = grouped(all, ({ metric }) => metric).map((alike) => ({ heading: metricHeading(study, alike[0].metric),
-    rows: alike.map((row) => [row.arm, row[factor], number(row.control), span(row), pairCount(row), pValue(row.p), h("b", null, number(row.mean, true))]) }));
+    rows: alike.map((row) => [row.arm, row[factor], number(row.control), span(row), pairCount(row), row.reason ? [toned("withheld"), reasonOf(row)] : pValue(row.p), h("b", null, number(row.mean, true))]) }));
   return card(`By ${factor}`, null, findings(["arm", factor, "control's mean", "95% interval", "pairs", "p", "difference"], groups, [2, 3, 4, 5, 6]),
     note("Not corrected for multiple tests."));
 }
@@ -25,7 +25,7 @@ function propositionsCard(study, route) {
   const arm = arms.includes(route.arm) ? route.arm : arms[0];
   const tests = study.propositions.filter((row) => row.arm === arm);
   const groups = grouped(tests, ({ proposition }) => proposition).map((alike) => ({
-    heading: [h("b", null, alike[0].proposition), " ", verdictOf(study, alike[0].verdict)],
+    heading: [h("b", null, alike[0].proposition), " ", verdictOf(study, alike[0].verdict), reasonOf(alike[0])],
     rows: alike.map((row) => [link({ view: "runs", arm, metric: row.metric }, row.decides ? row.test : `(${row.test})`),
       number(row.observed), number(row.null), span(row), row.published && h("span.note", null, withMinus(row.published))]),
   }));
@@ -37,12 +37,13 @@ function propositionsCard(study, route) {
 }
 
 function armsCard(study) {
-  const counts = ["runs", "failed_runs", "unfinished_runs", "calls", "failed_calls", "fallbacks"];
+  const counts = ["runs", "failed_runs", "unfinished_runs", "stuck_runs", "calls", "failed_calls", "fallbacks"];
   const rows = study.arms.map((arm) => [link({ view: "runs", arm: arm.arm }, arm.arm), ...counts.map((key) => number(arm[key])),
     [arm.withheld && toned("withheld"), ` ${percent(arm.failure_rate)}`]]);
   return card("Runs and failures", null,
-    plainFindings(["arm", ...counts.map((key) => key.replace("_", " ")), "failure rate"], [{ rows }], [1, 2, 3, 4, 5, 6, 7]),
-    note(`The rate is of unusable replies or of failed runs, whichever is higher. Above ${percent(study.maxFailureRate)}, the arm's verdicts are withheld.`));
+    plainFindings(["arm", ...counts.map((key) => key.replace("_", " ")), "failure rate"], [{ rows }], [1, 2, 3, 4, 5, 6, 7, 8]),
+    note(`The rate is that of the worst step, or of the runs that failed or are stuck if that is higher. Above ${percent(study.maxFailureRate)}, the verdicts that rest on it are withheld.`),
+    study.repliesLine && note(study.repliesLine));
 }
 
 function studyView({ index, route }) {
@@ -60,5 +61,6 @@ function studyView({ index, route }) {
     study.tables.filter(({ title: name }) => name === "Consistency").map(plainTable),
     study.propositions.length > 0 && propositionsCard(study, route),
     armsCard(study),
+    study.tables.filter(({ title: name }) => name === "Failed answers").map(plainTable),
   ];
 }

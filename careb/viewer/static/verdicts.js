@@ -8,6 +8,7 @@ const toned = (word) => tag(word, TONES[word]);
 const provisional = (study) => study.progress.unfinished > 0;
 /** While runs are missing, no verdict has the colour of a finding. */
 const verdictOf = (study, word) => (provisional(study) ? tag(`${word} (provisional)`, "provisional") : toned(word));
+const reasonOf = (row) => row.reason && h("div.note.reason", null, row.reason);
 const isClear = (study, row) => TONES[row.verdict] === "good" && !provisional(study);
 const pValue = (p) => (p !== null && p < 0.001 ? "<0.001" : p?.toFixed(3) ?? "n/a");
 const percent = (share) => `${(100 * share).toFixed(1).replace(".0", "")}%`;
@@ -41,7 +42,7 @@ function verdictGlossary(study, rows) {
     lower: "The difference is below zero, and passes the test after Holm's correction.",
     equivalent: "The difference is shown to lie within the registered margin.",
     unclear: "The test does not pass after Holm's correction, which the interval does not allow for. It does not show that there is no effect.",
-    withheld: `No verdict is given, because over ${percent(study.maxFailureRate)} of an arm's replies or runs failed, or of the pairs lack a value, or because the missing pairs could undo it.`,
+    withheld: "No verdict is given, because the runs behind it are not sound.",
   };
   return glossary(Object.fromEntries(Object.entries(terms).filter(([term]) => rows.some(({ verdict }) => verdict === term))));
 }
