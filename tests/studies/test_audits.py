@@ -85,7 +85,7 @@ def test_too_many_failed_calls_withhold_even_a_clear_result():
     results = audit(
         ScriptedModel(lambda prompt, answer: "No."), perturbations=[FORMAT], seeds=7, fallback="default", attempts=1
     )
-    assert (results.verdict, statuses(results)[0]) == ("inconclusive", "broken")
+    assert (results.verdict, statuses(results)[0]) == ("inconclusive", "withheld")
     assert "failed" in results.summary()["card"]["reason"]
 
 

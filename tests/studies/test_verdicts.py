@@ -237,5 +237,6 @@ def test_consistency_counts_the_levels_that_share_the_overall_sign():
         "metric": "x",
         "blocks": {"level": {"agree": 3, "of": 4}},
         "verdict": "consistently lower",
+        "reason": "",
     }
     assert row([1, 1, -1, -1])["verdict"] == "not consistent"
