@@ -100,7 +100,10 @@ def study(results: "Results", json: bool) -> None:
     if replies := replies_line(summary):
         say(replies)
     if summary.changes:
-        say(f"Since it was registered: {'; '.join(summary.changes)}. No p-value is corrected for that.", "yellow")
+        say(
+            f"Since it was registered: {'; '.join(summary.changes)}. The verdicts allow for that; the p-values do not.",
+            "yellow",
+        )
     print_tables(tables(summary))
     for failed in [run for run in summary.runs if run.status == "failed"][:5]:
         say(f"Failed: {failed.file}: {failed.message}", "red")

@@ -99,6 +99,8 @@ def compare(
 ) -> None:
     """Paired inference on two columns of your own table."""
     from careb.analysis.compare import compare
+    from careb.stats.paired import ALPHA
+    from careb.stats.verdicts import CLEAR, unseen_note
 
     found = compare(table, typed(baseline), typed(treatment), decimal=decimal)
     if json:
@@ -108,6 +110,10 @@ def compare(
     say(f"  mean {found.mean:+.6g}, 95% interval [{found.low:+.4g}, {found.high:+.4g}]")
     say(f"  sign-flip p = {found.p:.4g}, sign test p = {found.p_sign:.4g}")
     say(f"  verdict: {found.verdict}")
+    if found.verdict in CLEAR:
+        say(f"  {unseen_note(found.n)}")
+    elif found.p < ALPHA:
+        say("  A small p is not enough: a verdict must also allow for skew and for incomplete pairs.")
     if found.dropped or found.summary_rows:
         incomplete, totals = count(found.dropped, "incomplete pair"), count(found.summary_rows, "row")
         say(f"  Left out: {incomplete}, {totals} of totals or means.")

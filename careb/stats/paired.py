@@ -1,10 +1,10 @@
 """Inference on paired differences: intervals, tests, their corrections, and the number of pairs needed."""
 
-import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import ceil, e, log, sqrt
+from math import e, log, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +100,6 @@ def sign_flip(values: Array) -> float:
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """A test that could not be made stays missing, and still counts towards the size of the family."""
-    # statsmodels has it too, but collects garbage on every call, which takes longer than a study's whole table.
     known = np.array([1.0 if p is None else p for p in p_values])
     order, adjusted = np.argsort(known), np.empty(len(known))
     adjusted[order] = np.maximum.accumulate(known[order] * np.arange(len(known), 0, -1)).clip(max=1)
@@ -113,17 +112,18 @@ def fewest_pairs(tests: int = 1, alpha: float = ALPHA) -> int:
 
 
 def pairs_needed(sd: float, effect: float, tests: int = 1) -> int:
-    """For an 80% chance to detect a mean difference of `effect`, by the paired t test at Holm's strictest level."""
-    from statsmodels.stats.power import TTestPower
+    """For an 80% chance that a mean difference of `effect` gets a verdict at Holm's strictest level.
 
-    least = fewest_pairs(tests)
-    if abs(effect) > 10 * sd:
-        return least
-    with warnings.catch_warnings(action="ignore"):
-        # Far into the tail SciPy gives NaN for a power of all but 1.
-        if not TTestPower().power(abs(effect) / sd, least, ALPHA / tests) < POWER:
-            return least
-        return ceil(float(np.squeeze(TTestPower().solve_power(abs(effect) / sd, alpha=ALPHA / tests, power=POWER))))
+    The differences are taken to be normal, and so is the margin by which their mean clears the cautious interval.
+    """
+
+    def is_enough(n: int) -> bool:
+        t, unseen, per_skew = _allowance(n, ALPHA / tests * (1 - RESERVE))
+        reach = min(3 * t, t + unseen * per_skew)
+        noise = sqrt(1 + reach**2 / (2 * (n - 1)) + (2 * per_skew) ** 2 * 6 / (n + 3))
+        return bool(abs(effect) * sqrt(n) >= sd * (reach + stats.norm.ppf(POWER) * noise))
+
+    return bisect_left(range(10**9), True, lo=fewest_pairs(tests), key=is_enough)
 
 
 def alpha_spending(looks: Sequence[int]) -> list[float]:
@@ -219,12 +219,17 @@ def _reach(centred: Array, alpha: float) -> tuple[float, float]:
     for twice the skew that was seen, and for some that was not. The constants make it hold on log-normal values.
     """
     n = len(centred)
-    sd, t = sqrt(centred @ centred / (n - 1)), float(stdtrit(n - 1, 1 - alpha / 2))
+    sd, (t, unseen, per_skew) = sqrt(centred @ centred / (n - 1)), _allowance(n, alpha)
     seen = float(((centred / sd) ** 3).sum()) * n / ((n - 1) * (n - 2)) if n > 2 and sd else 0.0
-    unseen, per_skew = 1.5 * t / n**0.25, (2 * t**2 + 1) / (6 * sqrt(n))
     # Beyond three times Student's reach the expansion overshoots.
     below, above = (min(3 * t, t + max(0.0, 2 * side * seen + unseen) * per_skew) for side in (-1, 1))
     return below * sd / sqrt(n), above * sd / sqrt(n)
+
+
+def _allowance(n: int, alpha: float) -> tuple[float, float, float]:
+    """Student's t, the skew that n values may hide, and how much each unit of skew adds to t."""
+    t = float(stdtrit(n - 1, 1 - alpha / 2))
+    return t, 1.5 * t / n**0.25, (2 * t**2 + 1) / (6 * sqrt(n))
 
 
 def _mostly_equal(values: Array) -> bool:

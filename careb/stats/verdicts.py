@@ -1,6 +1,6 @@
 """Every rule that turns a study's numbers into a verdict. Values are given by pair, and a missing one is NaN.
 
-`scale` is the size of the metric, which `bounds` needs. `max_missing` is the share of values that may be missing.
+`max_missing` is the share of values that may be missing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from careb.stats.paired import ALPHA, Bounds, Paired, bounds
+from careb.stats.paired import ALPHA, Bounds, Paired, bounds, unseen_share
 
 CLEAR = ("higher", "lower")
 DECIDED = (*CLEAR, "equivalent")
@@ -20,6 +20,11 @@ def too_many_missing(values: Any, max_missing: float) -> bool:
     """The values that are missing may be the ones that differ."""
     missing = ~np.isfinite(np.asarray(values, dtype=float))
     return bool(missing.sum() > max_missing * len(missing) + 1e-9)
+
+
+def unseen_note(pairs: int) -> str:
+    """The limit of every test of a mean, which goes beside its verdict."""
+    return f"No verdict covers an outcome too rare for {pairs} pairs to show: under {unseen_share(pairs):.1%} of them."
 
 
 class Sample(NamedTuple):

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,8 @@ from careb.runs.catalogue import answerers
 from careb.runs.run import TABLES, Run, catalogue_of
 from careb.runs.summary import wording_named
 from careb.runs.usage import usage
-from careb.stats.paired import interval
+from careb.stats.paired import mean_interval
+from careb.studies.additions import contrast_looks, contrasts_after_additions, propositions_after_additions
 from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_measures
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
 from careb.studies.metrics import outcome_of
@@ -59,6 +60,7 @@ class Findings(Inference):
             seeds=manifest.seeds,
             looks=manifest.looks,
             stopped_at=self.stopped_at,
+            level=contrast_looks(manifest)[-1][1],
             margins=manifest.margins,
             forked_at=manifest.history.at if manifest.history else None,
             models=self._answerers(),
@@ -119,7 +121,7 @@ class Findings(Inference):
 
     @cached_property
     def primary(self) -> list[PrimaryContrast]:
-        return self._looks.contrasts if self._looks else self.primary_contrasts()
+        return self._looks.contrasts if self._looks else contrasts_after_additions(self)
 
     @cached_property
     def propositions(self) -> list[PropositionRow]:
@@ -129,16 +131,17 @@ class Findings(Inference):
         deciding = {test.metric for one in tested for test in one.evidence if test.direction}
         measured = {key: self._measured(key, deciding) for key in self.outcomes}
         current = self if measured == self.outcomes else Inference(self.manifest, measured)
-        rows = []
-        for arm in self.arms:
-            incomplete = {metric for metric in deciding if current.is_too_incomplete({arm: 1}, metric)}
-            runs = current.of_arm(arm)
-            judged = judge_propositions(tested, arm, runs, False, incomplete)
+
+        def judge(arm: str, found: Inference, alpha: float) -> list[PropositionRow]:
+            incomplete = {metric for metric in deciding if found.is_too_incomplete({arm: 1}, metric)}
+            runs = found.of_arm(arm)
+            judged = judge_propositions(tested, arm, runs, found.is_unfinished([arm]), incomplete, alpha)
             for one in tested:
                 own = [row for row in judged if row.proposition == one.name]
-                self.soundness.checked_proposition(one, own, current.scale, runs.std().to_dict())
-            rows += judged
-        return rows
+                found.soundness.checked_proposition(one, own, found.scale, runs.std().to_dict())
+            return judged
+
+        return [row for arm in self.arms for row in propositions_after_additions(current, arm, partial(judge, arm))]
 
     def _measured(self, key: Key, needed: set[str]) -> Outcome:
         """An older study lacks the statistics that corrected tests need, so they are taken from its runs."""
@@ -256,7 +259,7 @@ def trajectories(findings: Findings, metric: str) -> tuple[pd.DataFrame, list["S
     by_seed = pd.concat(parts, ignore_index=True).groupby(["arm", "round", "seed"], sort=False)["value"].mean()
     rows = []
     for (arm, number), values in by_seed.groupby(["arm", "round"], sort=False):
-        low, high = interval(np.sort(values.to_numpy())) if len(values) > 1 else (np.nan, np.nan)
+        low, high = mean_interval(np.sort(values.to_numpy()), by_seed) if len(values) > 1 else (np.nan, np.nan)
         rows.append((arm, number, values.mean(), low, high, len(values)))
     order = list(findings.manifest.arms)
     rows.sort(key=lambda row: (order.index(row[0]), row[1]))

@@ -66,6 +66,16 @@ class Start(BaseModel):
     """The baseline's seeds begin at this batch of round `at`, where the first arm parts from it."""
 
 
+class Size(BaseModel):
+    """What a study tested before it grew."""
+
+    seeds: int
+    """How many, or 0 if no run had begun."""
+    arms: list[str]
+    contrasts: list[str]
+    propositions: bool
+
+
 class Manifest(BaseModel):
     """Written before the first run. Later it only gains arms, contrasts and seeds, and notes each such change."""
 
@@ -103,10 +113,20 @@ class Manifest(BaseModel):
     """What an audit registers besides."""
     hash: str = ""
     changes: list[str] = []
+    earlier: list[Size | None] = []
+    """Its size before each addition, or None where that was not kept."""
 
     @property
     def baseline(self) -> str:
         return next(iter(self.arms))
+
+    def size(self) -> Size:
+        arms, contrasts = list(self.arms), list(self.contrasts)
+        return Size(seeds=len(self.seeds), arms=arms, contrasts=contrasts, propositions=self.propositions)
+
+    def earlier_sizes(self) -> list[Size | None]:
+        """A folder that only lists its changes may have been looked at before each."""
+        return self.earlier or [None] * len(self.changes)
 
     def content_hash(self) -> str:
         """Without defaults, so that a field added in a later version leaves the hash of an older study alone."""
@@ -247,7 +267,11 @@ def extended(
         "factors": stored.factors | wanted.factors,
         "changes": [*stored.changes, *_additions(stored, wanted)],
     }
-    return stored.model_copy(update=grown), list(_ignored(stored, wanted, folder))
+    manifest = stored.model_copy(update=grown)
+    if manifest.changes != stored.changes:
+        seen = len(stored.seeds) if any(folder.glob("runs/*.careb")) else 0
+        manifest.earlier = [*stored.earlier_sizes(), stored.size().model_copy(update={"seeds": seen})]
+    return manifest, list(_ignored(stored, wanted, folder))
 
 
 def _refuse_another_audit(stored: Manifest, wanted: Manifest, folder: Path) -> None:

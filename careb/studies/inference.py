@@ -83,11 +83,15 @@ class Inference:
             )
         return rows
 
-    def primary_contrasts(self, alpha: float = ALPHA) -> list[PrimaryContrast]:
-        """The primary contrasts, each with its verdict at this level."""
-        rows = self.contrasts(self.manifest.metrics, None)
+    def primary_contrasts(self, alpha: float = ALPHA, only: Collection[str] | None = None) -> list[PrimaryContrast]:
+        """The primary contrasts, or `only` those named, each with its verdict at this level."""
+        rows = [row for row in self.contrasts(self.manifest.metrics, None) if only is None or row.arm in only]
         adjusted = holm([row.p for row in rows])
         found = verdicts.contrast_verdicts([self._sample(row) for row in rows], self.manifest.max_failure_rate, alpha)
+        for place, row in enumerate(rows):
+            # Or a study could be paused, looked at, and left at a lucky moment.
+            if found[place] in verdicts.DECIDED and self.is_unfinished(self.manifest.contrasts[row.arm]):
+                found[place] = "unclear"
         tested = [
             PrimaryContrast(**row, p_holm=p_holm, verdict=verdict)
             for row, p_holm, verdict in zip(rows, adjusted, found, strict=True)
@@ -117,6 +121,9 @@ class Inference:
     def is_too_incomplete(self, weights: Weights, metric: str) -> bool:
         """Whether too many pairs lack a value although their runs have ended."""
         return verdicts.too_many_missing(self.ended(weights, metric), self.manifest.max_failure_rate)
+
+    def is_unfinished(self, arms: Collection[str]) -> bool:
+        return bool(np.isnan(self._of(arms, self._paused)).any())
 
     def ended(self, weights: Weights, metric: str) -> "pd.Series[float]":
         """The differences of the pairs that have no unfinished run."""

@@ -59,6 +59,7 @@ def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTab
         f"Each level of {' and '.join(manifest.own_draws)} has draws of its own." if manifest.own_draws else "",
         "The levels of any other block are averaged within a seed." if blocks else "",
         "Intervals are Student's t below 30 pairs, and a percentile bootstrap from there.",
+        "A verdict also needs a wider interval, which allows for skew and for missing pairs, to exclude zero.",
         f"No verdict is given where over {manifest.max_failure_rate:.0%} of any step's answers, of an arm's runs or of "
         "the pairs fail, or where fewer could account for it. Nor is one given where other models answered the arms "
         "under one name, or where the change altered nothing.",
@@ -67,7 +68,7 @@ def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTab
     registered = (
         f"The primary metrics, {', '.join(manifest.metrics)}, were registered in the folder before the first run."
     )
-    changed = f"Since then the authors {'; '.join(manifest.changes)}. No p-value is corrected for that."
+    changed = f"Since then the authors {'; '.join(manifest.changes)}. The verdicts allow for that; the p-values do not."
     yield paragraph(
         f"{registered} {changed if manifest.changes else 'The design has not changed since.'} Its hash is now "
         f"{manifest.hash}. That shows only that the folder was not edited, and is no public registration."

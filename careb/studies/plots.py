@@ -126,7 +126,8 @@ def _draw_curves(panel: Axes, points: list[CurvePoint], with_legend: bool) -> No
         panel.set_xscale("log")
     else:
         panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=all(x % 1 == 0 for x in xs)))
-    cut = "" if first.cut_off_at is None else f", cut off at {first.cut_off_at:g}"
+    times = sorted({point.cut_off_at for point in points if point.cut_off_at is not None})
+    cut = f", cut off at {' or '.join(f'{time:g}' for time in times)}" if times else ""
     panel.set_title(printable(first.metric + cut), loc="left", fontsize=10, fontweight="bold", parse_math=False)
     panel.set_xlabel(printable(first.along), fontsize=9, parse_math=False)
     panel.tick_params(labelsize=8)

@@ -258,8 +258,8 @@ class Results:
             effect: The smallest difference worth detecting, in the metric's units.
 
         Returns:
-            The number of pairs, by the paired t test at Holm's strictest level. A pair is a seed, unless a block has
-            draws of its own. It allows for a pilot that understates the variance, by using its upper 90% limit.
+            The number of pairs for a new study's verdict, at Holm's strictest level. A pair is a seed, unless a block
+            has draws of its own. It uses the upper 90% limit of the variance, which a pilot may understate.
         """
         findings, contrasts = self._findings, self._findings.manifest.contrasts
         if arm not in contrasts:

@@ -225,6 +225,8 @@ class StudySummary(Record):
     seeds: list[int]
     looks: list[int]
     stopped_at: int | None
+    level: float
+    """At which its contrasts are tested, apart from registered looks. It falls each time that the study grows."""
     margins: dict[str, float]
     forked_at: int | None
     """Where all the runs are futures of one stored run, the first round in which they may differ from it."""

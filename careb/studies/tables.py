@@ -1,6 +1,6 @@
 """A study's summary as tables of text, fit for a terminal, a notebook or a paper."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from math import floor, log10
 from typing import Any
@@ -9,7 +9,8 @@ import pandas as pd
 
 from careb.formatting.documents import TextTable
 from careb.formatting.text import count
-from careb.stats.paired import alpha_spending
+from careb.stats.paired import ALPHA, alpha_spending
+from careb.stats.verdicts import DECIDED, unseen_note
 from careb.studies.arms import level_label
 from careb.studies.summary import (
     DIMENSIONS,
@@ -113,6 +114,7 @@ def _curves(points: list[CurvePoint]) -> TextTable:
         cells.append([*curve, level_label(point.x), *estimate, pairs])
     header = [*keys, along, "mean", "95% interval", "n"]
     note = "Means over seeds. The points share their seeds, so compare two by their contrast, not by their intervals."
+    note = " ".join([note, *_cut_off_notes(points)])
     right = range(len(keys), len(header))
     return TextTable(
         f"Response to {along}", header, _ditto(cells, len(keys)), right, reasons.after(note), name="curves"
@@ -132,6 +134,14 @@ def _contrasts(summary: StudySummary) -> TextTable:
 
 def contrast_notes(summary: StudySummary) -> Iterator[str]:
     yield "Paired by seed. p is a two-sided sign-flip test, and Holm's correction covers this table."
+    if summary.status == "paused":
+        yield "A contrast has no verdict until all its runs have ended."
+    if any(row.verdict == "unclear" and (row.p_holm or 1) < ALPHA for row in summary.contrasts):
+        yield "A small p is not enough: a verdict must also allow for skew that so few seeds could hide."
+    if decided := [row.n for row in summary.contrasts if row.verdict in DECIDED]:
+        yield unseen_note(min(decided))
+    if summary.level < ALPHA:
+        yield f"The study grew after it could be looked at, so a new verdict needs a Holm p below {summary.level:.2g}."
     if summary.forked_at:
         yield f"All runs share one history before round {summary.forked_at}, so a verdict holds for that history alone."
     if summary.looks:
@@ -140,9 +150,14 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
         yield "A row stays as it was when it was decided, so it may overstate its effect."
     if summary.margins:
         yield f"Equivalent means within: {', '.join(f'{name} ±{size:g}' for name, size in summary.margins.items())}."
-    for metric, time in {row.metric: row.cut_off_at for row in summary.contrasts}.items():
-        if time is not None:
-            yield f"Where its event had not come by {time:g}, {metric} counts as {time:g}."
+    yield from _cut_off_notes(summary.contrasts)
+
+
+def _cut_off_notes(rows: Sequence[Contrast | CurvePoint]) -> Iterator[str]:
+    for metric, time in dict.fromkeys((row.metric, row.cut_off_at) for row in rows if row.cut_off_at is not None):
+        alike = {row.arm: row.cut_off_at == time for row in rows if row.metric == metric}
+        where = "" if all(alike.values()) else f" for {', '.join(arm for arm in alike if alike[arm])}"
+        yield f"Where its event had not come by {time:g}, {metric} counts as {time:g}{where}."
 
 
 def _strata(factor: str, rows: list[Contrast]) -> TextTable:
@@ -214,6 +229,7 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
     header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
     note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
     note += " Intervals allow for skewed and for equal values. To break a claim, each must also allow for the others."
+    note += f" {unseen_note(len(summary.seeds))}"
     reasons = Reasons(card.conditions)
     cells = [_condition(row, reasons) for row in card.conditions]
     yield TextTable("Conditions", header, cells, range(3, 6), reasons.after(note), name="card")

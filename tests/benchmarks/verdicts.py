@@ -1,28 +1,51 @@
 """Each verdict's false positives on planted nulls, and its power. Run: python -m tests.benchmarks.verdicts [PART]..."""
 
 import sys
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
+from careb.stats import paired
 from careb.studies.findings import Findings
 from careb.studies.inference import take_looks
 from tests.networks.societies import NOISE, p_values, society
-from tests.studies import samples, villages
+from tests.studies import trials, villages
 from tests.text.platforms import measure, voted
 from tests.text.test_measures import drifting, quarrels
 
-STUDIES, SOCIETIES = 200, 100
+SOCIETIES, SEEDS = 100, (6, 10, 20, 50)
+FEWER_DRAWS = patch.multiple(paired, FLIP_DRAWS=5000, BOOTSTRAP_DRAWS=500, AMPLIFICATION_DRAWS=100)
 
 
 def line(name, cells):
     print(f"| {name} | " + " | ".join(f"{cell:.0%}" for cell in cells) + " |", flush=True)
 
 
+@FEWER_DRAWS
+def contrasts():
+    print("False positives, and the power for one spread and for two, at these seeds:", SEEDS)
+    for kind, noise in trials.NOISE.items():
+        rate = partial(trials.rate, trials.higher_or_lower, noise)
+        cells = [f"{rate(n, 0, 10_000):.1%} ({rate(n, 1, 500):.0%}, {rate(n, 2, 500):.0%})" for n in SEEDS]
+        print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+
+
+@FEWER_DRAWS
+def collapses():
+    print("False positives where 3% of seeds collapse, by depth, at these seeds:", sizes := (20, 50, 100, 200))
+    for depth in (5, 10, 100):
+        noise = partial(trials.collapsing, share=0.03, depth=depth)
+        print(depth, [f"{trials.rate(trials.higher_or_lower, noise, n, 0, 2000):.1%}" for n in sizes], flush=True)
+
+
+@FEWER_DRAWS
 def studies():
-    print("False positives, and then power, on:", ", ".join(samples.KINDS))
-    for name, trial in samples.TRIALS.items():
-        false = [samples.rate(trial, kind, False, STUDIES) for kind in samples.KINDS]
-        line(name, false + [samples.rate(trial, kind, True, STUDIES // 4) for kind in samples.KINDS])
+    print(f"The most false positives at any of {SEEDS} seeds, and the power at 20, on:", ", ".join(trials.NOISE))
+    for name, trial in list(trials.TRIALS.items())[1:]:
+        rates = [partial(trials.rate, trial, noise) for noise in trials.NOISE.values()]
+        cells = [f"{max(rate(n, 0, 2000) for n in SEEDS):.1%} ({rate(20, 1, 300):.0%})" for rate in rates]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def propositions():
@@ -79,6 +102,6 @@ def looks(folder):
 if __name__ == "__main__":
     from pathlib import Path
 
-    parts = {"studies": studies, "propositions": propositions, "networks": networks, "texts": texts}
+    parts = {part.__name__: part for part in (contrasts, collapses, studies, propositions, networks, texts)}
     for part in sys.argv[1:] or parts:
         parts[part]() if part in parts else looks(Path(part))

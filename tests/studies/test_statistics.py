@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from careb.stats import paired as module
-from careb.stats.paired import fewest_pairs, holm, interval, paired, pairs_needed, sign_flip
+from careb.stats.paired import bounds, fewest_pairs, holm, interval, paired, pairs_needed, sign_flip
 
 
 def test_five_pairs_by_hand():
@@ -60,8 +60,12 @@ def test_holm_by_hand():
     assert holm([0.02, None]) == [0.04, None]
 
 
-def test_pairs_needed_match_the_textbook():
-    """Cohen's tables for the one-sample t test at 80% power."""
-    assert [pairs_needed(2, 2 * d) for d in (0.2, 0.5, -0.8)] == [199, 34, 15]
-    assert pairs_needed(1, 0.5, tests=5) == 51
+@pytest.mark.parametrize(("effect", "tests"), [(0.8, 1), (-1.5, 1), (2, 24)])
+def test_the_pairs_needed_give_a_verdict_four_times_in_five(effect, tests):
+    samples = np.random.default_rng(0).normal(effect, 1, (500, pairs_needed(2, 2 * effect, tests)))
+    found = [bounds(values, alpha=0.05 / tests) for values in samples]
+    assert 0.76 < np.mean([low > 0 or high < 0 for low, high in found]) < 0.9
+
+
+def test_no_fewer_pairs_are_planned_than_the_sign_flip_test_needs():
     assert (pairs_needed(0, 1), pairs_needed(1, 5), fewest_pairs(), fewest_pairs(24)) == (6, 6, 6, 10)

@@ -17,7 +17,8 @@ function roundTicks(low, high) {
 
 function curveChart(study, points) {
   const [width, height, left, right, top, bottom] = [360, 226, 50, 344, 10, 186];
-  const { metric, along, cut_off_at: cutOff } = points[0];
+  const { metric, along } = points[0];
+  const cutOffs = [...new Set(points.map((point) => point.cut_off_at))].filter((time) => time !== null);
   const xs = [...new Set(points.map((point) => point.x))].sort((a, b) => a - b);
   const log = xs[0] > 0 && xs.at(-1) >= 100 * xs[0] && xs[xs.length >> 1] < xs.at(-1) / 4;
   const scale = (from, to, start, end) => (value) => (to > from ? start + ((value - from) / (to - from)) * (end - start) : (start + end) / 2);
@@ -42,7 +43,7 @@ function curveChart(study, points) {
       })];
   };
   return h("figure.chart.curve", null,
-    h("figcaption", null, h("span", null, h("b", null, metric), " ", h("span.note", null, meaningOf(study, metric), cutOff !== null && `, cut off at ${number(cutOff)}`))),
+    h("figcaption", null, h("span", null, h("b", null, metric), " ", h("span.note", null, meaningOf(study, metric), cutOffs.length > 0 && `, cut off at ${cutOffs.map((time) => number(time)).join(" or ")}`))),
     svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `${metric} by ${along}` },
       ticks.map((value) => [svg("line", { x1: left, x2: width, y1: y(value), y2: y(value), stroke: "var(--line)" }),
         svg("text", { x: left - 6, y: y(value) + 3.5, "text-anchor": "end" }, swept(Math.abs(value) < 1e-9 ? 0 : value))]),

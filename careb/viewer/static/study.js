@@ -50,7 +50,7 @@ function studyView({ index, route }) {
   const { study, title } = index;
   return [
     h("div", null, h("h1", null, title, " ", study.status === "complete" && toned("complete")), note(study.caption),
-      study.changes.length > 0 && note(`Since it was registered: ${study.changes.join("; ")}. No p-value is corrected for that.`),
+      study.changes.length > 0 && note(`Since it was registered: ${study.changes.join("; ")}. The verdicts allow for that; the p-values do not.`),
       study.noModel && note("No language model took part, so this is not evidence about language models.")),
     studyBanners(index),
     fewSeeds(study),
