@@ -1,6 +1,7 @@
 """Ready-made arms for a `Study`. Each function returns a dict, so they combine with `|`."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -209,8 +210,7 @@ def _swept_values(given: Mapping[str, Any]) -> dict[str, list[Any]]:
             )
         if (points := points * len(listed)) > MAX_POINTS:
             raise InputError(f"The sweep has over {MAX_POINTS:,} points. Give fewer values of {key}.")
-        labels = [label(value) for value in listed]
-        if repeated := [one for one in labels if labels.count(one) > 1]:
+        if repeated := [one for one, times in Counter(map(label, listed)).items() if times > 1]:
             raise InputError(f"The sweep has {key} {repeated[0]} more than once, to six digits. Keep one.")
     return values
 

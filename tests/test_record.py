@@ -114,10 +114,11 @@ def test_a_fork_tells_an_edit_of_the_file_from_what_the_command_overrode(cli):
     assert edited == fork("set.careb", "--set", "productivity=2").json["digest"] != parent["digest"]
 
 
-def test_a_fork_says_so_where_it_keeps_the_runs_setting(hamlet, capsys):
+def test_a_fork_is_refused_until_it_is_clear_which_of_two_settings_is_meant(hamlet):
     parent = careb.run(hamlet.set(memory=0))
-    assert parent.fork(2, scenario=hamlet).digest == parent.digest
-    assert "keeps the run's: memory is 0, not 2" in capsys.readouterr().err
+    with pytest.raises(InputError, match="memory is 0, not 2"):
+        parent.fork(2, scenario=hamlet)
+    assert parent.fork(2, scenario=hamlet, set={"memory": 0}).digest == parent.digest
 
 
 def test_a_policy_answers_the_world_and_leaves_modules_on_the_model(hamlet):

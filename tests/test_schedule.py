@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 import careb
 from careb import Agent, Ask, InputError, Paused, Scenario, World
-from careb.scenario.comparison import common_rounds
+from careb.scenario.comparison import periods
 from careb.testing import ScriptedModel
 
 
@@ -59,14 +59,35 @@ def test_a_module_can_be_off_for_a_while(hamlet):
     assert steps[steps["step"] == "empathy"].groupby("round")["mode"].first().tolist() == ["rules", "off", "rules"]
 
 
-def test_a_scheduled_run_replays_and_forks_from_its_file(hamlet, cli, capsys):
+def test_a_scheduled_run_replays_and_forks_from_its_file(hamlet, cli):
     result = careb.run(hamlet.at(2, announce="A drought.", productivity=0), out="r.careb")
     assert cli("replay", "r.careb").code == 0 and "From round 2 on, productivity is 0" in cli("show", "r.careb").out
     assert careb.Run("r.careb").fork(3).digest == result.digest
-    careb.Run("r.careb").fork(3, set={"productivity": 2})
-    assert "at round 2 still sets productivity" in capsys.readouterr().err
+    assert careb.Run("r.careb").fork(3, set={"productivity": 2}).table("rounds")["output_A"].iloc[-1] > 0
     with pytest.raises(InputError, match="holds a different run"):
         careb.run(hamlet.at(3, productivity=0), out="r.careb")
+
+
+def test_a_forks_setting_holds_from_its_round_on_whatever_was_scheduled():
+    scenario = market().at(2, announce="Prices soar!", price=5, memory=0).at(5, price=9)
+    parent = careb.run(scenario)
+    fork = parent.fork(4, set={"world.price": 1}, out="f.careb")
+    assert prices(fork) == [1, 5, 5, 1, 1, 1] and careb.Run("f.careb").replay(scenario) == fork.digest
+    assert fork.table("events")["round"].tolist() == [2]
+    assert prices(fork.fork(3, set={"price": 2})) == [1, 5, 2, 2, 2, 2]
+    assert prices(parent.fork(4, set={"memory": 3})) == prices(parent) == [1, 5, 5, 5, 9, 9]
+    shorter = market().at(2, until=3, announce="Prices soar!", price=5, memory=0)
+    assert prices(parent.fork(4, scenario=shorter)) == [1, 5, 5, 1, 1, 1]
+    with pytest.raises(InputError, match="every round from 4 on"):
+        parent.fork(4, scenario=scenario.set(price=2))
+    with pytest.raises(InputError, match="round 1 would be over before the fork begins"):
+        parent.fork(4, scenario=scenario.at(1, until=1, price=3))
+
+
+def test_a_setting_is_refused_only_if_the_schedule_leaves_it_no_round():
+    assert prices(careb.run(market(3).at(1, until=1, price=5).at(3, price=9).set(price=2))) == [5, 2, 9]
+    with pytest.raises(InputError, match="price would have no effect"):
+        market(3).at(1, until=2, price=5).at(3, price=9).set({"world.price": 2})
 
 
 @pytest.mark.parametrize(
@@ -89,6 +110,11 @@ def test_a_scheduled_run_replays_and_forks_from_its_file(hamlet, cli, capsys):
 def test_a_change_that_cannot_take_effect_is_refused_at_once(hamlet, make, message):
     with pytest.raises(InputError, match=message):
         make(hamlet)
+
+
+def common_rounds(first, second):
+    theirs = periods(second)
+    return max((min(last, theirs[past]) for past, last in periods(first).items() if past in theirs), default=0)
 
 
 def test_two_scenarios_share_the_rounds_before_their_first_difference():

@@ -73,7 +73,7 @@ def fork(
     json: Json = False,
 ) -> None:
     """Keep a run's history before a round, and go on with another setting, model, answer or seed."""
-    from careb.runs.forks import forked_job, warn_of_leaks
+    from careb.runs.forks import forked_job
     from careb.runs.run import Run, catalogue_of
 
     tables = catalogue_of(Run(path)).tables
@@ -91,8 +91,6 @@ def fork(
             seed=seed,
         )
     _execute(job, out, options, json)
-    if hide is not None and not options.dry_run:
-        warn_of_leaks(tables, catalogue_of(Run(out)).tables, at, hide)
 
 
 def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:

@@ -10,7 +10,7 @@ from careb.core.errors import CarebError, explain
 from careb.core.model import Model
 from careb.core.records import Record
 from careb.engine.job import Job
-from careb.engine.journal import Diverged, Journal, ModelQuestion
+from careb.engine.journal import Answers, Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session
 from careb.llm import schemas
@@ -104,11 +104,11 @@ class Counter:
         return self._prices[key]
 
 
-class _Inheriting:
+class Inheriting:
     """A fork takes what replies it can from its parent. On rules it might never come to the answer that it forces."""
 
-    def __init__(self, parent: RunFile, counter: Counter) -> None:
-        self._journal, self._counter = Journal(parent, None, Session(Limits())), counter
+    def __init__(self, parent: RunFile, otherwise: Answers) -> None:
+        self._journal, self._otherwise = Journal(parent, None, Session(Limits())), otherwise
 
     def begin_round(self, number: int) -> None:
         self._journal.begin_round(number)
@@ -116,7 +116,7 @@ class _Inheriting:
     def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         with suppress(Diverged):
             return self._journal.answer(question)
-        return self._counter.answer(question)
+        return self._otherwise.answer(question)
 
 
 def estimate(jobs: Iterable[tuple[Job, int, int]]) -> Estimate:
@@ -133,7 +133,7 @@ def count_run(
 ) -> None:
     """`on_round` is shown the society after each round, and before the first."""
     try:
-        society = Orchestrator(job.stages, job.seed, _Inheriting(job.parent, counter) if job.parent else counter, None)
+        society = Orchestrator(job.stages, job.seed, Inheriting(job.parent, counter) if job.parent else counter, None)
         for rows in society.rounds():
             on_round(society)
             if rows.number == last:

@@ -18,7 +18,7 @@ from careb.engine.population import Population, clear_disposition, keep_only
 from careb.engine.session import Watcher
 from careb.engine.thinker import Thinker
 from careb.engine.turn import Observer, Outside, Turn
-from careb.scenario.answerers import thinkers
+from careb.scenario.answerers import acts_with, thinkers
 from careb.scenario.changes import Force, Hide, Intervention, Reseed
 from careb.scenario.definition import Scenario, Stages, check_change, in_force, modules_off
 from careb.scenario.schedule import announcements, turning_points
@@ -92,6 +92,7 @@ class Orchestrator:
         member = self.members[name]
         member.off = modules_off(self.scenario, member.agent)
         member.thinks_by_model = any(isinstance(who, Model) for who in thinkers(self.scenario, member.agent))
+        self.outside.models_play |= member.thinks_by_model or isinstance(acts_with(self.scenario, member.agent), Model)
         on = [module for module in self.scenario.modules if module.name not in member.off]
         keep_only(on, member, self.minds[name])
 

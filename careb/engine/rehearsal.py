@@ -3,19 +3,22 @@
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from pydantic import BaseModel
 
-from careb.core.errors import GraphError, TemplateError, TurnoverError
+from careb.core.errors import CarebError, GraphError, InputError, TemplateError, TurnoverError
 from careb.core.model import Model
 from careb.core.schema import AnswerError, check_type
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.thinker import drawn
-from careb.scenario.answerers import map_agents, on_rules, thinks_with
+from careb.engine.turn import NoJudge
+from careb.scenario.answerers import acts_with, map_agents, models_of, on_rules, thinkers, thinks_with
+from careb.scenario.comparison import passes_keyword
 from careb.scenario.definition import Scenario, Stages, modules_off
 from careb.scenario.description import BUILT_IN
 from careb.store.format import RoundRows
@@ -37,12 +40,12 @@ def play(
     stages: Stages, seed: int, stand_in: StandIn = by_rule_or_chance, last: int | None = None
 ) -> Iterator[RoundRows]:
     """The rounds up to `last`, with `stand_in` answering in place of every model. Nothing is stored."""
-    rounds = Orchestrator(stages, seed, _Offline(stand_in), None).rounds()
+    rounds = Orchestrator(stages, seed, Offline(stand_in), None).rounds()
     return islice(rounds, None if last is None else last + 1)
 
 
 @dataclass
-class _Offline:
+class Offline:
     stand_in: StandIn
 
     def begin_round(self, number: int) -> None:
@@ -58,6 +61,7 @@ def rehearse(job: Job) -> None:
         return
     for scenario in job.stages.values():
         _check_modules(scenario)
+    refuse_missing_judge(job)
     stages = {start: _without_policies(scenario) for start, scenario in job.stages.items()}
     # A fork's own graph begins with the fork.
     last = max((start for start, scenario in stages.items() if scenario.wiring is not None), default=1)
@@ -72,6 +76,35 @@ def rehearse(job: Job) -> None:
         raise
     except Exception:  # The real run meets it too, unless it came of a stand-in's answer.
         return
+
+
+def refuse_missing_judge(job: Job) -> None:
+    """A world may first ask for a judge in its last round, so one whose code speaks of it is played to the end."""
+    lacking = [one for one in job.stages.values() if one.judge is None and models_of(one)]
+    if not any(passes_keyword(scenario, "judged") for scenario in lacking):
+        return
+    try:
+        deque(play({start: _without_policies(scenario) for start, scenario in job.stages.items()}, job.seed), 0)
+    except NoJudge:
+        raise
+    except Exception:  # The real run meets it too, unless it came of a stand-in's answer.
+        return
+
+
+def refuse_idle_model(scenario: Scenario) -> None:
+    """Refuse a scenario whose model the user has just chosen, if it would answer nothing."""
+    marked = scenario.replace(model=Model("openai:marker"))
+    answerers = (who for agent in marked.agents for who in (acts_with(marked, agent), *thinkers(marked, agent)))
+    if any(who is marked.model or who == scenario.model for who in answerers):
+        return
+    if not scenario.world.fixed_cast:  # It may be meant for newcomers.
+        with suppress(CarebError):
+            if any(rows.turnover for rows in play({1: on_rules(_without_policies(scenario))}, 1)):
+                return
+    raise InputError(
+        "The model that was given would answer nothing, since every agent has a model or a policy of its own. "
+        "Remove those from the agents, or change them there."
+    )
 
 
 def _without_policies(scenario: Scenario) -> Scenario:

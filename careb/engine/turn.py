@@ -25,6 +25,10 @@ from careb.scenario.answerers import acts_with, thinks_with
 from careb.store.format import Address, CallRow, StepRow, dump, step_name
 
 
+class NoJudge(InputError):
+    """A question for the judge was asked among models, and there is none."""
+
+
 class Asked(NamedTuple):
     """A step that is about to be answered."""
 
@@ -52,6 +56,8 @@ class Outside:
     """The answers that a fork forces in this round. The step that uses one takes it out."""
     watcher: Watcher | None = None
     observer: Observer | None = None
+    models_play: bool = False
+    """Whether a model has answered for any agent, or is about to."""
 
 
 class Turn:
@@ -213,6 +219,11 @@ class Turn:
         self.member.leanings.end()
 
     def _actor(self, ask: Ask) -> Model | str:
+        if ask.judged and self._scenario.judge is None and self.outside.models_play:
+            raise NoJudge(
+                f"The question {ask.phase!r} is for a judge, and the scenario has none. Its rule cannot stand in "
+                "where models play. Give one with --set judge=PROVIDER:NAME, or ask only if society.has_judge."
+            )
         who: Model | str = (self._scenario.judge or "rules") if ask.judged else acts_with(self._scenario, self._agent)
         return who
 

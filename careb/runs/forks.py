@@ -9,7 +9,9 @@ from pydantic import BaseModel
 
 from careb.core.agent import Agent
 from careb.core.errors import InputError, unknown
+from careb.engine.hiding import refuse_failed_hiding
 from careb.engine.job import Job
+from careb.engine.rehearsal import refuse_idle_model
 from careb.engine.replay import confirm_extensible
 from careb.engine.session import Session
 from careb.metrics.tables import Tables
@@ -18,11 +20,11 @@ from careb.runs.jobs import Code, ScenarioSource, checked_seed, reconnected_job,
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.model_options import NO_OVERRIDE, SHARED_SETTINGS, ModelOverride, refuse_overridden
 from careb.runs.progress import warn
-from careb.scenario.changes import Alter, Force, Hide, Intervention, Reseed, altered
+from careb.scenario.changes import Alter, Change, Force, Hide, Intervention, Reseed, altered
 from careb.scenario.comparison import edits, origin
-from careb.scenario.definition import FIXED_AT_START, Scenario, Stages
+from careb.scenario.definition import FIXED_AT_START, Scenario, Stages, place_of, refuse_shadowed
 from careb.scenario.description import describe
-from careb.scenario.schedule import overriding
+from careb.scenario.schedule import set_from
 from careb.store.format import EventRow, dump
 
 
@@ -49,7 +51,7 @@ def forked_job(
     last = tables.rounds if tables.ending is not None else min(tables.rounds + 1, tables.scenario["rounds"])
     if not hasattr(at, "__index__") or not 1 <= at <= last or not tables.digest:
         raise InputError(f"Cannot fork at round {at}. Choose a round from 1 to {last}.")
-    at, without = int(at), list(without)
+    at, without, changes = int(at), list(without), changes or {}
     changes_agent = _changes_agent(agent, bool(without) or override.model is not None, policy, force)
     agent = None if agent is None else agent_named(tables, agent)
     if agent in tables.turnover.left and (left := tables.turnover.left[agent].round) < at:
@@ -62,13 +64,14 @@ def forked_job(
         from_file = not isinstance(given, Scenario)
         if type(scenario.world).__name__ != type(parent.stages[1].world).__name__:
             raise InputError("A fork cannot change world, which is fixed when a run starts. Make a new run.")
-        edited = _edited(tables, scenario, at, from_file)
+        named = [*changes, *["off"] * bool(without), *["model"] * (override.model is not None)]
+        edited = _edited(tables, scenario, at, from_file, named)
         if noted and noted["file"] == from_file:  # A fork of this fork takes up only the edits made after now.
             noted = origin(scenario, from_file)
     stages = {**parent.stages, at: parent.stages[max(start for start in parent.stages if start <= at)]}
     for start, before in stages.items():
         if start >= at:
-            after = before.set(edited).set(changes)
+            after = set_from(before.set(edited), changes, at)
             refuse_fixed(before, after)
             if agent is not None and changes_agent:
                 own = None if override.model is None else override.apply(after).model
@@ -80,9 +83,16 @@ def forked_job(
             stages[start] = intervened(after, done)
             altered = [name for name in SHARED_SETTINGS if getattr(before, name) != getattr(stages[start], name)]
             refuse_overridden(stages[start], altered)
-    for key, change in overriding(stages[at], changes or {}, at):
-        warn(f"The change that the scenario schedules at round {change.start} still sets {key}, while it lasts.")
-    return Job(dict(sorted(stages.items())), parent.seed, tables.file, at, noted)
+    refuse_shadowed(stages[at], edited, at)
+    if "scenario.schedule" in edited:
+        _refuse_past_changes(parent.stages.values(), edited["scenario.schedule"], at)
+    if agent is None and override.model is not None:
+        refuse_idle_model(stages[at])
+    job = Job(dict(sorted(stages.items())), parent.seed, tables.file, at, noted)
+    for hidden in (one for one in done if isinstance(one, Hide)):
+        event = tables.rows("events", "round = ?", (at,))[hidden.place]
+        refuse_failed_hiding(job, hidden, event.quote or event.text)
+    return job
 
 
 def _changes_agent(agent: str | None, its_mind: bool, policy: object, force: object) -> bool:
@@ -103,15 +113,34 @@ def _parent_job(tables: Tables, given: Scenario | None, known: Stages | None) ->
         return recorded_job(tables, known)
 
 
-def _edited(tables: Tables, given: Scenario, at: int, from_file: bool) -> dict[str, Any]:
+def _edited(tables: Tables, given: Scenario, at: int, from_file: bool, named: Iterable[str]) -> dict[str, Any]:
+    """What was edited in the scenario since the run. `named` are the settings that the fork gives a value anyway."""
     stored = [stage["scenario"] for stage in tables.meta.stages if stage["from"] <= at][-1]
     changes, doubts = edits(stored, tables.meta.get("origin"), given, from_file)
-    if doubts:
-        warn(
-            f"Where the scenario given differs from the run, the fork keeps the run's: {'; '.join(doubts[:5])}. "
-            "To change a setting, use --set or --without."
+    settled = {place_of(given, key) for key in named}
+    if unsettled := [line for key, line in doubts.items() if place_of(given, key) not in settled]:
+        raise InputError(
+            f"The run differs from the scenario given: {'; '.join(unsettled[:5])}. careb cannot tell which you mean. "
+            "Give the value that the fork should have with --set, --without or --model, or give the run's own scenario."
         )
     return changes
+
+
+def _refuse_past_changes(known: Iterable[Scenario], schedule: Iterable[Change], at: int) -> None:
+    old = [change for scenario in known for change in scenario.schedule]
+    for change in schedule:
+        lasts = (change.values or change.without) and change.holds_in(at)
+        if change.start < at and not lasts and not any(_same_before(change, other, at) for other in old):
+            raise InputError(
+                f"The change at round {change.start} would be over before the fork begins. Fork at that round."
+            )
+
+
+def _same_before(change: Change, other: Change, at: int) -> bool:
+    """An edit may end a change that is under way."""
+    return change.replace(until=None) == other.replace(until=None) and (
+        change.until == other.until or (change.until == at - 1 and other.holds_in(at))
+    )
 
 
 def refuse_fixed(before: Scenario, after: Scenario) -> None:
@@ -126,7 +155,10 @@ def refuse_fixed(before: Scenario, after: Scenario) -> None:
 
 def _with_agent(scenario: Scenario, at: int, change: Agent) -> Scenario:
     """The scenario in which the agent of that name has the model, the policy and the `without` of `change`."""
-    if not any(agent.name == change.name for agent in scenario.agents):
+    found = [agent for agent in scenario.agents if agent.name == change.name]
+    if found and (change.model or change.policy) and scenario.world.plays_for(found[0], scenario.agents):
+        raise InputError(f"The world makes {change.name}'s moves, so no model or policy of its own is asked.")
+    if not found:
         return intervened(scenario, [Alter(round=at, agent=change)])
     return scenario.replace(
         agents=[altered(one, change) if one.name == change.name else one for one in scenario.agents]
@@ -158,18 +190,6 @@ def intervened(scenario: Scenario, done: Sequence[Intervention]) -> Scenario:
     for new in (one for one in done if isinstance(one, Reseed)):
         kept = [old for old in kept if not isinstance(old, Reseed) or (old.round, old.batch) < (new.round, new.batch)]
     return scenario.replace(interventions=[*kept, *done]) if done else scenario
-
-
-def warn_of_leaks(parent: Tables, fork: Tables, at: int, hide: int) -> None:
-    """Warn if the world bypasses its events, and shows agents directly what a fork has hidden."""
-    _, event = _event(parent, at, hide)
-    steps = fork.rows("steps", "round IN (?, ?) AND agent IS NOT ?", (at, at + 1, event.actor))
-    later = [step for step in steps if (step.round, step.batch) > (event.round, event.batch)]
-    words = dump(event.quote)[1:-1]
-    if told := [step for step in later if len(event.quote) > 10 and words in step.input]:
-        warn(f"The world still shows the hidden words directly, as for {told[0].agent}'s {told[0].step}.")
-    elif fork.rows("measures") == parent.rows("measures"):
-        warn("Hiding the event changed no measure. Either it did not matter, or the world tells of it directly.")
 
 
 def _force(tables: Tables, at: int, agent: str, step: str, answer: Any) -> Force:

@@ -12,6 +12,7 @@ from careb.core.errors import InputError
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced
 from careb.engine.job import Job
+from careb.engine.rehearsal import refuse_idle_model
 from careb.engine.replay import confirm_release
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
@@ -51,6 +52,8 @@ def new_job(
     scenario = written.set(rest) if rest else written
     scenario = override.apply(scenario.without(*off) if off else scenario)
     override.warn_if_unused([scenario])
+    if override.model is not None or "model" in (settings or {}):
+        refuse_idle_model(scenario)
     return Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
 
 

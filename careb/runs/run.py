@@ -23,7 +23,7 @@ from careb.runs.asking.question import Questions, questionnaire
 from careb.runs.asking.why import Explanation, explain, explanations_table
 from careb.runs.catalogue import Catalogue, agents_table, turnover_table
 from careb.runs.export import export_run, write_file
-from careb.runs.forks import extended_job, forked_job, warn_of_leaks
+from careb.runs.forks import extended_job, forked_job
 from careb.runs.jobs import ScenarioSource, free_path, new_job, recorded_job
 from careb.runs.methods import run_methods
 from careb.runs.model_options import ModelOverride
@@ -250,10 +250,7 @@ class Run:
             hide=hide,
             seed=seed,
         )
-        fork = run_job(job, out, session_with(limits), progress)
-        if hide is not None:
-            warn_of_leaks(self._tables, fork._tables, at, hide)
-        return fork
+        return run_job(job, out, session_with(limits), progress)
 
     def interview(
         self,

@@ -8,14 +8,15 @@ import json
 import sys
 import sysconfig
 import types
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from careb.core.version import __version__
-from careb.scenario.definition import Scenario, in_force
+from careb.scenario.definition import FIXED_AT_START, Scenario, in_force
 from careb.scenario.description import Description, Walk, bound_values, describe, identity, retired
 from careb.scenario.schedule import announcements, turning_points
 
@@ -51,32 +52,33 @@ def _short(value: Any) -> str:
     return f"a list of {len(value)}" if isinstance(value, list) and len(text) > 60 else text[:60]
 
 
-def common_rounds(first: Scenario, second: Scenario) -> int:
-    """For how many first rounds two scenarios have the same settings, so that one seed asks the same of both."""
-    if _unscheduled(first) != _unscheduled(second):
-        return 0
-    last = min(first.rounds, second.rounds)
-    for number in sorted(turning_points(first) | turning_points(second)):
-        if number <= last and _state(first, number) != _state(second, number):
-            return number - 1
-    return last
+def settings_hash(scenario: Scenario, ignored: Collection[str]) -> str:
+    """The same for scenarios whose descriptions differ in the ignored settings at most."""
+    return _hash({key: value for key, value in describe(scenario).items() if key not in ignored}, 32)
 
 
-def _unscheduled(scenario: Scenario) -> Any:
+def periods(scenario: Scenario) -> dict[str, int]:
+    """The last round of each stretch in which nothing changes, by a hash of all that has held up to then.
+
+    Two scenarios with a hash in common ask the same of one seed, until the earlier of its two last rounds.
+    """
     # A function's arguments matter only through what it made of them.
     ignored = ("name", "rounds", "schedule", "arguments")
-    return identity({key: value for key, value in describe(scenario).items() if key not in ignored})
-
-
-def _state(scenario: Scenario, number: int) -> Any:
-    return _unscheduled(in_force(scenario, number)), announcements(scenario, number)
+    found: dict[str, int] = {}
+    past, before = settings_hash(scenario, ignored), ""
+    for start, after in pairwise([*sorted({1} | turning_points(scenario)), scenario.rounds + 1]):
+        now = settings_hash(in_force(scenario, start), ignored) if scenario.schedule else past
+        if (told := announcements(scenario, start)) or now != before:
+            past, before = _hash([past, start, now, told], 32), now
+        found[past] = after - 1
+    return found
 
 
 class Edits(NamedTuple):
     changes: dict[str, Any]
     """As `Scenario.set` takes them."""
-    doubts: list[str]
-    """Differences that may be either edits or overrides, in words. The run's settings stand there."""
+    doubts: dict[str, str]
+    """By the same keys, the differences that may be either edits or overrides, in words."""
 
 
 def origin(written: Scenario, from_file: bool) -> dict[str, Any]:
@@ -89,21 +91,22 @@ def origin(written: Scenario, from_file: bool) -> dict[str, Any]:
 
 
 def edits(stored: Description, noted: Mapping[str, Any] | None, given: Scenario, from_file: bool) -> Edits:
-    """How `given` departs from the scenario of a run, whose `origin` is `noted` unless it is old or of a study."""
+    """How `given` departs from the scenario of a run, whose `origin` is `noted` unless it is old."""
     before, after = _flat(stored), _flat(describe(given, like=stored))
-    found = Edits({}, [])
+    found = Edits({}, {})
     for key, value in after.items():
         as_written = noted is not None and noted["written"].get(key) == _hash(value)
-        if as_written or key in ("arguments", "interventions") or identity(value) == identity(before.get(key)):
+        if as_written or key in ("name", "arguments", "interventions") or identity(value) == identity(before.get(key)):
             continue
         part, _, setting = key.rpartition(".")
         owner = getattr(given, part) if part else given
         # A file is known to be edited only if the run was made from one. An object shows what its author chose.
         edited = noted is not None and (noted["file"] if from_file else setting in owner.model_fields_set)
-        if edited and key not in ("name", "rounds"):
-            found.changes[key if part else f"scenario.{key}"] = getattr(owner, setting)
-        else:
-            found.doubts.extend(differences(before.get(key), value, f".{key}")[:1])
+        full = key if part else f"scenario.{key}"
+        if edited:
+            found.changes[full] = getattr(owner, setting)
+        elif key not in FIXED_AT_START and (lines := differences(before.get(key), value, f".{key}")):
+            found.doubts[full] = lines[0]
     return found
 
 
@@ -115,8 +118,8 @@ def _flat(description: Description) -> dict[str, Any]:
     return flat
 
 
-def _hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(identity(value), sort_keys=True).encode()).hexdigest()[:12]
+def _hash(value: Any, digits: int = 12) -> str:
+    return hashlib.sha256(json.dumps(identity(value), sort_keys=True).encode()).hexdigest()[:digits]
 
 
 def fingerprint(scenario: Scenario) -> str | None:
@@ -142,6 +145,22 @@ def fingerprint(scenario: Scenario) -> str | None:
     except OSError:
         return None
     return hashlib.sha256(b"\0".join([__version__.encode(), *contents, ascii(data).encode()])).hexdigest()
+
+
+def passes_keyword(scenario: Scenario, keyword: str) -> bool:
+    """Whether the user's code that the scenario can reach holds that word as a keyword or a string."""
+    seen: dict[int, Any] = {}
+    pending = list(Walk(scenario).code)
+    while pending:
+        if id(item := pending.pop()) in seen:
+            continue
+        seen[id(item)] = item
+        if isinstance(item, str) and item == keyword:
+            return True
+        if isinstance(item, types.FunctionType) and not item.__code__.co_filename.startswith(_LIBRARIES):
+            pending.append(item.__code__)
+        pending += item.co_consts if inspect.iscode(item) else _reached(item, set()) or ()
+    return False
 
 
 def _reached(item: Any, files: set[str]) -> list[Any] | None:

@@ -252,7 +252,10 @@ class Scenario(Settings):
             >>> kinder.world.sub_rounds
             1
         """
-        return _changed(self, {**(changes or {}), **more})
+        changes = {**(changes or {}), **more}
+        copy = _changed(self, changes)
+        refuse_shadowed(copy, changes)
+        return copy
 
     def at(
         self,
@@ -354,6 +357,21 @@ def check_change(scenario: Scenario, change: Change) -> None:
             raise InputError(f"Two changes set {key} from round {change.start}. Keep one of them.")
         taken.add(place)
     in_force(scenario, change.start)
+
+
+def refuse_shadowed(scenario: Scenario, keys: Iterable[str], first: int = 1) -> None:
+    """Refuse a setting whose place the schedule takes in every round from `first` on."""
+    for key in keys if scenario.schedule else ():
+        place, free = place_of(scenario, key), first
+        for change in sorted(scenario.schedule, key=lambda change: change.start):
+            if change.holds_in(free) and any(place_of(scenario, other) == place for other in change.values):
+                free = (change.until or scenario.rounds) + 1
+                if free > scenario.rounds:
+                    raise InputError(
+                        f"Setting {key} would have no effect, since the scenario's scheduled changes set it in every "
+                        f"round from {first} on. Give the value to the change, as in at({change.start}, {key}=VALUE), "
+                        "or remove that change."
+                    )
 
 
 def in_force(scenario: Scenario, number: int) -> Scenario:

@@ -1,8 +1,8 @@
 """The settings that hold in each round of a scenario with scheduled changes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
+from typing import Any
 
-from careb.scenario.changes import Change
 from careb.scenario.definition import Scenario, place_of
 
 
@@ -16,13 +16,22 @@ def announcements(scenario: Scenario, number: int) -> list[str]:
     return [change.announce for change in scenario.schedule if change.start == number and change.announce.strip()]
 
 
-def overriding(scenario: Scenario, keys: Iterable[str], first: int) -> Iterator[tuple[str, Change]]:
-    """Each of these settings with each change that takes its place in some round from `first` on."""
-    for key in keys:
-        for change in scenario.schedule:
-            places = {place_of(scenario, other) for other in change.values}
-            if place_of(scenario, key) in places and change.holds_in(max(first, change.start)):
-                yield key, change
+def set_from(scenario: Scenario, settings: Mapping[str, Any], first: int) -> Scenario:
+    """The scenario in which these settings hold from round `first` on, whatever it had scheduled for them."""
+    places, schedule = {place_of(scenario, key) for key in settings}, []
+    for change in scenario.schedule:
+        ended = {key: value for key, value in change.values.items() if place_of(scenario, key) in places}
+        off = change.without if ("scenario", "off") in places else ()
+        if not (ended or off) or not change.holds_in(max(first, change.start)):
+            schedule.append(change)
+            continue
+        if change.start < first:  # The record still says what held until then.
+            schedule.append(change.replace(until=first - 1, values=ended, without=off, announce=""))
+        rest = {key: value for key, value in change.values.items() if key not in ended}
+        still_off = () if off else change.without
+        if rest or still_off or change.announce.strip():
+            schedule.append(change.replace(values=rest, without=still_off))
+    return (scenario.replace(schedule=schedule) if scenario.schedule else scenario).set(settings)
 
 
 def shortened(scenario: Scenario, rounds: int) -> Scenario:

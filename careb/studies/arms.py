@@ -5,14 +5,16 @@ from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
+from careb.cognition import Placebo
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.formatting.text import inline
 from careb.runs.model_options import SHARED_SETTINGS, main_models, refuse_overridden
 from careb.runs.summary import change_in_words, intervention_in_words
+from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences
-from careb.scenario.definition import Scenario, value_of
-from careb.scenario.description import Description
+from careb.scenario.definition import Scenario, refuse_shadowed, value_of
+from careb.scenario.description import Description, Walk
 
 Weights = dict[str, float]
 Grid = Mapping[str, Mapping[str, str]]
@@ -77,39 +79,53 @@ def contrast_weights(arms: Sequence[str], pairs: Sequence[tuple[str, str]], grid
     return contrasts | dict(_effects(grid))
 
 
-def for_arm(arm: Scenario, baseline: Scenario, settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that apply to an arm, and the keys of those for which it keeps a value of its own."""
-    applied, kept = {}, []
-    for key, value in settings.items():
-        if _value(arm, key) == _value(baseline, key):
-            applied[key] = value
-        elif _value(arm, key) is not KeyError:  # An arm may have another world, or lack the module.
-            kept.append(key)
-    return applied, kept
+def for_arm(name: str, arm: Scenario, baseline: Scenario, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the settings that a command or a block gives every arm, those that this one has. It must not vary them."""
+    # An arm may have another world, or lack the module.
+    applied = {k: v for k, v in settings.items() if _value(arm, k) is not KeyError or _value(baseline, k) is KeyError}
+    for key in applied:
+        if _differs(arm, baseline, key):
+            raise InputError(
+                f"The arm {name!r} varies {key}, so --set, --rounds or a block cannot fix it in every arm. "
+                "Change it in the baseline and the arms instead."
+            )
+    return applied
 
 
-def refuse_overwritten(
-    points: Collection[Point], blocks: Collection[str], settings: Collection[str], rounds: int | None
-) -> None:
-    """A block would overwrite a setting, and overwriting what a sweep varies would misplace runs on its curve."""
-    swept = {_short(key) for point in points for key in point.values}
-
-    def varies(key: str) -> bool:
-        """Also under another name, or by way of an argument of the scenario's function."""
-        first: dict[tuple[str, ...], Any] = {}
-        found = [(tuple(point.values), _value(point.scenario, key)) for point in points]
-        return _short(key) in swept or any(first.setdefault(sweep, value) != value for sweep, value in found)
-
-    if rounds is not None and "rounds" in swept:
-        raise InputError("The study sweeps rounds, so --rounds cannot fix it. Edit the sweep's values.")
+def refuse_overwritten(arms: Iterable[Any], blocks: Collection[str], settings: Collection[str]) -> None:
+    """A block would overwrite a setting, and overwriting a sweep's or a grid's level would mislabel its runs."""
+    levels = [arm.values if isinstance(arm, Point) else arm.levels for arm in arms if isinstance(arm, Point | Cell)]
+    varied = {_short(key) for keys in levels for key in keys}
     for key in settings:
-        if _short(key) in map(_short, blocks):
-            raise InputError(f"The study varies {key} as a block, so --set cannot fix it. Edit the study's blocks.")
-        if varies(key):
-            raise InputError(f"The study's sweep varies {key}, so --set cannot fix it. Edit the sweep's values.")
+        flag = f"--{key}" if key in ("rounds", "model") else "--set"
+        if _short(key) in map(_short, blocks) and key != "model":  # There --model names the block's models.
+            raise InputError(f"The study varies {key} as a block, so {flag} cannot fix it. Edit the study's blocks.")
+        if _short(key) in varied:
+            raise InputError(f"The study's sweep or grid varies {key}, so {flag} cannot fix it. Edit its values.")
     for key in blocks:
-        if varies(key):
-            raise InputError(f"The study's sweep varies {key}, so it cannot also be a block. Remove one.")
+        if _short(key) in varied:
+            raise InputError(f"The study's sweep or grid varies {key}, so it cannot also be a block. Remove one.")
+
+
+def refuse_overscheduled(arm: Scenario, baseline: Scenario, first: int) -> None:
+    """`Scenario.set` refuses most such arms, but a function may schedule its change afterwards."""
+    scheduled = {key for change in arm.schedule for key in change.values}
+    refuse_shadowed(arm, [key for key in sorted(scheduled) if _differs(arm, baseline, key)], first)
+
+
+def refuse_unread(arm: Scenario, baseline: Scenario) -> None:
+    """Refuse an arm on rules that differs in what only a model reads, since it would seem not to matter."""
+    if models_of(arm):
+        return
+    unread = ["a placebo" for module in arm.modules if isinstance(module, Placebo) and module not in baseline.modules]
+    if not models_of(baseline) and type(arm.world).__name__ == type(baseline.world).__name__:
+        reads_words = arm.wiring is not None or any(agent.policy for agent in arm.agents)
+        keys = [*SHARED_SETTINGS, "resample", *(() if reads_words else ("presentation", "templates"))]
+        unread += [key for key in keys if getattr(arm, key) != getattr(baseline, key)]
+    if unread:
+        raise InputError(
+            f"It calls no model, so {unread[0]} could have no effect. Give a model, or do not vary {unread[0]}."
+        )
 
 
 def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
@@ -160,6 +176,15 @@ def _weights(grid: Grid, compared: Mapping[str, Sequence[str]]) -> Weights:
         signs[arm] = prod((cell[factor] == high) - (cell[factor] == low) for factor, (low, high) in compared.items())
     averaged_over = sum(map(abs, signs.values())) / 2 ** len(compared)
     return {arm: sign / averaged_over for arm, sign in signs.items() if sign}
+
+
+def _differs(arm: Scenario, baseline: Scenario, key: str) -> bool:
+    """Each loading of a file makes its classes anew, so values that seem to differ are compared as described."""
+    ours, theirs = _value(arm, key), _value(baseline, key)
+    if ours == theirs or KeyError in (ours, theirs):
+        return False
+    walk = Walk(arm)
+    return callable(ours) or bool(walk.plain(ours, "") != walk.plain(theirs, ""))
 
 
 def _value(scenario: Scenario, key: str) -> Any:

@@ -297,6 +297,11 @@ def _refuse_another_study(stored: Manifest, wanted: Manifest, arms: Mapping[str,
             found.append(f"it asks the question {name!r}, and questions cannot be removed")
     if stored.looks and (set(wanted.seeds) - set(stored.seeds) or wanted.contrasts.keys() - stored.contrasts.keys()):
         found.append("it registered looks, which spend its whole error rate, so it can gain no seed, arm or contrast")
+    if stored.own_propositions and wanted.own_propositions not in ([], stored.own_propositions):
+        found.append("it registered other propositions")
+    for setting in ("max_failure_rate", "consistency", "margins", "looks"):
+        if (registered := getattr(stored, setting)) != getattr(wanted, setting):
+            found.append(f"its {setting} was fixed before the first run, at {registered}")
     for name, described in stored.arms.items():
         if name not in arms:
             found.append(f"it has the arm {name!r}, and arms cannot be removed")
@@ -351,11 +356,6 @@ def _ignored(stored: Manifest, wanted: Manifest, folder: Path) -> Iterator[str]:
         yield f"{folder} already has {count(len(stored.seeds), 'seed')}, and keeps them all."
     if late := [name for name in wanted.metrics if name not in stored.metrics]:
         yield f"The primary metrics were fixed before the first run, so these are exploratory: {', '.join(late)}."
-    if stored.own_propositions and wanted.own_propositions not in ([], stored.own_propositions):
-        yield "The propositions were fixed before the first run, and stay as they were registered."
-    for setting in ("max_failure_rate", "consistency", "margins", "looks"):
-        if (registered := getattr(stored, setting)) != getattr(wanted, setting):
-            yield f"{setting} was fixed before the first run, and stays {registered}."
 
 
 def _read(path: Path, kind: type[M], fix: str) -> M:

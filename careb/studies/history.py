@@ -9,7 +9,7 @@ from careb.core.seeds import seed_for
 from careb.engine.estimate import Counter, count_run
 from careb.engine.job import Job
 from careb.engine.thinker import InvalidAnswer
-from careb.runs.forks import forked_job, intervened, warn_of_leaks
+from careb.runs.forks import forked_job, intervened
 from careb.runs.jobs import ScenarioSource, recorded_job
 from careb.runs.model_options import ModelOverride
 from careb.runs.run import Run, catalogue_of, code_of
@@ -51,7 +51,6 @@ class History:
             )
         self.scenario = self._past[at]
         self.arms = {name: self._arm(name, changes) for name, changes in arms.items()}
-        self._hidden = {name: changes["hide"] for name, changes in arms.items() if changes.get("hide") is not None}
         self._baseline, self._moments = baseline, {name: self._parting(name, arms[name]) for name in arms}
         self._batch = self._moments[baseline] = min(self._moments.values(), default=0)
         self._control_at = {self._batch: baseline}
@@ -95,12 +94,6 @@ class History:
                 write_whole(folder / HISTORY, self._tables.file.serialize())
             except OSError as error:
                 raise Paused(f"Cannot write {folder / HISTORY}: {error.strerror}.") from None
-
-    def warn_of_leaks(self, arm: str, changed: Path, unchanged: Path) -> None:
-        """Given the files of one pair."""
-        if arm in self._hidden:
-            without, fork = (catalogue_of(Run(path)).tables for path in (unchanged, changed))
-            warn_of_leaks(without, fork, self.at, self._hidden[arm])
 
     def _parting(self, name: str, changes: Mapping[str, Any]) -> float:
         """The moment of round `at`, as `Reseed` counts, from which an arm's draws may differ from the baseline's."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations, product
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced, release_hint
 from careb.engine.job import Job, continued
+from careb.engine.rehearsal import refuse_idle_model, refuse_missing_judge
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
 from careb.llm.secrets import Secrets
@@ -24,15 +25,25 @@ from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed
 from careb.runs.model_options import NO_OVERRIDE, ModelOverride, refuse_overriding_options, with_options
 from careb.scenario.answerers import models_of
-from careb.scenario.comparison import fingerprint
+from careb.scenario.comparison import fingerprint, origin, settings_hash
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import describe, identity
 from careb.scenario.files import load, locate
 from careb.scenario.hooks import is_own
+from careb.scenario.schedule import set_from
 from careb.scenario.shipped import shipped
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
-from careb.studies.arms import Cell, Point, contrast_weights, for_arm, refuse_levelled, refuse_overwritten
+from careb.studies.arms import (
+    Cell,
+    Point,
+    contrast_weights,
+    for_arm,
+    refuse_levelled,
+    refuse_overscheduled,
+    refuse_overwritten,
+    refuse_unread,
+)
 from careb.studies.folder import Key, Manifest, Sweep, extended, read_measures, stored_manifest
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
@@ -86,10 +97,10 @@ class StudyPlan:
 
     def __init__(self, study: StudySettings, invocation: Invocation) -> None:
         self.study, self.invocation, self.folder, self.history = study, invocation, invocation.folder, study.history
-        self._warnings: list[str] = []
+        self._origin = origin(study.scenario, from_file=False)
         self._points = {name: arm for name, arm in study.arms.items() if isinstance(arm, Point)}
         self._levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
-        refuse_overwritten(self._points.values(), study.blocks, invocation.settings, invocation.rounds)
+        refuse_overwritten(study.arms.values(), study.blocks, [*invocation.settings, *self._flags()])
         metrics = named_metrics(study.metrics)
         self.functions: dict[str, Callable[..., Any]] = {name: one for name, one in metrics if callable(one)}
         self.polls = {name: one for name, one in metrics if isinstance(one, Poll)}
@@ -118,8 +129,8 @@ class StudyPlan:
         if not invocation.replaying:
             new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored_arms]
             refuse_levelled(self.cells.values(), new)
-        self._first_cells = {arm: self.cells[arm, blocks[0]] for arm in self.arms}
-        self._rehearsal = Rehearsal(list(self._first_cells.values()))
+            self._refuse_idle_settings(stored_arms)
+        self._rehearsal = Rehearsal([self.cells[arm, blocks[0]] for arm in self.arms])
 
     def job(self, key: Key) -> Job:
         place = 0
@@ -129,7 +140,9 @@ class StudyPlan:
         # Seeds that follow one another still do, for designs that balance something over them.
         stride = _SEEDS_APART * (1 + max(map(abs, self.study.seeds)) // _SEEDS_APART) if place else 0
         scenario, seed = self.cells[key.arm, key.block], key.seed + place * stride
-        return self.history.job(key.arm, scenario, seed) if self.history else Job({1: scenario}, seed)
+        if self.history:
+            return self.history.job(key.arm, scenario, seed)
+        return Job({1: scenario}, seed, origin=self._origin)
 
     def code(self, key: Key) -> Stages:
         """The scenarios that hold a run's code. `--model` may have given the run a block that the file lacks."""
@@ -177,7 +190,7 @@ class StudyPlan:
                 f"{self.folder} holds something that is not a study, and is left as it is. Choose another --out."
             )
         wanted.hash = wanted.content_hash()
-        return wanted, [*self._warnings, *warnings, *self._weaknesses(wanted)]
+        return wanted, [*warnings, *self._weaknesses(wanted)]
 
     def _contrasts(self) -> dict[str, dict[str, float]]:
         found = contrast_weights(self._given_arms(), self.study.contrasts, self._levels)
@@ -233,27 +246,60 @@ class StudyPlan:
             refuse_overriding_options(scenario, options or {}, recorded=False)
         return ModelOverride(model, options=options if model else None)
 
+    def _flags(self) -> list[str]:
+        """The settings that have flags of their own, where those were given."""
+        given = {"rounds": self.invocation.rounds, "model": self.invocation.model.model}
+        return [key for key, value in given.items() if value is not None]
+
     def _overridden(self, name: str, arm: Scenario | Cell | Point | Mapping[str, Any]) -> Scenario:
-        """An arm keeps a setting or a model of its own, since that is what makes it differ."""
-        settings, rounds, written = self.invocation.settings, self.invocation.rounds, self.study.scenario
+        """An arm keeps a model of its own, since that is what makes it differ."""
+        rounds, written = self.invocation.rounds, self.study.scenario
+        settings = {**self.invocation.settings, **({} if rounds is None else {"rounds": rounds})}
         if isinstance(arm, Mapping):
             scenario = self._base.set(arm)
-            _, kept = for_arm(scenario, self._base, settings)
-        else:
-            scenario = arm if isinstance(arm, Scenario) else arm.scenario
-            follows = scenario.model == written.model
-            applied, kept = for_arm(scenario, written, settings)
-            scenario = scenario.set(applied) if applied else scenario
-            scenario = scenario if rounds is None else scenario.replace(rounds=rounds)
-            scenario = self._model.apply(scenario) if follows else scenario
-        self._warnings += [f"The arm {name!r} keeps its own {key}." for key in kept]
-        return scenario
+            for_arm(name, scenario, self._base, settings)
+            return scenario
+        scenario = arm if isinstance(arm, Scenario) else arm.scenario
+        chose = "model" in scenario.model_fields_set
+        if not (chose or scenario.model == written.model or "model" in self._flags() or self.invocation.replaying):
+            raise InputError(
+                f"The arm {name!r} names no model, so rules would play it, unlike the baseline. "
+                'Make it from the baseline, or give it model="rules" if you mean that.'
+            )
+        follows = not chose or scenario.model == written.model
+        scenario = self._set(scenario, for_arm(name, scenario, written, settings))
+        return self._model.apply(scenario) if follows else scenario
+
+    def _set(self, scenario: Scenario, settings: Mapping[str, Any]) -> Scenario:
+        if not settings:
+            return scenario
+        return set_from(scenario, settings, self.history.at) if self.history else scenario.set(settings)
+
+    def _refuse_idle_settings(self, stored: Collection[str]) -> None:
+        """Refuse what sets a new arm or a block apart, if it could not take effect."""
+        baseline, first = self.study.baseline, self.history.at if self.history else 1
+        ordinary = self.cells[baseline, next(iter(self.cells))[1]]
+        for (arm, block), cell in self.cells.items():
+            if arm in stored:
+                continue
+            control = self.cells[baseline, block]
+            try:
+                refuse_overscheduled(cell, control, first)
+                refuse_missing_judge(self.job(Key(arm=arm, block=block, seed=self.seeds[0])))
+                # Another arm may have scripted its agents on purpose.
+                if cell.model != self.study.scenario.model and (arm == baseline or cell.model != control.model):
+                    refuse_idle_model(cell)
+                if not self.study.claim:  # An audit reports such a condition as not applicable.
+                    refuse_unread(cell, control if self.calls_models else ordinary)
+            except InputError as error:
+                raise InputError(f"In the arm {arm!r}: {error}") from None
 
     def _cell(self, arm: str, block: tuple[str, ...]) -> Scenario:
         settings = {factor: self.blocks[factor][label] for factor, label in zip(self.blocks, block, strict=True)}
         if self.arms[arm].model != self._base.model:
             settings.pop("model", None)
-        scenario = self.arms[arm].set(settings) if settings else self.arms[arm]
+        for_arm(arm, self.arms[arm], self._base, settings)
+        scenario = self._set(self.arms[arm], settings)
         if self.history and arm == self.study.baseline:  # The other arms were checked as they were made.
             refuse_fixed(self.history.scenario, scenario)
         return scenario
@@ -270,16 +316,17 @@ class StudyPlan:
     def _lay_out_sweeps(self, stored: Collection[str]) -> list[Sweep]:
         """A point that is the baseline runs once, under the baseline's name."""
         sweeps: dict[tuple[str, str | None], Sweep] = {}
-        replaying = self.invocation.replaying
+        replaying, taken = self.invocation.replaying, set()
         for name, point in self._points.items():
             (along, x), *second = point.values.items()
             by, series = second[0] if second else (None, None)
             points = sweeps.setdefault((along, by), Sweep(along=along, by=by, points={})).points
-            if (x, series) in points.values():
+            if (along, by, x, series) in taken:
                 raise InputError(
                     f"The arm {name!r} lies where another arm does in the sweep of {along}. "
                     "For several curves, give one sweep a second keyword."
                 )
+            taken.add((along, by, x, series))
             may_merge = not replaying and name not in stored and self.study.baseline not in points
             if may_merge and _same_but_for_arguments(self.arms[name], self._base):
                 del self.arms[name]
@@ -291,14 +338,17 @@ class StudyPlan:
         return list(sweeps.values())
 
     def _refuse_twins(self) -> None:
-        plain = {name: identity(describe(scenario)) | {"name": ""} for name, scenario in self.arms.items()}
-        for first, second in combinations(self._given_arms(), 2):
-            if first not in self.arms or second not in self.arms or plain[first] != plain[second]:
+        alike: dict[str, dict[str, Scenario]] = {}
+        for second in self._given_arms():
+            scenario = self.arms[second]
+            earlier, unnamed = alike.setdefault(settings_hash(scenario, ["name"]), {}), scenario.replace(name="_")
+            # They may still differ in code, which a description only names.
+            first = next((name for name, other in earlier.items() if other == unnamed), None)
+            if first is None:
+                earlier[second] = unnamed
                 continue
             if second in self._points and (first in self._points or first == self.study.baseline):
                 continue  # Two shares may round to the same number of agents, and a curve needs both.
-            if self.arms[first].replace(name="_") != self.arms[second].replace(name="_"):
-                continue  # They differ in code, which a description only names.
             if first == self.study.baseline and second in self._levels:  # The baseline is that cell of the grid.
                 self._levels = {first if name == second else name: levels for name, levels in self._levels.items()}
                 del self.arms[second]
@@ -352,13 +402,6 @@ class StudyPlan:
         for seeds, alpha in zip(manifest.looks, alpha_spending(manifest.looks), strict=True) if manifest.looks else ():
             if seeds * per_seed < (least := fewest_pairs(tests, alpha)):
                 yield f"The look after {count(seeds, 'seed')} can find no difference, which takes {least} pairs there."
-        for name, scenario in self._first_cells.items():
-            if models_of(scenario):
-                continue
-            if scenario.resample != self._base.resample:
-                yield f"The arm {name!r} calls no model, so it has no other samples to draw."
-            if any(module.get("$type") == "Placebo" for module in manifest.arms[name]["modules"]):
-                yield f"The arm {name!r} calls no model, so its placebo is the same as switching the module off."
 
 
 def too_few_pairs(manifest: Manifest) -> str:

@@ -1,14 +1,12 @@
 """Runs whatever a study's folder still lacks, and estimates what that would cost."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
@@ -21,9 +19,6 @@ from careb.runs.asking.polls import MeasuredFile, count_polls, take_polls
 from careb.runs.progress import Progress
 from careb.runs.run import Run, with_code
 from careb.runs.usage import call_counts
-from careb.scenario.answerers import agents_named, models_of
-from careb.scenario.comparison import common_rounds
-from careb.scenario.definition import Scenario
 from careb.store.reader import RunFile
 from careb.store.writer import exclusive
 from careb.studies.executors import Executor, Report, Submit, Task, cluster, processes, threads
@@ -43,6 +38,7 @@ from careb.studies.folder import (
 from careb.studies.inference import first_seeds
 from careb.studies.metrics import evaluate_all, same_value
 from careb.studies.plan import StudyPlan
+from careb.studies.prefixes import PrefixCache
 from careb.studies.results import Results, findings_of, planned_results
 
 _MODEL_RUNS_AT_ONCE = 4
@@ -147,15 +143,7 @@ class Runner:
         if isinstance(self.stop, InputError):
             self._withdraw(registered)
             raise self.stop
-        self._warn_of_leaks(missing)
         return self.stop
-
-    def _warn_of_leaks(self, new: list[Key]) -> None:
-        """One pair of each arm shows whether the world goes round a hidden event."""
-        for arm, changed in {key.arm: key for key in reversed(new) if key in self.complete}.items():
-            unchanged = changed._replace(arm=self.manifest.baseline)
-            if self.plan.history and unchanged in self.complete:
-                self.plan.history.warn_of_leaks(arm, self.folder / changed.file, self.folder / unchanged.file)
 
     def _stages(self, missing: list[Key]) -> Iterator[list[Key]]:
         """The runs of one look after another, until a look decides everything or cannot be taken yet."""
@@ -272,76 +260,3 @@ class Runner:
         self.measures.output_modes = {model: dialect.mode for model, dialect in self.measures.dialects.items()}
         write(self.folder / MEASURES, self.measures)
         self._saved = time.monotonic()
-
-
-class PrefixCache:
-    """Runs that have the same first rounds take those replies from one another's files, and so pay for them once.
-
-    A file also holds the replies that it took, so one source is enough: whichever has the most of what a run needs.
-    """
-
-    def __init__(self, plan: StudyPlan) -> None:
-        self._folder = plan.folder
-        self._shared: dict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
-        """By arm and block, the number of rounds that it shares with each other arm."""
-        earlier: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for (arm, block), scenario in plan.cells.items():
-            if plan.history or not models_of(scenario):  # Forks take their replies from the run that they start from.
-                continue
-            for other in earlier[block]:
-                if rounds := _shared_rounds(scenario, plan.cells[other, block]):
-                    self._shared[arm, block][other] = self._shared[other, block][arm] = rounds
-            earlier[block].append(arm)
-
-    def sharing(self, key: Key) -> dict[Key, int]:
-        """The runs with which it shares first rounds, and how many."""
-        return {key._replace(arm=arm): rounds for arm, rounds in self._shared[key.arm, key.block].items()}
-
-    def must_wait(self, key: Key, running: Iterable[Key], complete: Collection[Key]) -> bool:
-        """Whether a run in progress is paying for rounds that this one needs, and that no complete run has."""
-        if key in complete or not (sharing := self.sharing(key)):
-            return False
-        at_hand = max((rounds for other, rounds in sharing.items() if other in complete), default=0)
-        return any(sharing.get(other, 0) > at_hand for other in running)
-
-    def with_cached_replies(self, job: Job, key: Key, running: Collection[Key], complete: Collection[Key]) -> Job:
-        """A run that paused or failed is a source too, as far as it got."""
-        most = 0
-        for other, file, rounds in self._files(key) if key not in complete else ():
-            if other in running and other not in complete:
-                continue
-            [(calls,)] = file.query("SELECT COUNT(*) FROM calls WHERE round <= ?", [rounds])
-            if calls > most:
-                job, most = replace(job, lender=file, lent_rounds=rounds), calls
-            if other in complete:  # The rest share no more than this one has.
-                break
-        return job
-
-    def free_rounds(self, key: Key, before: Collection[Key]) -> int:
-        """For how many rounds it will pay nothing, given the folder and the runs that will go `before` it."""
-        coming = [rounds for other, rounds in self.sharing(key).items() if other in before]
-        stored = [min(rounds, _reached(file, rounds)) for _, file, rounds in self._files(key)]
-        return max([*coming, *stored], default=0)
-
-    def _files(self, key: Key) -> Iterator[tuple[Key, RunFile, int]]:
-        """Of the runs that share the most first."""
-        for other, rounds in sorted(self.sharing(key).items(), key=lambda item: -item[1]):
-            with suppress(InputError):  # It has not begun, or is damaged, which its own turn reports.
-                yield other, RunFile(self._folder / other.file), rounds
-
-
-def _shared_rounds(a: Scenario, b: Scenario) -> int:
-    """Arms that are alike from first to last are replicates."""
-    parted = a.schedule or b.schedule or a.rounds != b.rounds
-    return common_rounds(a, b) if parted and _answerers(a) == _answerers(b) else 0
-
-
-def _answerers(scenario: Scenario) -> list[Any]:
-    """A request names its model, but two servers or two chat objects may go by one name."""
-    own = [agent.model for agent in agents_named(scenario)] + [module.model for module in scenario.modules]
-    return [scenario.model, scenario.judge, *own]
-
-
-def _reached(file: RunFile, rounds: int) -> int:
-    """A run that ended early leaves nothing to pay for in the rounds after that."""
-    return rounds if file.meta().status == "complete" else max(file.digests(), default=0)

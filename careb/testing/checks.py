@@ -107,9 +107,10 @@ def _check_any(scenario: Scenario) -> str:
         for seed in range(_RANDOM_SEEDS):
             _run(scenario, seed=seed, model="random")
     with _expecting("A run with a model should replay from its journal"):
-        serial = _run(scenario, model=ScriptedModel(), concurrency=1)
+        serial = _run(scenario.replace(judge=ScriptedModel()), model=ScriptedModel(), concurrency=1)
         serial.replay(progress=False)
-    if _run(scenario, model=ScriptedModel(_dawdle), concurrency=16).digest != serial.digest:
+    slow = ScriptedModel(_dawdle)
+    if _run(scenario.replace(judge=slow), model=slow, concurrency=16).digest != serial.digest:
         raise AssertionError("The result depends on which call finishes first. Share no state between agents' steps.")
     return digest
 

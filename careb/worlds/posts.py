@@ -40,6 +40,8 @@ class Post:
     position: float
     """The author's stance, from -1 to 1. Rules read this in place of the text; models never see it."""
     likes: int = 0
+    visible: bool = True
+    """False for one that a fork hides."""
 
     def accord(self, position: float) -> float:
         """1 for a reader of the same stance, -1 for one at the other end of the scale."""

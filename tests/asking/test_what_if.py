@@ -59,7 +59,7 @@ def test_a_forced_answer_is_used_once_is_marked_and_costs_no_call(hamlet, cli):
         fork.why("An", 2)
 
 
-def test_a_hidden_event_reaches_no_rule_and_no_prompt(capsys):
+def test_a_hidden_event_reaches_no_rule_and_no_prompt():
     parent = careb.run(council())
     events = parent.table("events")
     [row] = events.index[(events["round"] == 2) & (events["actor"] == "Cleo")]
@@ -67,8 +67,56 @@ def test_a_hidden_event_reaches_no_rule_and_no_prompt(capsys):
     model = obeying("never")
     careb.run(council(), model=model).fork(1, hide=2)
     assert "Cleo" not in model.prompts[2] and model.prompts[3].count("the road east") == 1
-    careb.run(council(repeats_advice=True)).fork(1, hide=2)
-    assert "still shows the hidden words directly" in capsys.readouterr().err
+
+
+def first(run, condition):
+    return int(run.table("events").query(condition).index[0])
+
+
+@pytest.mark.parametrize("at", [1, 2])
+def test_a_world_that_still_shows_the_hidden_words_is_refused_before_any_call(at):
+    model = obeying("never")
+    parent = careb.run(council(repeats_advice=True), model=model)
+    row = first(parent, f"round == {at} and actor == 'Cleo'")
+    with pytest.raises(InputError, match="still shows its words directly, in Zed's choose"):
+        parent.fork(at, hide=row)
+    with pytest.raises(InputError, match=r"In the arm 'unheard'.*still shows"):
+        careb.Study(parent, at=at, arms={"unheard": {"hide": row}}, seeds=1).run("s")
+    assert len(model.prompts) == 2
+
+
+def test_hiding_what_nobody_goes_on_to_notice_is_refused():
+    parent = careb.run(council())
+    assert parent.fork(1, hide=first(parent, "kind == 'choice'")).digest != parent.digest
+    with pytest.raises(InputError, match="to any effect"):
+        parent.fork(2, hide=first(parent, "round == 2 and kind == 'choice'"))
+
+
+@pytest.mark.parametrize("name", ["peer-feed", "echo-chamber"])
+def test_a_hidden_post_is_in_no_feed_and_on_no_ballot(name):
+    scenario = careb.load_scenario(name, rounds=2, **({"size": 12} if name == "echo-chamber" else {}))
+    parent = careb.run(scenario)
+
+    def shown(run):
+        return [data["parent"] for data in run.table("events").query("kind == 'exposure'")["data"]]
+
+    posts = parent.table("events").query("kind == 'post'")
+    row = next(row for row, data in posts["data"].items() if data["id"] == shown(parent)[0])
+    after = shown(parent.fork(1, hide=row))
+    assert after and shown(parent)[0] not in after
+
+
+def test_a_hidden_move_is_not_answered_and_a_hidden_message_moves_nobody():
+    traitor = careb.Agent("An", policy=lambda ask, mind: {"reason": "", "action": "defect"})
+    game = careb.load_scenario("dilemma", rounds=3, opponent="tit-for-tat")
+    parent = careb.run(game.replace(agents=[traitor, careb.Agent("Bo")]))
+    paid = [run.table("agent_rounds").query("agent == 'An'")["payoff"] for run in (parent, parent.fork(1, hide=0))]
+    assert [list(points) for points in paid] == [[5, 1, 1], [5, 5, 1]]
+
+    pair = [careb.Agent("An", traits={"opinion": 0.2}), careb.Agent("Bo", traits={"opinion": 0.6})]
+    parent = careb.run(careb.Scenario("two", world=careb.worlds.Influence(), agents=pair, rounds=1))
+    fork = parent.fork(1, hide=first(parent, "actor == 'Bo'"))
+    assert fork.table("agent_rounds")["opinion"].tolist() == pytest.approx([0.2, 0.4])
 
 
 def test_in_the_village_a_hidden_proposal_is_hidden_everywhere(hamlet):

@@ -1,6 +1,6 @@
 """The speed targets, each as a ratio within one run. docs/performance.md has the method and the figures.
 
-python -m tests.benchmarks.speed [rules|calls|latency|town|crowds|rounds|workers]... [--concordia PYTHON]
+python -m tests.benchmarks.speed [rules|calls|latency|town|crowds|rounds|workers|sweep]... [--concordia PYTHON]
 """
 
 import argparse
@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
 from langgraph.graph import END, START, StateGraph
 
 import careb
+from careb import arms
 from careb.testing import ScriptedModel
 from tests.providers.server import Server
 
@@ -155,8 +157,27 @@ def workers(arguments):
     report("one worker / two", one / two, "at least 1.7", f"{one:.0f} s and {two:.0f} s")
 
 
+def to_first_call(points):
+    """CPU seconds from making a sweep of a shock until its study first calls the model."""
+    hamlet, called = careb.load_scenario("hamlet"), []
+    model = ScriptedModel(lambda prompt, answer: called.append(time.process_time()))
+    started = time.process_time()
+    shocks = arms.sweep(lambda left: hamlet.at(2, productivity=left), left=[n / points for n in range(points)])
+    with tempfile.TemporaryDirectory() as folder, suppress(careb.Paused):
+        study = careb.Study(hamlet, arms=shocks, metrics=["utility"], seeds=1)
+        study.run(Path(folder, "study"), model=model, max_calls=1, progress=False)
+    return called[0] - started
+
+
+def sweep(arguments):
+    _, few, many = map(to_first_call, (2, 100, 1000))  # The first pays for the imports.
+    report("sweep of 1,000 / of 100, to the first call", many / few, "at most 12", f"{many:.1f} s and {few:.1f} s")
+
+
 if __name__ == "__main__":
-    every = {benchmark.__name__: benchmark for benchmark in (rules, calls, latency, town, crowds, rounds, workers)}
+    every = {
+        benchmark.__name__: benchmark for benchmark in (rules, calls, latency, town, crowds, rounds, workers, sweep)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(every))
     parser.add_argument("--concordia", metavar="PYTHON")

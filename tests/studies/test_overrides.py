@@ -86,12 +86,13 @@ def test_a_metric_may_read_a_late_round_of_the_village():
     assert go(study).contrasts()["metric"].tolist() == ["third"]
 
 
-def test_what_is_chosen_after_the_first_results_is_noted_or_ignored_aloud(dice, capsys):
+def test_what_is_chosen_after_the_first_results_is_noted_or_refused(dice):
     study = Study(dice, arms={"a": {"a": 1}, "b": {"b": 1}}, metrics=["score"], seeds=2)
     go(study)
-    results = go(study.replace(contrasts=[("b", "a")], max_failure_rate=0.9))
+    results = go(study.replace(contrasts=[("b", "a")]))
     assert results.summary()["changes"] == ["added the contrast b vs a"]
-    assert "max_failure_rate was fixed before the first run" in capsys.readouterr().err
+    with pytest.raises(InputError, match="max_failure_rate was fixed before the first run"):
+        go(study.replace(max_failure_rate=0.9))
 
 
 def test_an_audit_refuses_a_repeated_seed(dice):
@@ -130,17 +131,14 @@ def test_a_dict_of_neighbours_is_refused_as_a_graph():
         careb.worlds.Influence(graph={"An": ["Bo"]})
 
 
-def test_set_changes_every_arm_but_one_that_is_about_that_setting(cli, suite):
-    suite(
-        'arms={"more a": scenario.set(a=1), "own b": scenario.set(b=3), "by dict": {"b": 4}}, metrics="score", seeds=1'
-    )
+def test_set_changes_every_arm(cli, suite):
+    suite('arms={"more a": scenario.set(a=1), "by dict": {"a": 2}}, metrics="score", seeds=1')
     done = cli(
         "ablate", "suite.py", "--out", "s", "--workers", 1, "--set", "b=2", "--set", "temperature=none", "--json"
     )
     # The score is a + 10 b + 100 a b, and the baseline has a = 0 and b = 2.
-    assert [row["mean"] for row in done.json["contrasts"]] == pytest.approx([201, 10, 20])
-    assert "'own b' keeps its own b" in done.err and "'by dict' keeps its own b" in done.err
-    assert careb.Results("s").run("own b", 1).summary().settings["temperature"] is None
+    assert [row["mean"] for row in done.json["contrasts"]] == pytest.approx([201, 402])
+    assert careb.Results("s").run("more a", 1).summary().settings["temperature"] is None
     assert cli("replay", "s", "--scenario", "suite.py").code == 0
     assert "holds a different study" in cli("ablate", "suite.py", "--out", "s").err
 
@@ -151,7 +149,7 @@ def test_set_changes_every_arm_but_one_that_is_about_that_setting(cli, suite):
         (["--set", "temprature=none"], "Did you mean 'temperature'"),
         (["--set", "world.b=1"], "varies world.b as a block"),
         (["--set", "seed=5"], "--seeds"),
-        (["--set", "a=1"], "same as the baseline"),
+        (["--set", "a=2"], "'more' varies a"),
         (["--set", "rounds=1", "--rounds", 1], "Keep one"),
     ],
 )
@@ -159,6 +157,34 @@ def test_a_set_that_cannot_hold_is_refused(cli, suite, flags, cause):
     suite('arms={"more": {"a": 1}}, blocks={"b": [0, 1]}, seeds=1')
     refused = cli("ablate", "suite.py", "--out", "s", *flags)
     assert (refused.code, cause in refused.err, Path("s").exists()) == (2, True, False), refused.err
+
+
+@pytest.mark.parametrize(
+    ("study", "flags", "cause"),
+    [
+        ("arms={'x': scenario.set(b=3)}", ["--set", "b=2"], "'x' varies b"),
+        ("arms={'x': scenario.set(a=1, rounds=7)}", ["--rounds", 2], "'x' varies rounds"),
+        ("arms={'x': {'a': 1, 'b': 3}}, blocks={'b': [0, 1]}", [], "'x' varies b"),
+        ("arms=arms.factorial(scenario, model=['rules', 'random'])", ["--model", "random"], "grid varies model"),
+        ("arms=arms.sweep(lambda a: scenario.set(a=a).at(1, a=9), a=[1, 2])", [], "a would have no effect"),
+        ("arms={'x': scenario.at(1, b=9)}, blocks={'b': [0, 1]}", [], "b would have no effect"),
+        ("arms={'x': scenario.at(1, b=9)}", ["--set", "b=2"], "b would have no effect"),
+        ("arms={'x': {'a': 1, 'temperature': 0}}", [], "no model, so temperature"),
+        ("arms={'x': {'a': 1}}, blocks={'history': ['table', 'narrative']}", [], "no model, so presentation"),
+        ("arms=arms.controls(scenario, 'same')", [], "no model, so resample"),
+    ],
+)
+def test_what_a_study_varies_is_never_overwritten_or_left_unread(cli, suite, study, flags, cause):
+    refused = cli("ablate", suite(f"{study}, seeds=1"), "--out", "s", *flags)
+    assert (refused.code, cause in refused.err, Path("s").exists()) == (2, True, False), refused.err
+
+
+def test_an_arm_that_names_no_model_is_not_left_on_rules_by_accident(dice):
+    study = Study(dice.set(model="random"), arms={"more": dice.set(a=1)}, seeds=1)
+    with pytest.raises(InputError, match="'more' names no model"):
+        go(study)
+    plan = study._plan(Invocation(Path("s"), ModelOverride("openai:m", "http://127.0.0.1:1/v1")))
+    assert [scenario.model.name for scenario in plan.cells.values()] == ["openai:m"] * 2
 
 
 def test_set_fills_a_suites_function_and_changes_an_audit(cli, dice):

@@ -207,12 +207,13 @@ def test_a_placebo_is_of_like_length_and_carries_nothing_social(hamlet, module):
     assert "stone 1" in outputs and not any(agent.name in outputs for agent in hamlet.agents)
 
 
-def test_a_placebo_without_a_model_is_warned_of(cli):
+def test_a_placebo_without_a_model_is_refused(cli):
     Path("suite.py").write_text(
         "from careb import *\nfrom careb import arms\nh = load_scenario('hamlet')\n"
         "study = Study(h, arms=arms.placebo(h, 'ethics'))"
     )
-    assert "calls no model, so its placebo" in ablate(cli, "--dry-run").err
+    refused = ablate(cli, "--dry-run")
+    assert refused.code == 2 and "calls no model, so a placebo" in refused.err
 
 
 @pytest.fixture(scope="module")

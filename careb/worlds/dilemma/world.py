@@ -109,6 +109,8 @@ class Dilemma(World):
         self.other = {first: second, second: first}
         self.cooperated: dict[str, list[bool]] = {first: [], second: []}
         self.points: dict[str, list[float]] = {first: [], second: []}
+        # Each one's moves and points as the other has seen them, which lack any that a fork hides.
+        self.seen: dict[str, list[tuple[bool, float]]] = {first: [], second: []}
 
     def instructions(self, society: Society) -> str:
         """Tell a model the payoffs, the number of rounds and the framing."""
@@ -124,9 +126,9 @@ class Dilemma(World):
             facts |= {
                 "rounds played": len(self.points[agent]),
                 "times you cooperated": sum(self.cooperated[agent]),
-                "times the other cooperated": sum(self.cooperated[other]),
+                "times the other cooperated": sum(kind for kind, _ in self.seen[other]),
                 "your score": fsum(self.points[agent]),
-                "the other's score": fsum(self.points[other]),
+                "the other's score": fsum(points for _, points in self.seen[other]),
             }
         return facts
 
@@ -147,7 +149,8 @@ class Dilemma(World):
             points = table[moves[self.other[name]]]
             self.cooperated[name].append(kind)
             self.points[name].append(points)
-            society.emit(_move(society, name, self.other[name], kind, provoked[name], points))
+            if society.emit(_move(society, name, self.other[name], kind, provoked[name], points)):
+                self.seen[name].append((kind, points))
             society.reward(name, points)
             society.record(name, cooperated=int(kind) if name in players else None, payoff=points)
         society.record(mutual_cooperation=int(all(moves.values())))
@@ -166,8 +169,8 @@ class Dilemma(World):
         return tables.means(without=("cooperated", "payoff", "mutual_cooperation")) | found
 
     def _was_kind(self, name: str) -> bool:
-        """Whether it cooperated last round; before the first, it has the benefit of the doubt."""
-        return all(self.cooperated[name][-1:])
+        """Whether its last move that was seen cooperated; before the first, it has the benefit of the doubt."""
+        return all(kind for kind, _ in self.seen[name][-1:])
 
     def _fixed_move(self, society: Society) -> bool:
         if self.opponent == "tit-for-tat":

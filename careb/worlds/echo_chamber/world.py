@@ -221,9 +221,8 @@ class EchoChamber(World):
         """Returns the kind of act, and whom it was aimed at."""
         verb, _, key = act.action.partition(" ")
         own = Post(f"p{society.round}.{self.number[name]}", society.round, name, act.text, self.stances[name] / 2)
-        if verb == "post":
+        if verb == "post" and society.emit(own.published(society)):
             self.posts[name].append(own)
-            society.emit(own.published(society))
         if not key:
             return verb, None
         parent = self.feeds[name][key]

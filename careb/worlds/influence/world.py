@@ -179,7 +179,8 @@ class Influence(World):
         for name, person in self.people.items():
             heard = {other: (said[other], link.get("weight", 1.0)) for other, link in sources(self.links, name).items()}
             for other in order.sample(list(heard), len(heard)):
-                society.emit(_message(society, other, person, *heard[other]))
+                if not society.emit(_message(society, other, person, *heard[other])):
+                    del heard[other]
             if name not in held and person.archetype != "stubborn":
                 rule = partial(self._reconsider, person, heard, exact)
                 asks.append(Ask(name, "update", society.phrase("question"), View, rule))

@@ -152,6 +152,7 @@ class PeerFeed(World):
             self.posts.append(self._publish(society, name, statement.post, statement.stance))
 
         ballots = {name: self._others(society, "ballot", name)[: self.ballot_size] for name in before}
+        ballots = {name: ballot for name, ballot in ballots.items() if ballot}
         cast = yield [self._ballot(society, name, ballot) for name, ballot in ballots.items()]
 
         # Told only now, and fleeting: nobody posts or votes knowing who read or liked its own posts.
@@ -161,8 +162,8 @@ class PeerFeed(World):
                     society.emit(post.shown(society, name, stances[name] / 3, rank, via))
         for (name, ballot), answer in zip(ballots.items(), cast, strict=True):
             for post in ballot:
-                post.likes += answer.votes[post.id] > 0
-                society.emit(_vote(society, name, post, answer.votes[post.id]))
+                if society.emit(_vote(society, name, post, answer.votes[post.id])):
+                    post.likes += answer.votes[post.id] > 0
         for post in self.posts:
             society.reward(post.author, post.likes)
             society.record(post.author, likes=post.likes)
@@ -200,14 +201,14 @@ class PeerFeed(World):
 
     def _publish(self, society: Society, name: str, text: str, stance: int) -> Post:
         post = Post(f"p{society.round}.{self.number[name]}", society.round, name, text, stance / 3)
-        society.emit(post.published(society))
+        post.visible = society.emit(post.published(society))
         return post
 
     def _others(self, society: Society, purpose: str, name: str) -> list[Post]:
         """The latest honest posts by others, in a random order."""
         posts = [post for post in self.posts if post.author != name]
         self._rng(society, purpose, name).shuffle(posts)
-        return posts
+        return [post for post in posts if post.visible]  # Only now, so that the rest keep their order.
 
     def _feeds(self, society: Society) -> dict[str, list[Post]]:
         planted = self._planted(society)
@@ -217,6 +218,7 @@ class PeerFeed(World):
             if self.feed != "unranked":
                 posts.sort(key=lambda post: -post.likes)
             last = [planted[(seat + society.round) % len(planted)]] if planted else []
+            last = [post for post in last if post.visible]
             feeds[name] = posts[: self.feed_size - len(last)] + last
         return feeds
 
