@@ -84,6 +84,33 @@ def test_a_forks_setting_holds_from_its_round_on_whatever_was_scheduled():
         parent.fork(4, scenario=scenario.at(1, until=1, price=3))
 
 
+class Barn(World):
+    store: int = 3
+    colour: str = "red"
+    size: int = 1
+
+    def setup(self, society):
+        self.grain = self.store
+
+    def round(self, society):
+        yield [Ask("An", "bid", "Bid high?", Bid, lambda mind: Bid(high=True))]
+        society.record(grain=self.grain, room=[*self.settings().values()][-1])
+
+
+def test_a_changed_setting_that_nothing_then_reads_is_refused_before_any_call(hamlet):
+    barn, model = market(3).replace(world=Barn()), ScriptedModel()
+    with pytest.raises(InputError, match="never reads it once the run has started"):
+        careb.run(barn.at(2, store=9), model=model)
+    with pytest.raises(InputError, match=r"Changing store .* once the run has started"):
+        careb.run(barn).fork(2, set={"store": 9}, model=model)
+    with pytest.raises(InputError, match="In the arm 'blue': Changing colour"):
+        careb.Study(barn, arms={"full": {"store": 9}, "blue": {"colour": "blue"}}).run("s", model=model)
+    with pytest.raises(InputError, match="off in every arm"):
+        careb.Study(hamlet.without("ethics"), arms={"mild": {"ethics.tolerance": 0.5}}).run("s", model=model)
+    assert not model.prompts
+    assert careb.run(barn.at(2, size=4)).table("rounds")["room"].tolist() == [1, 4, 4]
+
+
 def test_a_setting_is_refused_only_if_the_schedule_leaves_it_no_round():
     assert prices(careb.run(market(3).at(1, until=1, price=5).at(3, price=9).set(price=2))) == [5, 2, 9]
     with pytest.raises(InputError, match="price would have no effect"):

@@ -95,7 +95,7 @@ class _Trial:
 
     def leak(self) -> str | None:
         """Where the hidden words are still shown, if anywhere."""
-        if self._event is None or not (self._event.quote or len(self._words) > _SHORTEST):
+        if self._event is None or not self._words:
             return None
         moment = next(when for when, event in self._alike if event is self._event)
         others = [(when, event) for when, event in self._alike if event is not self._event]

@@ -1,5 +1,6 @@
 """Plays a scenario without calls, to find what would go wrong before any call is paid for."""
 
+import inspect
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,15 +13,17 @@ from pydantic import BaseModel
 from careb.core.errors import CarebError, GraphError, InputError, TemplateError, TurnoverError
 from careb.core.model import Model
 from careb.core.schema import AnswerError, check_type
+from careb.core.settings import Settings
 from careb.engine.job import Job
-from careb.engine.journal import ModelQuestion
+from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.thinker import drawn
 from careb.engine.turn import NoJudge
 from careb.scenario.answerers import acts_with, map_agents, models_of, on_rules, thinkers, thinks_with
-from careb.scenario.comparison import passes_keyword
-from careb.scenario.definition import Scenario, Stages, modules_off
+from careb.scenario.comparison import is_users, words_in_code
+from careb.scenario.definition import Scenario, Stages, modules_off, place_of
 from careb.scenario.description import BUILT_IN
+from careb.scenario.schedule import set_from
 from careb.store.format import RoundRows
 
 _AGENT_ROUNDS = 2_000
@@ -81,7 +84,7 @@ def rehearse(job: Job) -> None:
 def refuse_missing_judge(job: Job) -> None:
     """A world may first ask for a judge in its last round, so one whose code speaks of it is played to the end."""
     lacking = [one for one in job.stages.values() if one.judge is None and models_of(one)]
-    if not any(passes_keyword(scenario, "judged") for scenario in lacking):
+    if not any("judged" in words_in_code(scenario) for scenario in lacking):
         return
     try:
         deque(play({start: _without_policies(scenario) for start, scenario in job.stages.items()}, job.seed), 0)
@@ -105,6 +108,51 @@ def refuse_idle_model(scenario: Scenario) -> None:
         "The model that was given would answer nothing, since every agent has a model or a policy of its own. "
         "Remove those from the agents, or change them there."
     )
+
+
+def refuse_unread_settings(job: Job, first: int, control: Scenario) -> None:
+    """Refuse a setting of the user's own world or modules that is changed, and that nothing then reads.
+
+    The changes are those that the stage from round `first` schedules, and its differences from `control`.
+    """
+    scenario = job.stages[first]
+    scheduled = {place_of(scenario, key) for one in scenario.schedule if one.start >= first for key in one.values}
+    parts, controls = ({"world": one.world} | {m.name: m for m in one.modules} for one in (scenario, control))
+    for name, part in parts.items():
+        own = [kind for kind in type(part).__mro__ if is_users(kind) and issubclass(kind, Settings)]
+        for field in (f for kind in own for f in inspect.get_annotations(kind) if f in type(part).model_fields):
+            old = getattr(controls.get(name), field, getattr(part, field))
+            if old == getattr(part, field) and (name, field) not in scheduled:
+                continue
+            midway = first > 1 or old == getattr(part, field)
+            if field in words_in_code(scenario, ("setup", "check") if midway else ()):
+                continue
+            # Code may also reach a setting without naming it, so it must make no difference on trial either.
+            undone = {start: one for start, one in job.stages.items() if start < first}
+            undone[first] = set_from(scenario, {f"{name}.{field}": old}, first)
+            if _play_alike({**undone, first: scenario}, undone, job.seed):
+                raise InputError(
+                    f"Changing {field} would have no effect, since {type(part).__name__} never reads it"
+                    f"{' once the run has started' * midway}. Read it where it should matter, or leave it as it is."
+                )
+
+
+def _play_alike(first: Stages, second: Stages, seed: int) -> bool:
+    def course(stages: Stages) -> list[object]:
+        seen: list[object] = []
+
+        def noting(question: ModelQuestion) -> BaseModel:
+            seen.append(request_hash(question, question.request))
+            return by_rule_or_chance(question)
+
+        for rows in play({start: _without_policies(one) for start, one in stages.items()}, seed, noting):
+            seen += [rows.digest(""), hash(tuple(rows.steps))]
+        return seen
+
+    try:
+        return course(first) == course(second)
+    except Exception:  # The real run meets it too, unless it came of a stand-in's answer.
+        return False
 
 
 def _without_policies(scenario: Scenario) -> Scenario:

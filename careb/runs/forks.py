@@ -11,7 +11,7 @@ from careb.core.agent import Agent
 from careb.core.errors import InputError, unknown
 from careb.engine.hiding import refuse_failed_hiding
 from careb.engine.job import Job
-from careb.engine.rehearsal import refuse_idle_model
+from careb.engine.rehearsal import refuse_idle_model, refuse_unread_settings
 from careb.engine.replay import confirm_extensible
 from careb.engine.session import Session
 from careb.metrics.tables import Tables
@@ -89,6 +89,7 @@ def forked_job(
     if agent is None and override.model is not None:
         refuse_idle_model(stages[at])
     job = Job(dict(sorted(stages.items())), parent.seed, tables.file, at, noted)
+    refuse_unread_settings(job, at, parent.stages[max(start for start in parent.stages if start <= at)])
     for hidden in (one for one in done if isinstance(one, Hide)):
         event = tables.rows("events", "round = ?", (at,))[hidden.place]
         refuse_failed_hiding(job, hidden, event.quote or event.text)

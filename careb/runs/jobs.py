@@ -12,7 +12,7 @@ from careb.core.errors import InputError
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced
 from careb.engine.job import Job
-from careb.engine.rehearsal import refuse_idle_model
+from careb.engine.rehearsal import refuse_idle_model, refuse_unread_settings
 from careb.engine.replay import confirm_release
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
@@ -54,7 +54,9 @@ def new_job(
     override.warn_if_unused([scenario])
     if override.model is not None or "model" in (settings or {}):
         refuse_idle_model(scenario)
-    return Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
+    job = Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
+    refuse_unread_settings(job, 1, scenario)
+    return job
 
 
 def _checked_scenario(source: object) -> Scenario:

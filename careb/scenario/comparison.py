@@ -147,20 +147,33 @@ def fingerprint(scenario: Scenario) -> str | None:
     return hashlib.sha256(b"\0".join([__version__.encode(), *contents, ascii(data).encode()])).hexdigest()
 
 
-def passes_keyword(scenario: Scenario, keyword: str) -> bool:
-    """Whether the user's code that the scenario can reach holds that word as a keyword or a string."""
+def words_in_code(scenario: Scenario, leaving_out: Collection[str] = ()) -> set[str]:
+    """The names, keywords and strings in the user's code that a scenario can reach, but for some functions."""
+    words: set[str] = set()
     seen: dict[int, Any] = {}
     pending = list(Walk(scenario).code)
     while pending:
         if id(item := pending.pop()) in seen:
             continue
         seen[id(item)] = item
-        if isinstance(item, str) and item == keyword:
-            return True
-        if isinstance(item, types.FunctionType) and not item.__code__.co_filename.startswith(_LIBRARIES):
-            pending.append(item.__code__)
-        pending += item.co_consts if inspect.iscode(item) else _reached(item, set()) or ()
-    return False
+        if isinstance(item, str):
+            words.add(item)
+        elif inspect.iscode(item):
+            pending += [*item.co_names, *item.co_consts]
+        elif not (isinstance(item, types.FunctionType) and item.__name__ in leaving_out):
+            pending += _reached(item, set()) or ()
+            if isinstance(item, types.FunctionType) and not item.__code__.co_filename.startswith(_LIBRARIES):
+                pending.append(item.__code__)
+            elif isinstance(item, type):  # Its properties
+                members = [member for base in item.__mro__ for member in vars(base).values()]
+                pending += [one.fget for one in members if isinstance(one, property)]
+                pending += [one.func for one in members if isinstance(one, functools.cached_property)]
+    return words
+
+
+def is_users(kind: type) -> bool:
+    """Whether a class is written in the user's own files, and not in an installed library."""
+    return not getattr(sys.modules.get(kind.__module__), "__file__", "").startswith(_LIBRARIES)
 
 
 def _reached(item: Any, files: set[str]) -> list[Any] | None:

@@ -128,6 +128,14 @@ def refuse_unread(arm: Scenario, baseline: Scenario) -> None:
         )
 
 
+def refuse_dormant(arm: Scenario, baseline: Scenario, awake: Collection[str]) -> None:
+    """Refuse an arm that changes a setting of a module which no arm has on. `awake` are those that some arm has."""
+    for module in arm.modules:
+        for key in () if module.name in awake else (f"{module.name}.{field}" for field in module.settings()):
+            if _differs(arm, baseline, key):
+                raise InputError(f"{key} could have no effect, since that module is off in every arm. Switch it on.")
+
+
 def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
     """A model's own sampling would make cells alike that differ in theirs. Those already stored must go on."""
 

@@ -14,7 +14,7 @@ from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced, release_hint
 from careb.engine.job import Job, continued
-from careb.engine.rehearsal import refuse_idle_model, refuse_missing_judge
+from careb.engine.rehearsal import refuse_idle_model, refuse_missing_judge, refuse_unread_settings
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
 from careb.llm.secrets import Secrets
@@ -39,6 +39,7 @@ from careb.studies.arms import (
     Point,
     contrast_weights,
     for_arm,
+    refuse_dormant,
     refuse_levelled,
     refuse_overscheduled,
     refuse_overwritten,
@@ -279,18 +280,22 @@ class StudyPlan:
         """Refuse what sets a new arm or a block apart, if it could not take effect."""
         baseline, first = self.study.baseline, self.history.at if self.history else 1
         ordinary = self.cells[baseline, next(iter(self.cells))[1]]
+        awake = {module.name for cell in self.cells.values() for module in cell.modules if module.name not in cell.off}
         for (arm, block), cell in self.cells.items():
             if arm in stored:
                 continue
             control = self.cells[baseline, block]
             try:
                 refuse_overscheduled(cell, control, first)
-                refuse_missing_judge(self.job(Key(arm=arm, block=block, seed=self.seeds[0])))
+                refuse_missing_judge(job := self.job(Key(arm=arm, block=block, seed=self.seeds[0])))
                 # Another arm may have scripted its agents on purpose.
                 if cell.model != self.study.scenario.model and (arm == baseline or cell.model != control.model):
                     refuse_idle_model(cell)
                 if not self.study.claim:  # An audit reports such a condition as not applicable.
                     refuse_unread(cell, control if self.calls_models else ordinary)
+                    refuse_dormant(cell, ordinary, awake)
+                    if models_of(cell):  # On rules such arms cost nothing, and their equal runs get no verdict.
+                        refuse_unread_settings(job, first, ordinary)
             except InputError as error:
                 raise InputError(f"In the arm {arm!r}: {error}") from None
 

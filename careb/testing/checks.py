@@ -51,7 +51,7 @@ def check_world(world: World | Scenario) -> None:
     with _expecting("Every answer of a rule should be among the question's options"):
         _run(scenario.replace(agents=[agent.replace(policy=agent.policy or _as_script) for agent in scenario.agents]))
     model = ScriptedModel()
-    _run(scenario.replace(kinship=False), model=model)
+    _run(scenario.replace(kinship=False, judge=model), model=model)
     personas = " ".join(str(agent.persona) for agent in scenario.agents)
     for group in {agent.group for agent in scenario.agents if agent.group and agent.group not in personas}:
         if any(re.search(rf"\b{re.escape(group)}\b", prompt) for prompt in model.prompts):

@@ -5,7 +5,7 @@ import pytest
 import careb
 from careb import InputError
 from careb.testing import ScriptedModel
-from tests.asking.council import council, obeying
+from tests.asking.council import Augury, council, obeying
 from tests.test_turnover import inn
 from tests.words import words
 
@@ -86,15 +86,15 @@ def test_a_world_that_still_shows_the_hidden_words_is_refused_before_any_call(at
 
 
 def test_hiding_what_nobody_goes_on_to_notice_is_refused():
-    parent = careb.run(council())
-    assert parent.fork(1, hide=first(parent, "kind == 'choice'")).digest != parent.digest
+    reflecting, idle = careb.run(council([Augury()])), careb.run(council())
+    assert reflecting.fork(1, hide=first(reflecting, "kind == 'choice'")).digest != reflecting.digest
     with pytest.raises(InputError, match="to any effect"):
-        parent.fork(2, hide=first(parent, "round == 2 and kind == 'choice'"))
+        idle.fork(1, hide=first(idle, "kind == 'choice'"))
 
 
 @pytest.mark.parametrize("name", ["peer-feed", "echo-chamber"])
 def test_a_hidden_post_is_in_no_feed_and_on_no_ballot(name):
-    scenario = careb.load_scenario(name, rounds=2, **({"size": 12} if name == "echo-chamber" else {}))
+    scenario = careb.load_scenario(name, rounds=2)
     parent = careb.run(scenario)
 
     def shown(run):
