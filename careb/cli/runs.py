@@ -117,21 +117,36 @@ def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> 
 
 
 def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
-    """Re-execute a run or a study from its journals, with no key and no network, and confirm the digests."""
-    from careb.runs.run import Run
+    """Re-execute a run or a study from its journals, with no key and no network, and confirm what it holds."""
+    from careb.runs.jobs import recorded_job
+    from careb.runs.replay import NEVER_CHECKED, replay_run
+    from careb.runs.run import Run, catalogue_of
 
     opened = open_path(path)
     with quietly():
-        replayed = opened.replay(scenario)
+        if isinstance(opened, Run):
+            tables = catalogue_of(opened).tables
+            unchecked = replay_run(tables, recorded_job(tables, scenario), progress=True)
+        else:
+            from careb.studies.plan import plan_with_code
+            from careb.studies.replay import replay_study
+            from careb.studies.results import findings_of
+
+            findings = findings_of(opened)
+            unchecked = replay_study(findings, plan_with_code(path, findings.manifest, scenario, None), progress=True)
+    unchecked.append(NEVER_CHECKED)
+    if json:
+        print_json({**opened.summary(), "not_checked": unchecked})
+        return
     if isinstance(opened, Run):
         reports.run(opened, json, detail="none")
-        confirmed = f"{count(opened.rounds, 'round')}: the digest is confirmed"
+        confirmed = f"{count(opened.rounds, 'round')}: the digest is confirmed, and so are any stored results"
     else:
         reports.study(opened, json)
-        metric = "metric" if scenario else "built-in metric"  # A user's own functions come with the file.
-        confirmed = f"{count(int(replayed), 'run')}: every digest and {metric} is confirmed"
-    if not json:
-        say(f"Replayed {confirmed}.", "green")
+        confirmed = f"{count(len(findings.complete), 'run')}: every digest, measure and table is confirmed"
+    say(f"Replayed {confirmed}, but for what follows.", "green")
+    for text in unchecked:
+        say(f"Not checked: {text}.")
 
 
 @takes_model_options

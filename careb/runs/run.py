@@ -12,7 +12,6 @@ from careb.core.errors import CarebError, InputError, unknown
 from careb.engine import estimate as dry
 from careb.engine.execution import execute
 from careb.engine.job import Job
-from careb.engine.replay import replay
 from careb.engine.session import Session
 from careb.llm.budget import LimitArguments, Limits
 from careb.metrics.general import agreement
@@ -28,6 +27,7 @@ from careb.runs.jobs import ScenarioSource, free_path, new_job, recorded_job
 from careb.runs.methods import run_methods
 from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
+from careb.runs.replay import replay_run, tell_unchecked
 from careb.runs.summary import Summary, failures_line, origin_line, summarise
 from careb.runs.trace import Trace
 from careb.runs.usage import usage
@@ -182,6 +182,8 @@ class Run:
     def replay(self, scenario: ScenarioSource | None = None, *, progress: bool = True) -> str:
         """Re-execute from the journal, with no key and no network, and raise at the first difference.
 
+        It confirms the answers, explanations and derived values too, and says on standard error which it could not.
+
         Args:
             scenario: Your scenario or its file, if the run used code of yours. The settings come from the run.
             progress: Whether to show progress on standard error.
@@ -189,9 +191,7 @@ class Run:
         Returns:
             The digest, now confirmed.
         """
-        job = recorded_job(self._tables, scenario or self._source)
-        with Progress(f"Replaying {job.stages[1].name}", self.rounds, "round", progress) as bar:
-            replay(job, self._tables.file, bar.update)
+        tell_unchecked(replay_run(self._tables, recorded_job(self._tables, scenario or self._source), progress))
         return self.digest
 
     def fork(

@@ -36,7 +36,7 @@ from careb.studies.summary import StudySummary
 from careb.studies.tables import frame_tables, tables
 from careb.worlds.base import World
 
-_STORED = "analyses.json"
+ANALYSES = "analyses.json"
 _NAME = r"^[a-z0-9][a-z0-9_-]{0,59}$"
 _FORMATS = ("png", "pdf")
 _Name = Annotated[str, StringConstraints(pattern=_NAME)]  # It becomes the name of a file.
@@ -69,6 +69,10 @@ def export_study(findings: Findings, folder: Path, large: Collection[str]) -> li
 
 def _files(findings: Findings) -> dict[str, bytes]:
     summary = findings.summary()
+    return table_files(findings, summary) | _figures(summary, findings.caption)
+
+
+def table_files(findings: Findings, summary: StudySummary) -> dict[str, bytes]:
     frames = {
         "contrasts": findings.contrast_table(),
         "curves": findings.flagged(pd.DataFrame(summary.curves)),
@@ -81,7 +85,7 @@ def _files(findings: Findings) -> dict[str, bytes]:
         frames[f"strata-{number}"] = findings.flagged(pd.DataFrame(rows))
     if summary.card:
         frames["amplification"] = pd.DataFrame(summary.card.amplification)
-    return _csv_files(frames) | _documents(summary, findings.caption)
+    return _csv_files(frames) | documents(summary, findings.caption)
 
 
 def _analysis_files(findings: Findings) -> dict[str, bytes]:
@@ -106,10 +110,15 @@ def _csv_files(frames: dict[str, pd.DataFrame]) -> dict[str, bytes]:
     return {f"{name}.csv": to_csv(frame) for name, frame in frames.items() if len(frame)}
 
 
-def _documents(summary: StudySummary, caption: str) -> dict[str, bytes]:
+def documents(summary: StudySummary, caption: str) -> dict[str, bytes]:
     files = _typeset("tables", list(tables(summary)), caption)
     if summary.card:
         files["audit-card.md"] = files.pop("tables.md")
+    return files
+
+
+def _figures(summary: StudySummary, caption: str) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
     if summary.contrasts:
         figure = forest(summary.contrasts, caption)
         files |= {f"forest.{kind}": image(figure, kind) for kind in _FORMATS}
@@ -150,7 +159,7 @@ class _StoredTable(BaseModel):
     note: str
 
 
-class _StoredAnalyses(BaseModel):
+class StoredAnalyses(BaseModel):
     digests: list[str | None]
     """Of the runs that these were made from."""
     error: str = ""
@@ -184,18 +193,24 @@ def analyses_of(findings: Findings) -> Analyses:
     A built-in world's are made when they are asked for. A user's are made as the study ends, while their code is at
     hand, and are stored, so that reading the study needs none of it.
     """
-    if (findings.path / _STORED).exists():
+    if (findings.path / ANALYSES).exists():
         return _read_analyses(findings)
     return _analyse(findings, stored_world(findings.manifest.arms[findings.manifest.baseline]["world"]))
 
 
 def store_analyses(findings: Findings, baseline: Job) -> None:
     """Keeps what the user's own hook gives, or its error. A study never fails for one."""
-    world, path = baseline.stages[1].world, findings.path / _STORED
+    if stored := own_analyses(findings, baseline):
+        write(findings.path / ANALYSES, stored)
+    else:
+        (findings.path / ANALYSES).unlink(missing_ok=True)
+
+
+def own_analyses(findings: Findings, baseline: Job) -> StoredAnalyses | None:
+    world = baseline.stages[1].world
     if not is_own(world, "measure_study"):
-        path.unlink(missing_ok=True)
-        return
-    stored = _StoredAnalyses(digests=_digests(findings))
+        return None
+    stored = StoredAnalyses(digests=_digests(findings))
     try:
         for name, made in _analyse(findings, world.model_copy(deep=True)).items():
             if isinstance(made, Drawing):
@@ -206,8 +221,8 @@ def store_analyses(findings: Findings, baseline: Job) -> None:
                 note = str(made.attrs.get("note", ""))
                 stored.tables[name] = _StoredTable(columns=list(made), rows=json.loads(dump(cells)), note=note)
     except Exception as error:
-        stored = _StoredAnalyses(digests=stored.digests, error=baseline.secrets().hide(explain(error)))
-    write(path, stored)
+        stored = StoredAnalyses(digests=stored.digests, error=baseline.secrets().hide(explain(error)))
+    return stored
 
 
 def _analyse(findings: Findings, world: World) -> Analyses:
@@ -257,11 +272,21 @@ def _finished(name: str, made: object, caption: str) -> pd.DataFrame | Drawing:
     raise InputError(f"its {name!r} is a {type(made).__name__}, and should be a DataFrame or a Matplotlib figure")
 
 
+def stored_analyses(findings: Findings) -> StoredAnalyses:
+    try:
+        return StoredAnalyses.model_validate_json((findings.path / ANALYSES).read_bytes())
+    except (OSError, ValueError):
+        raise _damaged(findings.path / ANALYSES) from None
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged. Run the study again to rebuild it, which repeats no call.")
+
+
 def _read_analyses(findings: Findings) -> Analyses:
-    path = findings.path / _STORED
+    path, stored = findings.path / ANALYSES, stored_analyses(findings)
     found: Analyses = {}
     try:
-        stored = _StoredAnalyses.model_validate_json(path.read_bytes())
         for name, table in stored.tables.items():
             frame = pd.DataFrame(table.rows, columns=table.columns)
             frame.attrs["note"] = table.note
@@ -271,7 +296,7 @@ def _read_analyses(findings: Findings) -> Analyses:
             imread(io.BytesIO(decoded[0]))  # A damaged picture is refused here, and not exported.
             found[name] = Drawing(stored=dict(zip(_FORMATS, decoded, strict=True)))
     except (OSError, ValueError, SyntaxError):  # The last is how Pillow refuses a picture.
-        raise InputError(f"{path} is damaged. Run the study again to rebuild it, which repeats no call.") from None
+        raise _damaged(path) from None
     if stored.digests != _digests(findings):
         raise InputError(f"{path} is older than the study's runs. Run the study again, which repeats no call.")
     if stored.error:

@@ -7,25 +7,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from careb.core.errors import CarebError, InputError, unknown
-from careb.engine.estimate import Counter
-from careb.engine.session import Session
+from careb.core.errors import InputError, unknown
 from careb.formatting.documents import html_document
 from careb.llm.budget import LimitArguments, Limits
-from careb.runs.asking.polls import Polls, describe_poll, rebuild_polls, take_polls
 from careb.runs.asking.question import Questions, questionnaire
 from careb.runs.asking.why import Explanation
-from careb.runs.jobs import recorded_job
 from careb.runs.model_options import ModelOverride
-from careb.runs.progress import Progress
-from careb.runs.run import Run, catalogue_of, code_of, session_with, with_code
-from careb.scenario.comparison import differences
+from careb.runs.replay import tell_unchecked
+from careb.runs.run import Run, session_with, with_code
 from careb.stats.paired import pairs_needed, safe_sd
 from careb.studies.findings import Findings, pooled, trajectories
-from careb.studies.folder import Key, Outcome
+from careb.studies.folder import Key
 from careb.studies.interviews import StudyInterview
 from careb.studies.methods import study_methods
-from careb.studies.metrics import evaluate_all, outcome_of, same_value
 from careb.studies.plan import StudyPlan, plan_with_code
 from careb.studies.summary import ReplyRow, StudySummary
 from careb.studies.tables import tables
@@ -350,6 +344,8 @@ class Results:
     def replay(self, suite: str | Path | None = None, *, progress: bool = True) -> int:
         """Re-execute every complete run from its journal, with no key, and confirm its digest and its metrics.
 
+        It confirms the folder's tables and stored analyses too, and says on standard error what it could not check.
+
         Args:
             suite: The file that defines the study. It is needed only where the study uses your own code, and these
                 results were opened from the folder.
@@ -359,10 +355,12 @@ class Results:
             How many runs were confirmed.
 
         Raises:
-            CarebError: A run or a metric came out differently.
+            CarebError: A run, a metric or a table came out differently.
         """
+        from careb.studies.replay import replay_study
 
-        return _replay(self._findings, suite, self._plan, progress)
+        tell_unchecked(replay_study(self._findings, self._code(suite), progress))
+        return len(self._findings.complete)
 
     def __repr__(self) -> str:
         return f"<Results in {self.path}: {self.status}; {self._findings.caption}>"
@@ -381,53 +379,3 @@ def planned_results(plan: StudyPlan) -> Results:
     results = Results(plan.folder)
     results._plan = plan
     return results
-
-
-def _replay(findings: Findings, suite: str | Path | None, plan: StudyPlan | None, progress: bool) -> int:
-    plan = plan_with_code(findings.path, findings.manifest, suite, plan)
-    polls = _polls(findings, plan)
-    with Progress("Replaying", len(findings.complete), "run", progress) as bar:
-        for done, (key, outcome) in enumerate(findings.complete.items(), 1):
-            try:
-                result = with_code(Run(findings.path / key.file), plan.code(key) if plan else None)
-                result.replay(progress=False)
-                _confirm(outcome, result, plan, {name: poll for name, poll in polls.items() if name in outcome.metrics})
-            except CarebError as error:
-                raise type(error)(f"In the run ({key}): {error}") from None
-            bar.update(done)
-    return len(findings.complete)
-
-
-def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:
-    registered = findings.manifest.questions
-    given = {name: poll for name, poll in plan.polls.items() if name in registered} if plan else {}
-    for name, poll in given.items():
-        memory = registered[name].get("memory", "own")  # It may rest on an arm that this plan lacks.
-        given[name] = poll = poll.replace(question=poll.question.replace(memory=memory))
-        if found := differences({**registered[name], "memory": memory}, describe_poll(poll)):
-            raise InputError(f"The question {name!r} was registered otherwise ({found[0]}). Restore it.")
-    return rebuild_polls(registered) | given
-
-
-def _answers(result: Run, polls: Polls) -> dict[str, float | None]:
-    if not polls:
-        return {}
-    tables, lacking = catalogue_of(result).tables, Counter()
-    values = take_polls(polls, recorded_job(tables, code_of(result)), tables.file, Session(Limits()), lacking)
-    if lacking.total.calls:
-        raise CarebError("The file lacks answers to the study's questions. Restore it from a copy.")
-    return values
-
-
-def _confirm(outcome: Outcome, result: Run, plan: StudyPlan | None, polls: Polls) -> None:
-    fresh = outcome_of(result)
-    if fresh.digest != outcome.digest or not outcome.calls.items() <= fresh.calls.items():
-        raise CarebError("The file is not the run that the study measured.")
-    functions = plan.functions if plan else {}
-    own = evaluate_all(functions, result) | _answers(result, polls)
-    for name, value in (fresh.metrics | own).items():
-        old = outcome.metrics.get(name, value)
-        if not same_value(old, value):
-            raise CarebError(
-                f"{name} is now {value}, and the study holds {old}. Run the study again to measure it anew."
-            )

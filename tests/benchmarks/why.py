@@ -25,7 +25,7 @@ if __name__ == "__main__":
         ("Obeys one speaker, noise 0.2", partial(obeying, "take the road east", noise=0.2), None),
         ("Obeys one speaker, noise 0.4", partial(obeying, "take the road east", noise=0.4), None),
         ("Acts two times in five, and never without one speaker", swayed, None),
-        ("The same with 40 samples", swayed, 40),
+        ("The same with 24 samples", swayed, 24),
     ]:
         found = findings(model, trials, samples)
         right, others = (
