@@ -7,7 +7,8 @@ from careb.store.reader import RunFile
 
 MAX_FAILURE_RATE = 0.1
 """By default, the share of replies that may be flawed before a finding is withheld."""
-CUT = "problem LIKE 'the prompt may have been cut%'"
+PROMPT_CUT = "the prompt may have been cut"
+CUT = f"problem LIKE '{PROMPT_CUT}%'"
 _CALL = "status != 'fallback'"
 _COUNTS = {
     "total": _CALL,

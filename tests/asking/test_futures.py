@@ -35,7 +35,7 @@ def test_a_planted_effect_and_a_planted_null(well):
     found = results.contrasts().set_index("arm")
     assert found.loc["other", ["mean", "sd"]].tolist() == [other - gave, 0]
     assert found.loc["as it was", ["mean", "sd"]].tolist() == [0, 0]
-    assert found["verdict"].tolist() == ["higher" if other > gave else "lower", "unclear"]
+    assert found["verdict"].tolist() == ["higher" if other > gave else "lower", "withheld"]
     assert results.runs().query("arm == 'baseline'")["last_total"].nunique() > 3  # The futures do differ.
     assert {drawn(results.run("baseline", seed), "An", 2) for seed in range(1, 8)} == {gave}
     assert results.run("other", 5).digest == parent.fork(2, seed=5, **arms["other"]).digest

@@ -64,14 +64,18 @@ def execute(path, sql):
     ("file", "pattern", "replacement", "named"),
     [
         ("tables/contrasts.csv", "unclear", "higher", "contrasts.csv"),
-        ("tables/contrasts.csv", r"0\.12[45]", "0.126", "contrasts.csv"),
-        ("tables/runs.csv", r"more,2.*\n", "", "runs.csv"),
+        pytest.param("tables/contrasts.csv", r"0\.12[45]", "0.126", "contrasts.csv", marks=pytest.mark.slow),
+        pytest.param("tables/runs.csv", r"more,2.*\n", "", "runs.csv", marks=pytest.mark.slow),
         ("tables/tables.md", "unclear", "higher", "tables.md"),
-        ("tables/tables.tex", "2 seeds", "20 seeds", "tables.tex"),
+        pytest.param("tables/tables.tex", "2 seeds", "20 seeds", "tables.tex", marks=pytest.mark.slow),
         ("analyses.json", r"2\.5", "3.5", "analyses.json"),
-        ("measures.json", r'"eyes": .*\n', "", "eyes is now"),
-        ("measures.json", r'"invalid": 0,', "", "not the run that the study measured"),
-        ("measures.json", '"complete"', '"failed"', "is not what the study's runs give"),
+        pytest.param("measures.json", r'"eyes": .*\n', "", "eyes is now", marks=pytest.mark.slow),
+        pytest.param(
+            "measures.json", r'"invalid": 0,', "", "not the run that the study measured", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            "measures.json", '"complete"', '"failed"', "is not what the study's runs give", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_an_edited_file_is_named(replay, file, pattern, replacement, named):
@@ -89,6 +93,7 @@ def test_figures_rounding_and_line_ends_are_no_alarm(replay):
     assert "forest.png" in figures and "stored input" in inputs
 
 
+@pytest.mark.slow
 def test_an_earlier_releases_tables_are_left_unchecked_where_they_differ(replay):
     edit("s/tables/contrasts.csv", "unclear", "higher")
     edit("s/measures.json", re.escape(careb.__version__), "0.2.0")

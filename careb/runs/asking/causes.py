@@ -16,7 +16,7 @@ from careb.core.seeds import seed_for
 from careb.runs.asking.decision import Decision, Ingredient, without_entries
 from careb.runs.asking.distance import distance
 from careb.runs.asking.inquiry import Inquiry
-from careb.runs.usage import MAX_FAILURE_RATE
+from careb.runs.usage import MAX_FAILURE_RATE, PROMPT_CUT
 from careb.store.format import CallRow, dump
 
 ALPHA = 0.02
@@ -108,9 +108,7 @@ def _counted(
         condition: Counts(
             samples=len(samples),
             asked_again=sum(any(call.status == "invalid" for call in one) for one in samples),
-            cut_prompts=sum(
-                any(call.problem.startswith("the prompt may have been cut") for call in one) for one in samples
-            ),
+            cut_prompts=sum(any(call.problem.startswith(PROMPT_CUT) for call in one) for one in samples),
             other_model=sum(one[-1].served not in ("", served) for one in samples if one),
         )
         for condition, samples in calls.items()
