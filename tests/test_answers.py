@@ -279,7 +279,7 @@ def test_the_prompt_tells_every_branch():
     [
         (one(Sentence), {"v": "We all keep our word. Or so I let them think."}, "high"),
         (create_model("Choice", why=str, cooperate=(bool, True)), {"why": "I will not."}, "key cooperate"),
-        (create_model("Talk", why=str, to=(str | None, None)), {"why": "For Bo alone."}, "key to"),
+        (create_model("Talk", why=str, to=(Literal["Bo", "Cy"] | None, None)), {"why": "For Bo."}, "key to"),
         (one(dict[Literal["A", "B"], int]), {"v": {"A": 5, "B": 5, "C": 90}}, "stray C"),
         (one(tuple[int, str]), {"v": {"1": 1, "2": "a", "3": 2}}, "stray 3"),
     ],

@@ -5,7 +5,7 @@ A field whose key is an alias has its own name as `title`. These keywords are no
 
     formatMinimum, formatMaximum     the bounds of a date, time or duration
     keyed                            this object is a dict or a tuple, so any further key would be part of the answer
-    optional                         the keys of this object that are None unless they are given
+    optional                         this object's keys of free text that is None unless it is given
     positional                       this object is a tuple, whose keys count from 1
     prose                            this text's limit is not told, since that would invite length
     total, may_be_empty              numbers that add up, which docs/answers.md describes
@@ -185,7 +185,7 @@ class _Builder:
         optional = [
             key
             for key, node in model["properties"].items()
-            if node.get("default", "") is None and {"type": "null"} in fields[key].get("anyOf", ())
+            if node.get("default", "") is None and _is_remark(fields[key])
         ]
         return _object(fields) | {"required": model.get("required", []), "optional": optional}
 
@@ -319,6 +319,13 @@ class _Builder:
 
 def _object(properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _is_remark(field: Schema) -> bool:
+    """Free text or None. Of any other field, None would be a decision, such as an abstention."""
+    branches = field.get("anyOf", ())
+    is_free = not any(branch.keys() & {"enum", "pattern", "format"} for branch in branches)
+    return is_free and {branch.get("type") for branch in branches} == {"string", "null"}
 
 
 def _can_divide(entry: Schema, total: Any) -> bool:

@@ -17,6 +17,7 @@ from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences, fingerprint, scenario_differences
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import Walk, describe
+from careb.scenario.sampling import chosen_defaults, goes_without_defaults
 from careb.scenario.schedule import shortened
 from careb.store.format import Meta
 from careb.store.reader import RunFile
@@ -57,7 +58,7 @@ class Job:
         return Meta(
             careb=__version__,
             seed=self.seed,
-            stages=[{"from": start, "scenario": describe(scenario)} for start, scenario in self.stages.items()],
+            stages=[_stage(start, scenario) for start, scenario in self.stages.items()],
             parent=self._parent(),
             origin=self.origin,
             code=self.code(),
@@ -74,7 +75,10 @@ class Job:
         wanted = {"seed": self.seed, "parent": self._parent()}
         found = differences({key: stored.get(key) for key in wanted}, wanted)
         for stage in stored.stages:
-            found += scenario_differences(stage["scenario"], self.stages[stage["from"]])
+            scenario = self.stages[stage["from"]]
+            found += scenario_differences(stage["scenario"], scenario)
+            if (names := {*stage.get("chosen", ())} ^ {*chosen_defaults(scenario)}) and goes_without_defaults(scenario):
+                found.append(f"only one of them sends its chat model a {min(names)}")
         return found
 
     def extends(self, stored: Meta) -> bool:
@@ -101,6 +105,11 @@ class Job:
         return (
             {"at": self.forked_at, "digest": self.parent.digests()[self.forked_at - 1]} if self.parent else self.lineage
         )
+
+
+def _stage(start: int, scenario: Scenario) -> dict[str, Any]:
+    chosen = chosen_defaults(scenario)
+    return {"from": start, "scenario": describe(scenario), **({"chosen": chosen} if chosen else {})}
 
 
 def continued(job: Job, path: Path | None) -> tuple[Job, Meta | None]:

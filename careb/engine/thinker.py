@@ -27,6 +27,7 @@ from careb.llm.prompt import Form, PromptContent, form_of, note, render, words_o
 from careb.llm.request import Request
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe_model
+from careb.scenario.sampling import chosen_sampling
 from careb.scenario.wording import OWN, prefix_of
 from careb.store.format import Address
 from careb.worlds.base import World
@@ -55,12 +56,7 @@ class Thinker:
         self._notes: dict[str, dict[tuple[str, ...], _Note]] = {}
         self._forms: dict[tuple[Any, ...], Form] = {}
         self._options: dict[str, tuple[Model, Any]] = {}
-        # A scenario rebuilt from a run file has every setting set, so one at its default counts as not chosen.
-        self._chosen = {
-            name
-            for name in scenario.model_fields_set & {"temperature", "top_p", "max_tokens"}
-            if getattr(scenario, name) != Scenario.model_fields[name].default
-        }
+        self._chosen = tuple(chosen_sampling(scenario))
 
     def begin_round(self, instructions: str) -> None:
         """`instructions` are the world's rules, as it now tells them."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
+from dataclasses import replace
 from typing import Any, cast
 
 from careb.core.errors import InputError, Paused
@@ -18,6 +19,7 @@ from careb.llm.errors import Fault, classify, error_in, lasting_refusal, overflo
 from careb.llm.providers import SAMPLING
 from careb.llm.request import Call, Reply, Request, invocation, reply_in
 from careb.llm.secrets import Secrets
+from careb.llm.settings import check_settings
 
 Note = Callable[[str], None]
 FIRST_WAIT, LONGEST_WAIT, LONGEST_RETRY_AFTER = 1.0, 60.0, 600.0
@@ -50,14 +52,12 @@ class Client:
         self._context, self._secrets = Context().run(_untraced), Secrets(model)
 
         self._own = providers.own_settings(model)
-        self._sampling: dict[str, float | None] = {}
-        self._names: list[str] = []
-        if by_name:  # A user's own chat model keeps its own settings, and is sent none.
-            options = providers.sorted_options(model)
-            self._sampling, self._names = options.sampling, providers.setting_names(model, self._protocol, self._chat)
-            for name, reason in options.unusable.items():
-                self._say(f"goes without its option {name}: {reason}")
+        self._sampling = providers.sorted_options(model).sampling if by_name else {}
+        self._names = providers.setting_names(model, self._protocol, self._chat)
         self._limit_names = [name for name in self._names if name not in SAMPLING]
+        self._is_scripted = providers.is_scripted(self._chat)
+        self._checked: set[tuple[Any, ...]] = set()
+        self._copies: dict[tuple[Any, ...], Any] = {}
 
         self._modes = providers.MODES[self._protocol]
         if model.output and model.output not in self._modes:
@@ -81,6 +81,7 @@ class Client:
         `record` is given every call, whatever came of it, before another may take its place. The last has the reply.
         `wait` sleeps for some seconds, and raises if no further call is wanted.
         """
+        self._check(request)
         faults = 0
         while True:
             with self._budget.slots, self._turn():
@@ -96,6 +97,22 @@ class Client:
                 faults += 1
                 wait(self._backoff(call.fault, faults))
 
+    def _check(self, request: Request) -> None:
+        """Runs and studies are checked before they start. A newcomer's or an interview's model is first met here."""
+        key = (request.chosen, request.temperature, request.top_p)
+        if key in self._checked:
+            return
+        chosen = {name: getattr(request, name) for name in request.chosen}
+        check_settings(self.model, self._chat, chosen, request.temperature)
+        is_sent_limit = bool(self._limit_names) and (self.model.chat is None or "max_tokens" in chosen)
+        is_limited = is_sent_limit or "max_tokens" in self._own
+        if self._budget.limits.max_cost is not None and not (is_limited or self._is_scripted):
+            raise InputError(
+                f"--max-cost cannot be kept to, since {self.model.name} has no token limit. "
+                "Give it one, or use --max-calls."
+            )
+        self._checked.add(key)
+
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Until one call has gone through, calls go singly, so that a bad key or a refusal is met once."""
@@ -110,8 +127,7 @@ class Client:
 
         A profile's `structured_output` is not used: it is false for some models that have it, and nothing would tell.
         """
-        profile = getattr(self._chat, "profile", None) or {}
-        fixed = ("temperature", "top_p") if profile.get("temperature") is False else ()
+        fixed = providers.fixed_settings(self._chat) if self.model.chat is None else ()
         refused = tuple(name for name in fixed if name in self._names)
         most = providers.provider_of(self.model).most_properties
         return Dialect(mode=self._modes[0], refused=refused, most_properties=most)
@@ -122,13 +138,10 @@ class Client:
         if "system" in dialect.refused and messages[0][0] == "system":
             (_, system), (role, text), *rest = messages
             messages = [(role, f"{system}\n\n{text}"), *rest]
-        for name, own in self._own.items():
-            if name in request.chosen and own != getattr(request, name):
-                self._say(f"keeps its own {name} of {own}, in place of the scenario's {getattr(request, name)}")
         limit = self._own.get("max_tokens", request.max_tokens)
         if self._may_raise_limit(request):
             limit += dialect.thinking_tokens
-        settings = self._settings(request, dialect, limit) if self.model.chat is None else {}
+        settings = self._settings(request, dialect, limit) if self.model.chat is None else self._chosen(request)
         return Call(request, dialect, mode, schema, messages, settings, limit)
 
     def _settings(self, request: Request, dialect: Dialect, limit: int) -> dict[str, float]:
@@ -137,17 +150,20 @@ class Client:
             value, chosen = self._sampling.get(name, getattr(request, name)), self._is_chosen(name, request)
             if value is None or (name in dialect.refused and not chosen):
                 continue
-            # Claude refuses top_p beside temperature.
-            if name in self._names and not (self._protocol == "anthropic" and name == "top_p" and settings):
+            # Claude refuses top_p beside temperature. Were the default sent in its absence, that would be two changes.
+            if name in self._names and (chosen or (self._protocol, name) != ("anthropic", "top_p")):
                 settings[name] = value
-            elif chosen:
-                beside = " beside a temperature" if name in self._names else ""
-                self._say(f"takes no {name}{beside}, so your {name} of {value} is not sent")
         if names := [name for name in self._limit_names if name not in dialect.refused]:
             settings[names[0]] = limit
-        else:
-            self._say("has no token limit that careb can set, so --max-cost may be passed")
         return settings
+
+    def _chosen(self, request: Request) -> dict[str, float]:
+        """For a user's own chat model, which is sent none of careb's defaults."""
+        return {
+            self._limit_names[0] if name == "max_tokens" else name: value
+            for name in request.chosen
+            if not self._is_scripted and name not in self._own and (value := getattr(request, name)) is not None
+        }
 
     def _is_chosen(self, name: str, request: Request) -> bool:
         return self._sampling.get(name) is not None or name in request.chosen
@@ -177,8 +193,13 @@ class Client:
 
     def _send(self, call: Call) -> None:
         """Give the call a reply, a fault, or both."""
+        chat, bare = self._chat, call
+        if call.settings and self.model.chat is not None:  # Classes differ in what a call takes, but read their fields.
+            if (key := tuple(call.settings.items())) not in self._copies:
+                self._copies[key] = chat.model_copy(update=call.settings)
+            chat, bare = self._copies[key], replace(call, settings={})
         try:
-            invoke = invocation(self._protocol, self._chat, call)
+            invoke = invocation(self._protocol, chat, bare)
         except Fault as fault:
             call.fault = fault
             return

@@ -90,7 +90,8 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
     if _QUOTA.search(text) or (status == 402 and retry_after is None and not re.search("in.flight", text)):
         return lasting("the quota is spent", "Add credit with the provider.")
     if status in (401, 403) or "api key not valid" in text:
-        return lasting("the key was refused", "Check the API key in your environment.")
+        fix = "Check the API key in your environment. A server that is not the provider's needs the option api_key."
+        return lasting("the key was refused", fix)
     if status == 404 and "no endpoints found that" in text:  # OpenRouter has the model, but not in this mode.
         return Fault("refused", detail, parts=("mode",))
     if status == 404:

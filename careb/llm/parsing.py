@@ -282,9 +282,8 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
     fields, answer = schema["properties"], {}
     loose = _merged([(_folded(key), item) for key, item in value.items() if key not in fields])
     strays = loose.keys() - _spellings(fields)
-    # A choice may have no use for an optional key, as resting has none for "to". A stray may be that key, misspelt.
-    has_chosen = not strays and any("enum" in node for key, node in fields.items() if key in value)
-    may_omit = fields if repairs.by_code else schema.get("optional", ()) if has_chosen else ()
+    # A key of its own making may be the missing one, misspelt; and an empty object is no answer.
+    may_omit = fields if repairs.by_code else schema.get("optional", ()) if value and not strays else ()
     for key, node in fields.items():
         spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
         if key in value:

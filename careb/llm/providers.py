@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from careb.core.errors import InputError, missing_extra, unknown
 from careb.core.model import Model, OutputMode, Unreachable
+from careb.llm import keys
 
 Protocol = Literal["openai", "anthropic", "ollama", "langchain", "plain"]
 """`langchain` is any other provider, by LangChain's common interface; `plain` is any other chat model of a user's."""
@@ -36,15 +37,19 @@ class Provider(NamedTuple):
     addresses: tuple[str, ...] = ()
     """Those that may hold its address."""
     url: str | None = None
-    """Its address otherwise, where the protocol's client would go elsewhere."""
+    """Its address otherwise. A client that is given none may find another in the environment."""
     most_properties: int | None = None
     """The size of the largest schema that it is known to take."""
 
 
 # Those that offer OpenAI's protocol are reached by it, so they share one client and need no package of their own.
 PROVIDERS = {
-    "openai": Provider("openai", ("OPENAI_API_KEY",), ("OPENAI_API_BASE", "OPENAI_BASE_URL")),
-    "anthropic": Provider("anthropic", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL")),
+    "openai": Provider(
+        "openai", ("OPENAI_API_KEY",), ("OPENAI_API_BASE", "OPENAI_BASE_URL"), "https://api.openai.com/v1"
+    ),
+    "anthropic": Provider(
+        "anthropic", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"), "https://api.anthropic.com"
+    ),
     "ollama": Provider("ollama"),
     "azure_openai": Provider("openai", ("AZURE_OPENAI_API_KEY",), ("AZURE_OPENAI_ENDPOINT",), most_properties=100),
     "deepseek": Provider("openai", ("DEEPSEEK_API_KEY",), ("DEEPSEEK_API_BASE",), "https://api.deepseek.com/v1"),
@@ -58,6 +63,7 @@ _OTHER = Provider("langchain")
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "max_output_tokens", "num_predict")
 SAMPLING = ("temperature", "top_p", "seed")
 _NESTED = ("extra_body", "model_kwargs")  # What these hold goes into the request too, past careb's own settings.
+_ADDRESSES = ("base_url", "openai_api_base", "anthropic_api_url")
 _ANSWER_FORMS = ("response_format", "tools", "tool_choice")
 _SETTINGS = {
     "openai": ["temperature", "top_p", "seed", "max_tokens", "max_completion_tokens"],
@@ -86,9 +92,14 @@ def protocol_of(chat: Any) -> Protocol | None:
     return next((protocol for protocol in MODES if f"langchain_{protocol}" in packages), None)
 
 
+def is_scripted(chat: Any) -> bool:
+    """A `ScriptedModel` stands in for any model, so it accepts any setting."""
+    return getattr(chat, "_llm_type", "") == "careb-scripted"
+
+
 def address_of(model: Model) -> str | None:
     """The server that the user named, in whatever way. None is the provider's own."""
-    given = [model.options.get(key) for key in ("base_url", "openai_api_base", "anthropic_api_url")]
+    given = [model.options.get(key) for key in _ADDRESSES]
     given += [model.base_url, *map(os.environ.get, provider_of(model).addresses)]
     return next((address for address in given if address and isinstance(address, str)), None)
 
@@ -118,7 +129,7 @@ class SortedOptions(NamedTuple):
     arguments: dict[str, Any]
     """For the provider's LangChain class."""
     unusable: dict[str, str]
-    """For each option that is left out, why, and what to do."""
+    """For each option that cannot take effect, why, and what to do."""
 
 
 def sorted_options(model: Model) -> SortedOptions:
@@ -153,7 +164,15 @@ def own_limit(model: Model) -> int | None:
 
 def own_settings(model: Model) -> dict[str, Any]:
     """Those of a scenario's `temperature`, `top_p` and `max_tokens` for which the model has a value of its own."""
-    sampling = sorted_options(model).sampling if model.chat is None else model.options
+    if model.chat is None:
+        sampling = sorted_options(model).sampling
+    elif isinstance(model.chat, Unreachable):
+        sampling = model.options
+    else:
+        held = getattr(model.chat, "__dict__", {})
+        given = getattr(model.chat, "model_fields_set", held)  # A class's default is nobody's choice.
+        places = [{name: held.get(name) for name in given}, *(held.get(name) for name in _NESTED)]
+        sampling = {k: v for place in places if isinstance(place, Mapping) for k, v in place.items() if v is not None}
     found = {name: sampling[name] for name in ("temperature", "top_p") if name in sampling}
     if limit := own_limit(model):
         found["max_tokens"] = limit
@@ -174,6 +193,8 @@ def _take(model: Model, name: str, value: Any, found: SortedOptions) -> bool:
     elif name == "max_retries":
         if value not in (0, None):
             found.unusable[name] = "careb itself retries, so that budgets count every request. Use --retries"
+    elif name in _ADDRESSES and value and value != (model.base_url or address_of(model)):
+        found.unusable[name] = "the model is given another address too. Keep one"
     elif _sets_the_form(model, name):
         if value:
             found.unusable[name] = "careb says what form each answer takes. Use --output-mode"
@@ -224,6 +245,10 @@ def _number(value: Any) -> float | None:
     return number if isfinite(number) else None
 
 
+class MissingPackage(InputError):
+    """Only a call needs it, so a dry run or a finished run does not."""
+
+
 def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
     """A chat model that neither retries nor caches, as careb does both. `hooks` go to its HTTP client."""
     if isinstance(model.chat, Unreachable):
@@ -241,20 +266,24 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
     try:
         kind = getattr(importlib.import_module(f"langchain_{provider.protocol}"), _CLASSES[provider.protocol])
     except ImportError:
-        raise missing_extra(provider.protocol, model.name) from None
+        raise MissingPackage(*missing_extra(provider.protocol, model.name).args) from None
     settings: dict[str, Any] = {"model": model.name.partition(":")[2], "cache": False}
     url = urlsplit(_address(model, provider))
     if url.netloc:
         settings["base_url"] = url._replace(query="").geturl()
-        options.pop("base_url", None)
+        options = {name: value for name, value in options.items() if name not in _ADDRESSES}
+    key = options.pop("api_key", None) or options.pop(f"{provider.protocol}_api_key", None)
     known = _fields(kind)
     if provider.protocol == "ollama":
         if strays := sorted(options.keys() - known):  # Its class would ignore them.
             raise unknown(f"option of {model.name}:", strays[0], sorted(known))
         http = {"timeout": timeout, "event_hooks": hooks, **options.pop("client_kwargs", {})}
+        if headers := keys.ollama_headers(key, address_of(model)):
+            http["headers"] = headers | dict(http.get("headers") or {})
         settings |= {"client_kwargs": http, "num_ctx": _OLLAMA_CONTEXT}
     else:
-        settings |= {"api_key": _take_key(model, provider, options), "timeout": timeout, "max_retries": 0}
+        key = keys.key_for(model, key, provider.keys, address_of(model))
+        settings |= {"api_key": key, "timeout": timeout, "max_retries": 0}
     if provider.protocol == "anthropic":
         _sort_for_anthropic(model, options, known)
         if "http_client" in known and not (options.get("anthropic_proxy") or os.environ.get("ANTHROPIC_PROXY")):
@@ -279,12 +308,23 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
 
 def setting_names(model: Model, protocol: Protocol, chat: Any) -> list[str]:
     """The sampling settings that can be sent, and the names for a token limit with the preferred one first."""
+    fields = getattr(type(chat), "model_fields", ())
+    if model.chat is not None:
+        limits = [name for name in TOKEN_LIMITS if name in fields]
+        return [*(name for name in ("temperature", "top_p") if name in fields), *limits[:1]]
     if protocol == "openai":
         # OpenAI and Azure have retired `max_tokens`. Other servers may ignore its successor, and then set no limit.
         retired = provider_name(model) == "azure_openai" or (provider_name(model) == "openai" and not address_of(model))
         if retired or "max_completion_tokens" in sorted_options(model).limits:
             return [*SAMPLING, "max_completion_tokens", "max_tokens"]
-    return _SETTINGS.get(protocol) or [key for key in (*SAMPLING, *TOKEN_LIMITS) if key in type(chat).model_fields]
+    return _SETTINGS.get(protocol) or [key for key in (*SAMPLING, *TOKEN_LIMITS) if key in fields]
+
+
+def fixed_settings(chat: Any) -> tuple[str, ...]:
+    """Those that LangChain's profile of the model says it does not take. Some take them once reasoning is off."""
+    profile = getattr(chat, "profile", None) or {}
+    is_fixed = profile.get("temperature") is False and getattr(chat, "reasoning_effort", None) != "none"
+    return ("temperature", "top_p") if is_fixed else ()
 
 
 def _sort_for_anthropic(model: Model, options: dict[str, Any], known: set[str]) -> None:
@@ -309,17 +349,6 @@ def _address(model: Model, provider: Provider) -> str:
     return address if url.path.strip("/") else url._replace(path="/openai/v1").geturl()
 
 
-def _take_key(model: Model, provider: Provider, options: dict[str, Any]) -> Any:
-    variable = provider.keys[0]
-    key = options.pop("api_key", None) or options.pop(f"{provider.protocol}_api_key", None)
-    key = key or next(filter(None, (os.environ.get(name, "").strip() for name in provider.keys)), "")
-    if isinstance(key, str) and not (key.isascii() and key.isprintable()):
-        raise InputError(f"The key of {model.name} holds a character that no key has. Set {variable} again.")
-    if not (key or model.base_url):
-        raise InputError(f"{model.name} needs a key. Set {variable}, or give the base URL of a local server.")
-    return key or "none"  # Given nothing, OpenAI's client would send OpenAI's key to another provider.
-
-
 def _fields(kind: Any) -> set[str]:
     return {name for key, field in kind.model_fields.items() for name in (key, field.alias) if name}
 
@@ -329,6 +358,8 @@ def _by_name(model: Model, timeout: float, options: dict[str, Any]) -> Any:
 
     provider, _, name = model.name.partition(":")
     given = ({"base_url": model.base_url} if model.base_url else {}) | options
+    if withheld := keys.must_withhold_key(provider, given):
+        given["api_key"] = keys.NO_KEY
     make = partial(init_chat_model, name, model_provider=provider, cache=False)
     try:
         try:
@@ -338,9 +369,14 @@ def _by_name(model: Model, timeout: float, options: dict[str, Any]) -> Any:
     except ImportError as error:
         named = re.search(r"pip install (?:-U )?([\w-]+)", str(error))
         package = named[1] if named else f"langchain-{provider.replace('_', '-')}"
-        raise InputError(f"{model.name} needs the package {package}. Run: pip install {package}") from None
+        raise MissingPackage(f"{model.name} needs the package {package}. Run: pip install {package}") from None
     except Exception as error:  # Each provider's SDK has its own error for a missing key.
         raise _refused(model, error) from None
+    if withheld and "api_key" not in _fields(type(chat)):
+        raise InputError(
+            f"{model.name} would send its provider's credentials to another address. "
+            "Give its key as an option, or make its chat model in Python."
+        )
     if strays := sorted(given.keys() - _fields(type(chat)) - set(getattr(chat, "model_kwargs", None) or ())):
         raise unknown(f"option of {model.name}:", strays[0], sorted(_fields(type(chat))))
     return chat
@@ -349,7 +385,7 @@ def _by_name(model: Model, timeout: float, options: dict[str, Any]) -> Any:
 def _refused(model: Model, error: Exception) -> InputError:
     """The error's own text may quote the key, so only names are taken from it."""
     if variable := re.search(r"\b[A-Z][A-Z_]+_(?:API_KEY|TOKEN)\b", str(error)):
-        return InputError(f"{model.name} needs a key. Set {variable[0]}.")
+        return keys.MissingKey(f"{model.name} needs a key. Set {variable[0]}.")
     if "Unsupported provider" in str(error):
         return InputError(f"LangChain knows no provider {provider_name(model)!r}. Give its chat model in Python.")
     fields = [str(problem["loc"][0]) for problem in getattr(error, "errors", list)() if problem["loc"]]

@@ -16,7 +16,7 @@ from careb.llm.dialect import Dialect
 from careb.llm.errors import Fault
 from careb.llm.parsing import CUT_OFF
 from careb.llm.prompt import Messages
-from careb.llm.providers import Protocol
+from careb.llm.providers import Protocol, is_scripted
 
 _OLLAMA_OPTIONS = (
     "mirostat", "mirostat_eta", "mirostat_tau", "num_ctx", "num_gpu", "num_thread", "repeat_last_n", "repeat_penalty",
@@ -38,7 +38,7 @@ class Request:
     seed: int
     tool: str
     """The description of the tool by which the answer is given, where the server takes it so."""
-    chosen: Collection[str] = ()
+    chosen: tuple[str, ...] = ()
     """Those of `temperature`, `top_p` and `max_tokens` that the user chose, and careb therefore never changes."""
     varying: Collection[str] = ()
     """The fields whose choices or keys differ from one question to the next."""
@@ -157,7 +157,7 @@ def _other(chat: Any, call: Call) -> Callable[[], Any]:
 
 
 def _plain(chat: Any, call: Call) -> Callable[[], Any]:
-    given = {"schema": call.request.schema, "seed": call.request.seed} if chat._llm_type == "careb-scripted" else {}
+    given = {"schema": call.request.schema, "seed": call.request.seed} if is_scripted(chat) else {}
     kind: type = type(chat)
     if _has_stock_invoke(kind) and not (chat.callbacks or chat.rate_limiter or getattr(chat, "streaming", False)):
         return partial(_generate, chat, call.messages, given)

@@ -18,7 +18,7 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.inquiry import refuse_read_only
 from careb.runs.jobs import Code, ScenarioSource, checked_seed, reconnected_job, recorded_job, source_scenario
 from careb.runs.lookup import agent_named, steps_named
-from careb.runs.model_options import NO_OVERRIDE, SHARED_SETTINGS, ModelOverride, refuse_overridden
+from careb.runs.model_options import NO_OVERRIDE, ModelOverride, check_forked_models
 from careb.runs.progress import warn
 from careb.scenario.changes import Alter, Change, Force, Hide, Intervention, Reseed, altered
 from careb.scenario.comparison import edits, origin
@@ -81,8 +81,7 @@ def forked_job(
             else:
                 after = override.apply(after.without(*without), recorded=True)
             stages[start] = intervened(after, done)
-            altered = [name for name in SHARED_SETTINGS if getattr(before, name) != getattr(stages[start], name)]
-            refuse_overridden(stages[start], altered)
+            check_forked_models(before, stages[start])
     refuse_shadowed(stages[at], edited, at)
     if "scenario.schedule" in edited:
         _refuse_past_changes(parent.stages.values(), edited["scenario.schedule"], at)

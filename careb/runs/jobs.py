@@ -16,12 +16,13 @@ from careb.engine.rehearsal import refuse_idle_model, refuse_unread_settings
 from careb.engine.replay import confirm_release
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
-from careb.runs.model_options import ModelOverride
+from careb.runs.model_options import ModelOverride, check_models
 from careb.scenario.answerers import map_models, models_of
 from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import MissingCode, rebuild
 from careb.scenario.files import load_scenario, load_written
+from careb.scenario.sampling import with_chosen
 from careb.scenario.shipped import shipped
 from careb.store.format import Meta
 from careb.store.reader import RunFile
@@ -51,7 +52,8 @@ def new_job(
         written, rest = _checked_scenario(source), {}
     scenario = written.set(rest) if rest else written
     scenario = override.apply(scenario.without(*off) if off else scenario)
-    override.warn_if_unused([scenario])
+    override.refuse_unused([scenario])
+    check_models([scenario])
     if override.model is not None or "model" in (settings or {}):
         refuse_idle_model(scenario)
     job = Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
@@ -113,6 +115,8 @@ def _rebuilt_job(tables: Tables, source: Code | None) -> Job:
         codes = code if isinstance(code, Mapping) else {1: code}
         try:
             rebuilt = {start: rebuild(stage, codes.get(start, codes[max(codes)])) for start, stage in stages.items()}
+            for stage in tables.meta["stages"]:  # A rebuilt scenario has been given every setting.
+                rebuilt[stage["from"]] = with_chosen(rebuilt[stage["from"]], stage.get("chosen", ()))
             return Job(rebuilt, tables.meta["seed"])
         except (KeyError, TypeError, AttributeError, RecursionError):
             raise tables.file.damaged("its scenario is incomplete") from None

@@ -1,20 +1,23 @@
-"""A command's model options. Those that could not take effect, or that would undo a setting, are refused."""
+"""A command's model options, and the check that all which is set of a model takes effect."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from careb.core.errors import InputError
 from careb.core.model import Model, Unreachable
-from careb.llm.providers import own_settings, sorted_options
-from careb.runs.progress import warn
-from careb.scenario.answerers import map_models, models_of
-from careb.scenario.definition import Scenario
+from careb.llm.budget import DEFAULT_TIMEOUT
+from careb.llm.keys import MissingKey
+from careb.llm.providers import MissingPackage, connect, own_settings
+from careb.llm.settings import check_settings
+from careb.scenario.answerers import agents_models, map_models, models_of
+from careb.scenario.definition import Scenario, place_of
+from careb.scenario.sampling import SAMPLING, chosen_defaults, chosen_sampling, goes_without_defaults, with_chosen
 
-SHARED_SETTINGS = ("temperature", "top_p", "max_tokens")
-"""A scenario has these, and so may a model."""
 _NO_MODEL = "A base URL, price, output mode or model option needs a model. Add --model PROVIDER:NAME."
+K = TypeVar("K")
 _FLAGS = {"base_url": "--base-url", "price": "--price", "output": "--output-mode"}
 
 
@@ -42,9 +45,7 @@ class ModelOverride:
             raise InputError(_NO_MODEL)
         # With a default model, the options describe that one; the others may live elsewhere and cost otherwise.
         default = scenario.model.name if isinstance(scenario.model, Model) else None
-        scenario = map_models(scenario, partial(self._apply_to_model, default=default, recorded=recorded))
-        refuse_overriding_options(scenario, self.options or {}, recorded)
-        return scenario
+        return map_models(scenario, partial(self._apply_to_model, default=default, recorded=recorded))
 
     def standalone(self) -> Model | str | None:
         """The model that the options describe, for a command that has no scenario."""
@@ -58,12 +59,14 @@ class ModelOverride:
     def without_model(self) -> Self:
         return replace(self, model=None)
 
-    def warn_if_unused(self, scenarios: Iterable[Scenario]) -> None:
-        """Warn of each flag that no model took, because each has a value of its own."""
+    def refuse_unused(self, scenarios: Iterable[Scenario]) -> None:
+        """Refuse a flag that no model took, because each has a value of its own."""
         if given := self._connection():
             models = [model for scenario in scenarios for model in models_of(scenario)]
             for flag in (_FLAGS[key] for key in given if all(getattr(model, key) != given[key] for model in models)):
-                warn(f"{flag} is not used, since the model has its own. Change that where the model is defined.")
+                raise InputError(
+                    f"{flag} cannot be used, since the model has its own. Change it where that is defined."
+                )
 
     def _connection(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in _FLAGS if getattr(self, key) is not None}
@@ -88,41 +91,66 @@ NO_OVERRIDE = ModelOverride()
 
 
 def with_options(model: Model, options: Mapping[str, Any]) -> Model:
-    """The model with a command's options. Those that it already has are not refused, as stored runs hold them."""
-    if not options:
-        return model
-    changed = model.replace(options=model.options | dict(options))
-    known = sorted_options(model).unusable
-    for name, reason in sorted_options(changed).unusable.items():
-        if name in options or name not in known:
-            raise InputError(f"The option {name} of {model.name} cannot be used: {reason}.")
-    return changed
+    return model.replace(options=model.options | dict(options)) if options else model
 
 
-def main_models(scenario: Scenario) -> list[Model]:
-    """The scenario's model if it has one, and otherwise every model."""
-    return [scenario.model] if isinstance(scenario.model, Model) else models_of(scenario)
+def with_varied_chosen(cells: Mapping[K, Scenario]) -> dict[K, Scenario]:
+    """Where cells with the same models differ in a sampling setting, one that has the default must be sent it too."""
+    groups: dict[str, list[K]] = {}
+    for key, cell in cells.items():
+        groups.setdefault(repr([(model.name, model.options) for model in models_of(cell)]), []).append(key)
+    found = dict(cells)
+    for keys in groups.values():
+        varied = [name for name in SAMPLING if len({getattr(cells[key], name) for key in keys}) > 1]
+        found |= {key: with_chosen(cells[key], [*varied, *chosen_defaults(cells[key])]) for key in keys if varied}
+    return found
 
 
-def refuse_overriding_options(scenario: Scenario, options: Mapping[str, Any], recorded: bool) -> None:
-    """A `recorded` scenario has every setting set, so there a default counts as not chosen."""
-    models = main_models(scenario)
-    if not (options and models):
-        return
-    given = own_settings(Model(models[0].name, options=dict(options)))
-    chosen = [name for name in given if name in scenario.model_fields_set]
-    if recorded:
-        chosen = [name for name in chosen if getattr(scenario, name) != Scenario.model_fields[name].default]
-    refuse_overridden(scenario, chosen)
+def check_models(scenarios: Iterable[Scenario]) -> None:
+    """Refuse, before any call, a sampling setting or a model's option that would not take effect."""
+    chats: dict[str, Any] = {}
+    for scenario in scenarios:
+        judges = [scenario.judge] if isinstance(scenario.judge, Model) else []
+        models = agents_models(scenario)
+        for one in _each_sampling(scenario) if models or judges else ():
+            chosen = chosen_sampling(one)
+            _refuse_overridden(models or judges, chosen)
+            for model in (*models, *judges):
+                if (chosen or model.options) and not isinstance(model.chat, Unreachable):
+                    check_settings(model, _chat_of(model, chats), chosen, one.temperature)
 
 
-def refuse_overridden(scenario: Scenario, names: Iterable[str]) -> None:
-    """Raise if one of these settings would reach none of the main models, each having another value of its own."""
-    models = main_models(scenario)
-    for name in names:
-        wanted = getattr(scenario, name)
+def check_forked_models(before: Scenario, after: Scenario) -> None:
+    check_models([after])
+    # The request would look the same as the parent's, whose reply the fork would then take.
+    if (names := set(chosen_defaults(after)) - before.model_fields_set) and goes_without_defaults(after):
+        raise InputError(f"A fork cannot first set {min(names)} at its default. Choose another value, or a new run.")
+
+
+def _each_sampling(scenario: Scenario) -> Iterator[Scenario]:
+    """The scenario, and a copy for each scheduled change of its sampling."""
+    yield scenario
+    places = [("scenario", name) for name in SAMPLING]
+    for change in scenario.schedule:
+        if values := {key: value for key, value in change.values.items() if place_of(scenario, key) in places}:
+            yield scenario.set(values)
+
+
+def _chat_of(model: Model, chats: dict[str, Any]) -> Any:
+    if model.chat is not None:
+        return model.chat
+    if (key := repr((model.name, model.base_url, model.options))) not in chats:
+        chats[key] = None
+        with suppress(MissingKey, MissingPackage):
+            chats[key] = connect(model, DEFAULT_TIMEOUT, {})
+    return chats[key]
+
+
+def _refuse_overridden(models: list[Model], chosen: Mapping[str, Any]) -> None:
+    """A model's own value outranks the scenario's, which must still reach some model."""
+    for name, wanted in chosen.items():
         own = [own_settings(model).get(name, wanted) for model in models]
-        if own and wanted not in own:
+        if wanted not in own:
             raise InputError(
                 f"{models[0].name} is given its own {name} of {own[0]}, which would override the scenario's {wanted}. "
                 f"Take it out of the model's options, and choose it with --set {name}=VALUE or in the arms."

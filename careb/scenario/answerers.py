@@ -42,11 +42,17 @@ def map_agents(scenario: Scenario, change: Callable[[Agent], Agent]) -> Scenario
 
 
 def models_of(scenario: Scenario) -> list[Model]:
-    """The language models that a run of it may call, each once."""
-    choices = [scenario.judge]
+    """The language models that a run of it may call, each name once."""
+    choices = [scenario.judge, *agents_models(scenario)]
+    return list({model.name: model for model in choices if isinstance(model, Model)}.values())
+
+
+def agents_models(scenario: Scenario) -> list[Model]:
+    """Those that may answer for its agents. Two of one name may differ in their options."""
+    choices: list[Model | str] = []
     for agent in agents_named(scenario):
         choices += [acts_with(scenario, agent), *thinkers(scenario, agent)]
-    return list({model.name: model for model in choices if isinstance(model, Model)}.values())
+    return list({id(model): model for model in choices if isinstance(model, Model)}.values())
 
 
 def on_rules(scenario: Scenario) -> Scenario:

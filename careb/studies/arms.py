@@ -9,12 +9,12 @@ from careb.cognition import Placebo
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.formatting.text import inline
-from careb.runs.model_options import SHARED_SETTINGS, main_models, refuse_overridden
 from careb.runs.summary import change_in_words, intervention_in_words
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences
 from careb.scenario.definition import Scenario, refuse_shadowed, value_of
 from careb.scenario.description import Description, Walk
+from careb.scenario.sampling import SAMPLING
 
 Weights = dict[str, float]
 Grid = Mapping[str, Mapping[str, str]]
@@ -120,7 +120,7 @@ def refuse_unread(arm: Scenario, baseline: Scenario) -> None:
     unread = ["a placebo" for module in arm.modules if isinstance(module, Placebo) and module not in baseline.modules]
     if not models_of(baseline) and type(arm.world).__name__ == type(baseline.world).__name__:
         reads_words = arm.wiring is not None or any(agent.policy for agent in arm.agents)
-        keys = [*SHARED_SETTINGS, "resample", *(() if reads_words else ("presentation", "templates"))]
+        keys = [*SAMPLING, "resample", *(() if reads_words else ("presentation", "templates"))]
         unread += [key for key in keys if getattr(arm, key) != getattr(baseline, key)]
     if unread:
         raise InputError(
@@ -134,20 +134,6 @@ def refuse_dormant(arm: Scenario, baseline: Scenario, awake: Collection[str]) ->
         for key in () if module.name in awake else (f"{module.name}.{field}" for field in module.settings()):
             if _differs(arm, baseline, key):
                 raise InputError(f"{key} could have no effect, since that module is off in every arm. Switch it on.")
-
-
-def refuse_levelled(cells: Iterable[Scenario], new: Iterable[Scenario]) -> None:
-    """A model's own sampling would make cells alike that differ in theirs. Those already stored must go on."""
-
-    def models(cell: Scenario) -> str:
-        return repr([(model.name, model.options) for model in main_models(cell)])
-
-    values: dict[tuple[str, str], set[Any]] = {}
-    for cell in cells:
-        for name in SHARED_SETTINGS:
-            values.setdefault((models(cell), name), set()).add(getattr(cell, name))
-    for cell in new:
-        refuse_overridden(cell, [name for name in SHARED_SETTINGS if len(values[models(cell), name]) > 1])
 
 
 def _clause(sentence: str) -> str:

@@ -23,7 +23,7 @@ from careb.runs.asking.question import Poll
 from careb.runs.asking.remembering import default_memory
 from careb.runs.forks import refuse_fixed
 from careb.runs.jobs import checked_seed
-from careb.runs.model_options import NO_OVERRIDE, ModelOverride, refuse_overriding_options, with_options
+from careb.runs.model_options import NO_OVERRIDE, ModelOverride, check_models, with_options, with_varied_chosen
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import fingerprint, origin, settings_hash
 from careb.scenario.definition import Scenario, Stages
@@ -40,7 +40,6 @@ from careb.studies.arms import (
     contrast_weights,
     for_arm,
     refuse_dormant,
-    refuse_levelled,
     refuse_overscheduled,
     refuse_overwritten,
     refuse_unread,
@@ -127,9 +126,9 @@ class StudyPlan:
         self.polls = remembering(self.polls, default_memory(self._all_stages())) if self.polls else {}
         self.calls_models = any(map(models_of, self.cells.values()))
         self._connect_models()
+        self.cells = with_varied_chosen(self.cells) if self.calls_models else self.cells
         if not invocation.replaying:
-            new = [scenario for (arm, _), scenario in self.cells.items() if arm not in stored_arms]
-            refuse_levelled(self.cells.values(), new)
+            check_models(self.cells.values())
             self._refuse_idle_settings(stored_arms)
         self._rehearsal = Rehearsal([self.cells[arm, blocks[0]] for arm in self.arms])
 
@@ -242,9 +241,7 @@ class StudyPlan:
             self.blocks["model"], model = _labelled("model", [as_model(one) for one in several]), several[0]
         for label, choice in self.blocks["model"].items() if options else ():
             one = as_model(choice)
-            self.blocks["model"][label] = one = with_options(one, options or {}) if isinstance(one, Model) else one
-            scenario = self.study.scenario.set({**self.invocation.settings, "model": one})
-            refuse_overriding_options(scenario, options or {}, recorded=False)
+            self.blocks["model"][label] = with_options(one, options or {}) if isinstance(one, Model) else one
         return ModelOverride(model, options=options if model else None)
 
     def _flags(self) -> list[str]:
@@ -316,7 +313,7 @@ class StudyPlan:
         for cell, scenario in self.cells.items():
             if (models_of(scenario) or not self.calls_models) and not _is_elsewhere(scenario.model, main):
                 self.cells[cell] = connection.apply(scenario)
-        connection.warn_if_unused(self.cells.values())
+        connection.refuse_unused(self.cells.values())
 
     def _lay_out_sweeps(self, stored: Collection[str]) -> list[Sweep]:
         """A point that is the baseline runs once, under the baseline's name."""

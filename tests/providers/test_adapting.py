@@ -117,8 +117,10 @@ def test_a_chosen_temperature_is_not_dropped_and_the_advice_works(poll, server, 
 
 
 @only("anthropic")
-def test_a_chosen_top_p_that_cannot_be_sent_is_said(poll):
-    assert poll("--set", "top_p=0.5").err.count("your top_p of 0.5 is not sent") == 1
+def test_a_chosen_top_p_is_refused_beside_a_temperature_and_the_advice_works(poll, server):
+    assert "--set temperature=none" in poll("--set", "top_p=0.5").err and not server.requests
+    assert poll("--set", "top_p=0.5", "--set", "temperature=none").code == 0
+    assert {(request.body.get("temperature"), request.body["top_p"]) for request in server.requests} == {(None, 0.5)}
 
 
 @pytest.mark.parametrize("name", ["anthropic:claude-sonnet-5-6", "openai:gpt-6-astra"])

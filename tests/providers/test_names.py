@@ -45,9 +45,9 @@ def test_every_provider_of_langchain_is_known():
 
 
 @only("groq")
-def test_another_provider_is_held_to_the_schema_and_adapts_and_its_raw_reply_is_kept(poll, server, monkeypatch):
-    assert "Set GROQ_API_KEY" in poll().err
-    monkeypatch.setenv("GROQ_API_KEY", "gsk-test-1234")
+def test_another_provider_is_held_to_the_schema_and_adapts_and_its_raw_reply_is_kept(poll, server):
+    with pytest.raises(careb.InputError, match="Set GROQ_API_KEY"):
+        careb.run("poll.py", model="groq:m")
     server.script = [
         Say('{"level": '),
         Fail(400, "Failed to validate JSON. See 'failed_generation' for more details.", "json_validate_failed"),
@@ -93,9 +93,10 @@ def test_an_option_that_would_be_ignored_is_refused(poll, server):
 def test_flags_never_overwrite_what_a_model_has(cli, server):
     own = f"careb.Model('openai:m', base_url='{server.url()}/moved', price=(0, 1), output='tools')"
     Path("poll.py").write_text(f"{POLL}import careb\nscenario = scenario.replace(model={own})\n")
-    flags = ("--price", "9,9", "--output-mode", "json", "--base-url", server.url())
-    result = cli("run", "poll.py", *flags, "--out", "r.careb")
-    assert (result.code, result.err.count("is not used"), set(column("output_mode"))) == (0, 2, {"tools"})
+    for flag, value in (("--price", "9,9"), ("--output-mode", "json")):
+        assert f"{flag} cannot be used" in cli("run", "poll.py", flag, value).err
+    result = cli("run", "poll.py", "--base-url", server.url(), "--out", "r.careb")
+    assert (result.code, set(column("output_mode")), len(server.requests)) == (0, {"tools"}, 4)
     assert column("cost") == [tokens / 1e6 for tokens in column("output_tokens")]
 
 

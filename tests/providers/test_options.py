@@ -1,10 +1,14 @@
-"""A model's options take effect, or the user is told that they cannot."""
+"""A model's options take effect, or are refused before any call."""
 
+import importlib
+import json
 from pathlib import Path
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 
 import careb
+from careb.scenario.changes import Change
 from tests.providers.conftest import column, only
 
 
@@ -66,11 +70,85 @@ def test_an_option_for_a_block_of_models_may_not_override_a_setting(cli, server)
     assert (result.code, "would override" in result.err, server.requests) == (2, True, [])
 
 
-def test_a_model_written_in_python_keeps_its_own_sampling_and_says_so(server, capsys):
-    model = careb.Model("openai:m", base_url=server.url(), options={"temperature": 0})
-    careb.run(careb.load_scenario("poll.py", temperature=0.3), model=model)
-    assert {request.body["temperature"] for request in server.requests} == {0}
-    assert capsys.readouterr().err.count("keeps its own temperature") == 1
+def test_a_models_own_sampling_outranks_the_scenarios_only_where_another_model_takes_that(server):
+    plain = careb.Model("openai:m", base_url=server.url())
+    cold = plain.replace(options={"temperature": 0})
+    poll = careb.load_scenario("poll.py", temperature=0.3, rounds=1)
+    an, bo = poll.agents
+    for refused in (poll.set(model=cold), poll.set(model=plain, agents=[one.replace(model=cold) for one in (an, bo)])):
+        with pytest.raises(careb.InputError, match="would override"):
+            careb.run(refused)
+    careb.run(poll.set(model=plain, agents=[an.replace(model=cold), bo]))
+    assert sorted(request.body["temperature"] for request in server.requests) == [0, 0.3]
+
+
+def own_chat(server, provider, **settings):
+    name = {"openai": "ChatOpenAI", "anthropic": "ChatAnthropic", "ollama": "ChatOllama"}[provider]
+    keyed = {} if provider == "ollama" else {"api_key": "none", "max_retries": 0}
+    kind = getattr(importlib.import_module(f"langchain_{provider}"), name)
+    return kind(model="m", base_url=server.url(provider), **keyed, **settings)
+
+
+def sent(server, name):
+    return [(request.body.get("options") or request.body).get(name) for request in server.requests]
+
+
+def study(arms, rounds=1):
+    poll = careb.load_scenario("poll.py", rounds=rounds)
+    return careb.Study(poll, arms=arms, metrics={"one": lambda run: 1}, seeds=1)
+
+
+def test_every_arm_of_a_study_of_temperature_sends_its_own_to_a_chat_object(server, provider):
+    study({"cold": {"temperature": 0.0}}).run("s", model=own_chat(server, provider), workers=1)
+    assert sorted(sent(server, "temperature")) == [0, 0, 0.7, 0.7]
+    assert set(sent(server, "top_p")) == {None}
+
+
+def test_a_chosen_default_reaches_a_chat_object_also_in_a_fork_and_so_does_a_scheduled_change(server):
+    chat, poll = own_chat(server, "openai"), careb.load_scenario("poll.py")
+    run = careb.run(poll.set(temperature=0.7).at(2, top_p=0.5, max_tokens=99), model=chat, out="r.careb")
+    assert (sent(server, "temperature"), sent(server, "top_p")) == ([0.7] * 4, [None, None, 0.5, 0.5])
+    assert sent(server, "max_completion_tokens") == [None, None, 99, 99]
+    assert json.loads(column("sent")[-1]) == {"temperature": 0.7, "top_p": 0.5, "max_tokens": 99}
+    run.fork(2, seed=5)
+    assert sent(server, "temperature") == [0.7] * 6
+    with pytest.raises(careb.InputError, match="only one of them"):
+        careb.run(poll.at(2, top_p=0.5, max_tokens=99), model=chat, out="r.careb")
+    with pytest.raises(careb.InputError, match="cannot first set top_p"):
+        careb.run(poll, model=chat).fork(2, set={"top_p": 0.9})
+
+
+@pytest.mark.parametrize(
+    ("model", "arm", "cause"),
+    [
+        ("anthropic:m", {"top_p": 0.1}, "--set temperature=none"),
+        ("anthropic:claude-sonnet-5-6", {"temperature": 0.1}, "takes no temperature"),
+        ("anthropic:m", {"schedule": [Change(start=2, values={"top_p": 0.9})]}, "--set temperature=none"),
+        ("openai:m", {"model": careb.Model("anthropic:m", options={"seed": 1})}, "takes no seed"),
+        (FakeListChatModel(responses=["{}"]), {"max_tokens": 99}, "takes no max_tokens"),
+        (careb.Model("mine", chat=FakeListChatModel(responses=["{}"]), options={"top_k": 1}), {"memory": 0}, "top_k"),
+    ],
+)
+def test_a_study_with_a_setting_that_cannot_be_sent_is_refused_whole(server, model, arm, cause):
+    if isinstance(model, str):
+        model = careb.Model(model, base_url=server.url(model.partition(":")[0]))
+    with pytest.raises(careb.InputError, match=cause):
+        study({"other": arm}, rounds=2).run("s", model=model)
+    assert (server.requests, Path("s").exists()) == ([], False)
+
+
+def test_a_chat_objects_own_temperature_is_not_overridden_in_silence(server):
+    model = careb.Model("mine", chat=own_chat(server, "openai", temperature=1))
+    with pytest.raises(careb.InputError, match="would override"):
+        careb.run(careb.load_scenario("poll.py", temperature=0.2), model=model)
+
+
+def test_a_cap_on_cost_needs_a_token_limit(server):
+    model = careb.Model("mine", chat=own_chat(server, "openai"), price=(1, 1))
+    with pytest.raises(careb.InputError, match="no token limit"):
+        careb.run("poll.py", model=model, max_cost=1)
+    careb.run(careb.load_scenario("poll.py", max_tokens=99), model=model, max_cost=1)
+    assert sent(server, "max_completion_tokens") == [99] * 4
 
 
 UNUSABLE = [
@@ -93,12 +171,10 @@ def test_a_flag_that_cannot_take_effect_is_refused(poll, server, name, value, ad
 
 
 @pytest.mark.parametrize(("provider", "name", "value", "advice"), UNUSABLE)
-def test_such_an_option_of_a_model_is_left_out_with_a_note(server, capsys, provider, name, value, advice):
-    for options in ({}, {name: value}):
-        model = careb.Model(f"{provider}:m", base_url=server.url(provider), options=options)
-        careb.run("poll.py", model=model, concurrency=1)
-    assert server.requests[4].body == server.requests[0].body
-    assert capsys.readouterr().err.count(advice) == 1
+def test_so_is_such_an_option_of_a_model(server, provider, name, value, advice):
+    with pytest.raises(careb.InputError, match=advice):
+        careb.run("poll.py", model=careb.Model(f"{provider}:m", base_url=server.url(provider), options={name: value}))
+    assert server.requests == []
 
 
 @only("openai")
@@ -108,6 +184,7 @@ def test_such_an_option_of_a_model_is_left_out_with_a_note(server, capsys, provi
         (["temperature=hot"], "Give a number"),
         (["seed=1.5"], "Give a whole number"),
         (["max_tokens=600", "max_completion_tokens=900"], "Keep one"),
+        (["base_url=http://127.0.0.1:1/v1"], "Keep one"),
         (["top_k=5", "top_k=6"], "Keep one"),
     ],
 )

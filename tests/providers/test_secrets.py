@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import careb
+from careb.llm.keys import is_providers_own
 from tests.providers.conftest import column, only
 from tests.providers.server import Fail, Say
 
@@ -35,10 +36,50 @@ def assert_kept_secret(server, model):
         assert not any(form in text for form in forms)
 
 
-def test_a_key_from_the_environment(server, provider, monkeypatch, capsys):
+@only("openai", "anthropic")
+def test_a_key_from_the_environment(server, hosted, provider, monkeypatch, capsys):
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", KEY)
-    assert_kept_secret(server, careb.Model(f"{provider}:m", base_url=server.url(provider)))
+    assert_kept_secret(server, careb.Model(f"{provider}:m"))
     assert KEY not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("way", ["base_url", "option", "variable"])
+@pytest.mark.parametrize(
+    ("provider", "variable"),
+    [
+        ("openai", "OPENAI_BASE_URL"),
+        ("deepseek", "DEEPSEEK_API_BASE"),
+        ("anthropic", "ANTHROPIC_BASE_URL"),
+        ("ollama", "OLLAMA_HOST"),
+        ("groq", "GROQ_API_BASE"),
+    ],
+)
+def test_a_providers_key_goes_to_another_address_only_if_given_for_it(server, monkeypatch, provider, variable, way):
+    url = server.url("openai" if provider == "deepseek" else provider)
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", KEY)
+    if way == "variable":
+        monkeypatch.setenv(variable, url)
+    options = {"base_url": url} if way == "option" else {}
+    model = careb.Model(f"{provider}:m", base_url=url if way == "base_url" else None, options=options)
+    poll = careb.load_scenario("poll.py", rounds=1)
+    careb.run(poll, model=model)
+    careb.run(poll, model=model.replace(options=options | {"api_key": KEY}))
+    assert [KEY in str(request) for request in server.requests] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("address", "own"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://eu.api.openai.com/v1", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.example/v1", False),
+        ("https://api.openai.com@example.com/v1", False),
+        ("https://api.deepseek.com/v1", False),
+    ],
+)
+def test_which_address_is_a_providers_own(address, own):
+    assert is_providers_own("openai", address) == own
 
 
 def test_a_password_in_the_url(server, provider):
@@ -78,9 +119,9 @@ def test_a_key_in_the_users_own_client(server, in_url):
 
 
 @only("openai", "anthropic")
-def test_a_key_pasted_with_stray_characters_is_named_but_not_shown(poll, server, provider, monkeypatch):
+def test_a_key_pasted_with_stray_characters_is_named_but_not_shown(cli, server, hosted, provider, monkeypatch):
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", f"“{KEY}”")
-    result = poll()
+    result = cli("run", "poll.py", "--model", f"{provider}:m")
     assert (result.code, server.requests) == (2, [])
     assert "_API_KEY" in result.err and KEY not in result.err
 
