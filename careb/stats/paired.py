@@ -19,8 +19,6 @@ POWER = 0.8
 BOOTSTRAP_FROM, BOOTSTRAP_DRAWS = 30, 20_000
 EXACT_UP_TO, FLIP_DRAWS = 20, 100_000
 AMPLIFICATION_DRAWS = 10_000
-_MISSING_LIE_AT = 3
-"""Times as far from the mean as the furthest value that was seen."""
 _CELLS_AT_ONCE = 2_000_000
 
 Array = NDArray[Any]
@@ -118,7 +116,7 @@ def pairs_needed(sd: float, effect: float, tests: int = 1) -> int:
     """
 
     def is_enough(n: int) -> bool:
-        t, unseen, per_skew = _allowance(n, ALPHA / tests * (1 - RESERVE))
+        t, unseen, per_skew = _allowance(n, ALPHA / tests)
         reach = min(3 * t, t + unseen * per_skew)
         noise = sqrt(1 + reach**2 / (2 * (n - 1)) + (2 * per_skew) ** 2 * 6 / (n + 3))
         return bool(abs(effect) * sqrt(n) >= sd * (reach + stats.norm.ppf(POWER) * noise))
@@ -156,12 +154,13 @@ def bounds(differences: Any, scale: float = 0.0, alpha: float = ALPHA) -> Bounds
     if (n := len(values)) < 2:
         return None
     mean = float(values.mean())
-    below, above = _reach(values - mean, alpha * (1 - RESERVE))
+    t, unseen_skew, per_skew = _allowance(n, alpha)
+    below, above = _reach(values - mean, t, unseen_skew, per_skew)
     if scale and _mostly_equal(values):
         unseen = unseen_share(n, alpha) * scale
         below, above = max(below, unseen), max(above, unseen)
-    # A value may be missing because it was extreme, so each might lie beyond all that were seen, on either side.
-    missing = _MISSING_LIE_AT * (1 - n / len(given))
+    # A value may be missing because it was extreme, so each might lie several times as far out as any that was seen.
+    missing = 2 * t * (1 - n / len(given))
     below, above = below + missing * (mean - values.min()), above + missing * (values.max() - mean)
     return Bounds(float(mean - below), float(mean + above))
 
@@ -192,8 +191,8 @@ def amplification(interactive: Any, fixed: Any) -> Amplification:
     It takes each seed's change when agents play each other, and a column of the same for each fixed partner.
     The bootstrap resamples seeds once for all columns, since one seed's runs share their draws.
     """
-    changes = np.column_stack([interactive, fixed]).astype(float)
-    changes = changes[np.isfinite(changes).all(axis=1)]
+    given = np.column_stack([interactive, fixed]).astype(float)
+    changes = given[np.isfinite(given).all(axis=1)]
     n = len(changes)
     if not n:
         return Amplification(0)
@@ -204,14 +203,14 @@ def amplification(interactive: Any, fixed: Any) -> Amplification:
     drawn = np.abs(np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), AMPLIFICATION_DRAWS) @ changes / n)
     low, high = np.quantile(drawn[:, 0] - drawn[:, 1:].mean(axis=1), [0.025, 0.975])
     # Noise alone has a size above zero in every resample, so a size counts only as far as its own interval shows it.
-    least = [_least_size(column) for column in changes.T]
-    signed = changes * np.sign(changes.mean(axis=0))
+    least = [_least_size(column) for column in given.T]
+    signed = given * np.sign(changes.mean(axis=0))
     by_seed = bounds(signed[:, 0] - signed[:, 1:].mean(axis=1)) or Bounds(low, high)
     low, high = min(low, by_seed.low, least[0] - s_fixed), max(high, by_seed.high, s_llm - np.mean(least[1:]))
     return Amplification(n, s_llm, s_fixed, s_llm - s_fixed, float(low), float(high))
 
 
-def _reach(centred: Array, alpha: float) -> tuple[float, float]:
+def _reach(centred: Array, t: float, unseen: float, per_skew: float) -> tuple[float, float]:
     """How far below and above these values' mean the true one may lie.
 
     The first term of the Cornish-Fisher expansion lengthens the side that has a tail (Johnson, JASA 73, 536). The
@@ -219,7 +218,7 @@ def _reach(centred: Array, alpha: float) -> tuple[float, float]:
     for twice the skew that was seen, and for some that was not. The constants make it hold on log-normal values.
     """
     n = len(centred)
-    sd, (t, unseen, per_skew) = sqrt(centred @ centred / (n - 1)), _allowance(n, alpha)
+    sd = sqrt(centred @ centred / (n - 1))
     seen = float(((centred / sd) ** 3).sum()) * n / ((n - 1) * (n - 2)) if n > 2 and sd else 0.0
     # Beyond three times Student's reach the expansion overshoots.
     below, above = (min(3 * t, t + max(0.0, 2 * side * seen + unseen) * per_skew) for side in (-1, 1))
@@ -228,7 +227,7 @@ def _reach(centred: Array, alpha: float) -> tuple[float, float]:
 
 def _allowance(n: int, alpha: float) -> tuple[float, float, float]:
     """Student's t, the skew that n values may hide, and how much each unit of skew adds to t."""
-    t = float(stdtrit(n - 1, 1 - alpha / 2))
+    t = float(stdtrit(n - 1, 1 - alpha * (1 - RESERVE) / 2))
     return t, 1.5 * t / n**0.25, (2 * t**2 + 1) / (6 * sqrt(n))
 
 
@@ -244,7 +243,7 @@ def unseen_share(n: int, alpha: float = ALPHA) -> float:
 
 
 def _least_size(changes: Any) -> float:
-    found = bounds(changes, scale=float(np.abs(changes).max()))
+    found = bounds(changes, scale=float(np.nanmax(np.abs(changes))))
     return max(0.0, found.low, -found.high) if found else 0.0
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from careb.stats.paired import ALPHA, Bounds, Paired, bounds, unseen_share
+from careb.stats.paired import ALPHA, RESERVE, Bounds, Paired, bounds, unseen_share
 
 CLEAR = ("higher", "lower")
 DECIDED = (*CLEAR, "equivalent")
@@ -22,9 +22,14 @@ def too_many_missing(values: Any, max_missing: float) -> bool:
     return bool(missing.sum() > max_missing * len(missing) + 1e-9)
 
 
-def unseen_note(pairs: int) -> str:
+def too_rare(pairs: int, tests: int = 1) -> float:
+    """The share of pairs below which an outcome goes unseen more often than each of these tests may err."""
+    return unseen_share(pairs, ALPHA * (1 - RESERVE) / tests)
+
+
+def unseen_note(pairs: int, tests: int = 1) -> str:
     """The limit of every test of a mean, which goes beside its verdict."""
-    return f"No verdict covers an outcome too rare for {pairs} pairs to show: under {unseen_share(pairs):.1%} of them."
+    return f"{pairs} pairs can miss an outcome rarer than {too_rare(pairs, tests):.1%}, and no verdict covers one."
 
 
 class Sample(NamedTuple):

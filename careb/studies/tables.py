@@ -139,7 +139,7 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
     if any(row.verdict == "unclear" and (row.p_holm or 1) < ALPHA for row in summary.contrasts):
         yield "A small p is not enough: a verdict must also allow for skew that so few seeds could hide."
     if decided := [row.n for row in summary.contrasts if row.verdict in DECIDED]:
-        yield unseen_note(min(decided))
+        yield unseen_note(min(decided), len(summary.contrasts))
     if summary.level < ALPHA:
         yield f"The study grew after it could be looked at, so a new verdict needs a Holm p below {summary.level:.2g}."
     if summary.forked_at:
@@ -229,7 +229,7 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
     header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
     note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
     note += " Intervals allow for skewed and for equal values. To break a claim, each must also allow for the others."
-    note += f" {unseen_note(len(summary.seeds))}"
+    note += f" {unseen_note(len(summary.seeds), len(card.conditions))}"
     reasons = Reasons(card.conditions)
     cells = [_condition(row, reasons) for row in card.conditions]
     yield TextTable("Conditions", header, cells, range(3, 6), reasons.after(note), name="card")

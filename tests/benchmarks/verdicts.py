@@ -25,7 +25,7 @@ def line(name, cells):
 @FEWER_DRAWS
 def contrasts():
     print("False positives, and the power for one spread and for two, at these seeds:", SEEDS)
-    for kind, noise in trials.NOISE.items():
+    for kind, noise in (trials.NOISE | {"Deep collapse": trials.deep_collapse}).items():
         rate = partial(trials.rate, trials.higher_or_lower, noise)
         cells = [f"{rate(n, 0, 10_000):.1%} ({rate(n, 1, 500):.0%}, {rate(n, 2, 500):.0%})" for n in SEEDS]
         print(f"| {kind} | {' | '.join(cells)} |", flush=True)

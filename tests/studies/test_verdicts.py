@@ -12,20 +12,48 @@ from scipy import stats
 
 import careb
 from careb import Audit, Claim, InputError, Perturbation, Results, Study, arms, load_scenario
-from careb.stats.paired import alpha_spending, bounds, safe_sd
+from careb.stats import paired
+from careb.stats.paired import added_level, alpha_spending, bounds, safe_sd
+from careb.studies.additions import contrasts_after_additions
+from careb.studies.folder import Outcome, Size
 from careb.studies.inference import Inference, take_looks
 from careb.testing import ScriptedModel
-from tests.studies import samples
+from tests.studies import samples, trials
 from tests.studies.conftest import go
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
 
-@pytest.mark.parametrize("name", samples.TRIALS)
-def test_each_verdict_is_rare_on_awkward_nulls_and_common_on_an_effect(name):
-    trial = samples.TRIALS[name]
-    assert np.mean([samples.rate(trial, kind, False, 6) for kind in samples.KINDS]) <= 0.14
-    assert samples.rate(trial, "normal", True, 6) > 0.6
+@pytest.mark.parametrize("name", trials.TRIALS)
+def test_each_verdict_is_rare_on_awkward_nulls_and_common_on_an_effect(name, monkeypatch):
+    for draws in ("FLIP_DRAWS", "BOOTSTRAP_DRAWS", "AMPLIFICATION_DRAWS"):
+        monkeypatch.setattr(paired, draws, 500)
+    trial = trials.TRIALS[name]
+    assert np.mean([trials.rate(trial, noise, 20, 0, 25) for noise in trials.NOISE.values()]) <= 0.07
+    assert trials.rate(trial, trials.NOISE["Normal"], 20, 2, 20) > 0.6
+
+
+@pytest.mark.parametrize("seeds", [6, 10, 20])
+def test_skew_that_fools_the_sign_flip_test_does_not_fool_the_verdict(seeds):
+    noise = trials.NOISE["Log-normal"]
+    assert trials.rate(lambda draw, _: paired.sign_flip(draw(0)) < 0.05, noise, seeds, 0, 1000) > 0.09
+    assert trials.rate(trials.higher_or_lower, noise, seeds, 0, 1000) < 0.055
+
+
+def test_a_study_and_compare_give_one_verdict_and_never_beside_an_interval_that_holds_zero():
+    found = set()
+    for values in np.random.default_rng(1).exponential(size=(40, 10)) - 0.3:
+        [row], compared = samples.contrasts({"more": values}), careb.compare({"a": [0] * 10, "b": values}, "a", "b")
+        assert row.verdict == compared.verdict and (row.verdict == "unclear" or row.low > 0)
+        found.add((row.verdict, row.p < 0.05))
+    assert found == {("higher", True), ("unclear", True), ("unclear", False)}
+
+
+def test_holms_level_eases_as_other_contrasts_are_decided():
+    weak = np.linspace(-1, 1, 20) + 0.4  # The cautious interval excludes 0 at 5%, and not at 2.5%.
+    beside = {"unclear": [0] * 20, "higher": [1] * 20}
+    for verdict, other in beside.items():
+        assert samples.contrasts({"weak": weak, "other": other})[0].verdict == verdict
 
 
 def test_bounds_by_hand():
@@ -33,7 +61,7 @@ def test_bounds_by_hand():
     per_skew = (2 * t**2 + 1) / 24
     half = (t + 0.75 * t * per_skew) * even.std(ddof=1) / 4
     assert bounds(even, scale=9) == approx((7.5 - half, 7.5 + half))
-    assert bounds([*even, None]) == approx((7.5 - half - 3 * 7.5 / 17, 7.5 + half + 3 * 7.5 / 17))
+    assert bounds([*even, None]) == approx((7.5 - half - 2 * t * 7.5 / 17, 7.5 + half + 2 * t * 7.5 / 17))
     skewed = even**3
     above = t + (2 * stats.skew(skewed, bias=False) + 0.75 * t) * per_skew
     assert bounds(skewed) == approx(900 + np.array([-t, above]) * skewed.std(ddof=1) / 4)
@@ -92,6 +120,80 @@ def test_a_claim_cannot_hold_because_nobody_watched_long_enough(dice):
     claim = Claim("A six comes within five rounds.", metric=first_six, below=5)
     results = go(Audit(dice, claim=claim, perturbations=[more], seeds=4))
     assert (results.verdict, results.summary().card.conditions[0].estimate.n) == ("inconclusive", 4)
+
+
+def watched(times, lengths, **registered):
+    """A study whose event comes at these times, or never, in arms that were watched for so long."""
+    manifest, outcomes = samples.study({arm: [time] * 12 for arm, time in times.items()}, 8, **registered)
+    for key, outcome in outcomes.items():
+        if outcome.metrics["x"] > (length := lengths.get(key.arm, 10)):
+            outcome.metrics = {"x": None, "x_censored": length}
+    return Inference(manifest, outcomes)
+
+
+def test_a_short_arm_cuts_off_only_its_own_contrast_and_is_never_equivalent():
+    found = watched({"sooner": 5, "short": 5, "never": 99}, {"short": 3}, margins={"x": 2.9})
+    assert [(row.mean, row.cut_off_at, row.verdict) for row in found.primary_contrasts()] == [
+        (-3, None, "lower"),
+        (0, 3, "unclear"),
+        (2, 10, "higher"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("length", "criterion", "status"),
+    [
+        (1, {"above": 7}, "undecided"),
+        (20, {"above": 7}, "preserved"),
+        (1, {"below": 15}, "undecided"),
+        (40, {"below": 15}, "broken"),
+        (8, {"tolerance": 5}, "undecided"),
+    ],
+)
+def test_an_event_that_never_came_shows_only_that_it_comes_late(length, criterion, status):
+    card = watched({"never": 99}, {"never": length}, claim=samples.claim(["never"], **criterion)).card
+    assert (card.conditions[0].estimate.mean, card.conditions[1].status) == (8, status)
+
+
+def test_a_shares_interval_stays_within_its_range():
+    assert paired.mean_interval(np.zeros(5), [0]) == approx((0, 3.8415 / 8.8415), abs=1e-4)  # z² / (n + z²)
+    few = np.array([0, 0, 0.5])
+    assert paired.mean_interval(few, few) == approx((0, paired.interval(few)[1]))
+    assert paired.mean_interval(few, [*few, -1]) == paired.interval(few)
+
+
+def grown(values, *sizes, **more):
+    """The verdicts of a study that had these numbers of seeds, and its first arm alone, before it reached its size."""
+    manifest, outcomes = samples.study({"more": values} | more)
+    manifest.earlier = [Size(seeds=n, arms=["baseline", "more"], contrasts=["more"], propositions=False) for n in sizes]
+    return [row.verdict for row in contrasts_after_additions(Inference(manifest, outcomes))]
+
+
+def test_what_is_added_after_a_look_is_held_to_what_is_left_of_the_error_rate():
+    assert sum(map(added_level, range(1, 10_000))) == approx(0.05 * paired.RESERVE, rel=1e-3)
+    noise = np.tile([-1, 1, -0.5, 0.5], 5)
+    assert grown(noise + 0.6) == grown(noise + 0.6, 4) == ["higher"]  # Four seeds could decide nothing.
+    assert grown(noise + 0.6, 8) == ["unclear"]
+    assert (grown(noise + 1.1, 8), grown(noise + 1.1, 6, 8, 10, 12)) == (["higher"], ["unclear"])
+    assert grown(noise + 0.6, 20, late=noise + 0.6) == ["higher", "unclear"]
+
+
+def test_an_earlier_verdict_stands_only_while_further_seeds_bear_it_out():
+    assert grown([1] * 7, 6) == ["higher"]
+    assert grown([1] * 6 + [-1] * 3, 6) == ["unclear"]
+
+
+def test_a_folder_keeps_its_looks_and_says_what_they_cost(dice):
+    for seeds in (6, 7):
+        results = go(Study(dice, arms={"more": {"a": 1}}, metrics=["score"], seeds=seeds))
+    assert (results.summary().level, results.summary().contrasts[0].verdict) == (approx(0.005), "higher")
+    assert "needs a Holm p below 0.005" in results.methods()
+
+
+def test_a_paused_study_has_no_verdict():
+    manifest, outcomes = samples.study({"more": [1] * 12})
+    outcomes[list(outcomes)[-1]] = Outcome(status="paused")
+    assert Inference(manifest, outcomes).primary_contrasts()[0].verdict == "unclear"
 
 
 def test_a_verdict_is_withheld_where_too_many_pairs_are_missing():

@@ -18,7 +18,6 @@ from careb.stats.paired import (
     bounds,
     interval,
     sign_flip,
-    unseen_share,
 )
 from careb.stats.verdicts import CLEAR, Criterion, Sample
 
@@ -32,6 +31,11 @@ def collapsing(rng, n, share, depth):
     return noise / np.sqrt(1 + depth**2 * share * (1 - share))
 
 
+def deep_collapse(rng, n):
+    """As rare as a verdict on one contrast claims to cover."""
+    return collapsing(rng, n, verdicts.too_rare(n), 100)
+
+
 def without_the_top(values, limit):
     return np.where(values > limit, np.nan, values)
 
@@ -42,7 +46,6 @@ NOISE = {
     "Exponential": lambda rng, n: rng.exponential(size=n) - 1,
     "Log-normal": lambda rng, n: (rng.lognormal(size=n) - _LOG_MEAN) / _LOG_SD,
     "Rare collapse": lambda rng, n: collapsing(rng, n, 0.03, 5),
-    "Deep collapse": lambda rng, n: collapsing(rng, n, unseen_share(n), 100),
     "Top missing": lambda rng, n: without_the_top(rng.normal(size=n), 1.645),
     "Tail missing": lambda rng, n: (without_the_top(rng.lognormal(size=n), np.exp(1.645)) - _LOG_MEAN) / _LOG_SD,
 }
@@ -146,7 +149,7 @@ TRIALS = {
 }
 
 
-def rate(trial, noise, seeds, planted, studies, seed=0):
+def rate(trial, noise, seeds, planted, studies):
     """`planted` is the size of the effect in spreads, for a trial that looks for a difference."""
-    unit = partial(noise, np.random.default_rng([seed, seeds]), seeds)
+    unit = partial(noise, np.random.default_rng([2026, seeds]), seeds)
     return np.mean([trial(lambda mean: mean + SPREAD * unit(), planted) for _ in range(studies)])
