@@ -390,11 +390,12 @@ def test_a_fork_of_a_fork_takes_up_only_the_edits_made_since():
     assert productivity(child.fork(3, scenario="mine.py")) == 1
 
 
-def test_a_fork_of_a_studys_run_keeps_its_arm(hamlet, capsys):
+def test_a_fork_of_a_studys_run_keeps_its_arm(hamlet):
     base = hamlet.set(sub_rounds=2)
     arm = careb.Study(base, arms={"brief": {"sub_rounds": 1}}, seeds=1).run("s", workers=1).run("brief", 1)
     assert arm.fork(2, scenario=base).digest == arm.digest
-    assert "sub_rounds is 1, not 2" in capsys.readouterr().err
+    with pytest.raises(InputError, match="sub_rounds is 1, not 3"):
+        arm.fork(2, scenario=base.set(sub_rounds=3))
 
 
 def test_an_agent_struck_off_the_names_sees_no_broadcast():

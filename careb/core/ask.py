@@ -32,6 +32,7 @@ class Ask:
             required keys of a `dict`.
         default: Stands in for an unusable reply, but only when the user runs with `fallback="default"`.
         judged: Whether it is put to the scenario's judge, who is shown `sees` and nothing of the agent's mind.
+            Without a judge its rule answers on rules, and a run with models is refused.
         reads: What the prompt shows of the agent's own thinking, of "profile", "ties", "beliefs", "desires" and
             "intention". By default it shows all. A module of your own is shown regardless, unless it heeds this.
         reports: The keys of `sees`, and of the world's `observe`, that tell what others did. When `Run.why` leaves an

@@ -32,10 +32,14 @@ def refuse_failed_hiding(job: Job, hide: Hide, event_words: str) -> None:
 
     The parent's replies answer wherever they can, and the rules elsewhere.
     """
+    shown, hidden = _Trial(job, hide, event_words), _Trial(job, hide, event_words)
     try:
-        hidden, shown = (_Trial(job, hide, event_words).play(hiding) for hiding in (True, False))
-    except Exception:  # The real run meets it too, unless it came of a stand-in's answer.
-        return
+        shown.play(hiding=False)
+        hidden.play(hiding=True)
+    except Exception as error:
+        if isinstance(error, InputError) and hidden.is_at_event():  # The world itself refuses.
+            raise
+        return  # The real run meets it too, unless it came of a stand-in's answer.
     what = f"The {hide.kind} of round {hide.round} cannot be hidden"
     if (leak := hidden.leak()) is not None:
         raise InputError(
@@ -85,13 +89,17 @@ class _Trial:
             batch, recorded = events[-1]
             if (run.shared.round, len(events) - 1) == (self._hide.round, self._hide.place):
                 self._event = recorded
-            if (self._words and self._words in (recorded.quote, recorded.text)) or self._repeats(recorded):
+            if recorded is self._event or self._repeats(recorded):
                 self._alike.append(((run.shared.round, batch), recorded))
             return heard if tells_world else not event.unheard
 
         vars(run.society)["emit"] = noting
         self.course += map(_outcome, run.rounds())
         return self
+
+    def is_at_event(self) -> bool:
+        """Whether the play stopped as the event was emitted."""
+        return self._event is not None and any(event is self._event for _, event in self._run.shared.events[-1:])
 
     def leak(self) -> str | None:
         """Where the hidden words are still shown, if anywhere."""
@@ -103,12 +111,12 @@ class _Trial:
             retold = when == moment and event.actor in (None, self._hide.actor) and event.kind != self._hide.kind
             if retold and self._event.quote and not event.unheard and (event.witnesses != [] or event.target):
                 return f"an event of the kind {event.kind!r}"
-        for address in self._unusual_sightings():
-            rivals = {event.kind for when, event in others if when < (address.round, address.batch)}
-            # Where others said the same, the words may be theirs, unless the world ignores what is hidden.
-            if not rivals or (rivals == {self._hide.kind} and self._is_ignored()):
-                return f"{address.agent}'s {address.step}"
-            break
+        if (address := next(self._unusual_sightings(), None)) is None:
+            return None
+        rivals = {event.kind for when, event in others if when < (address.round, address.batch)}
+        # Where others said the same, the words may be theirs, unless the world ignores what is hidden.
+        if not rivals or (rivals == {self._hide.kind} and self._is_ignored()):
+            return f"{address.agent}'s {address.step}"
         return None
 
     def asked(self, turn: Turn, asked: Asked) -> None:
@@ -126,7 +134,9 @@ class _Trial:
         module.apply(turn.mind, output)
 
     def _repeats(self, event: Event) -> bool:
-        return len(self._words) > _SHORTEST and self._words in event.quote + event.text
+        if len(self._words) > _SHORTEST:
+            return self._words in event.quote or self._words in event.text
+        return self._words in (event.quote, event.text)
 
     def _unusual_sightings(self) -> Iterator[Address]:
         """Words that the first to use them had been shown before, as in a list of choices, are the world's own."""

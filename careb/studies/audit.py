@@ -13,6 +13,7 @@ from careb.core.errors import CarebError, InputError, explain, unknown
 from careb.core.settings import Settings
 from careb.engine.journal import ModelQuestion, request_hash
 from careb.engine.orchestrator import Orchestrator
+from careb.engine.rehearsal import refuse_idle_model
 from careb.runs.model_options import ModelOverride
 from careb.scenario.answerers import models_of
 from careb.scenario.definition import Scenario
@@ -141,6 +142,8 @@ class Audit(Design, BaseAudit):
         claim, rounds = self.claim, invocation.rounds
         base = self.scenario.set(invocation.settings) if invocation.settings else self.scenario
         base = ModelOverride(invocation.model.model).apply(base if rounds is None else base.replace(rounds=rounds))
+        if base.model != self.scenario.model:
+            refuse_idle_model(base)
         audited, conditions = {BASELINE: base}, dict[str, dict[str, Any]]({BASELINE: {}})
         for perturbation in self.perturbations:
             name, variant = perturbation.name, _changed(base, perturbation.change)

@@ -58,9 +58,9 @@ class Post:
             data={"id": self.id},
         )
 
-    def shown(self, society: Society, viewer: str, position: float, rank: int, via: str = "feed") -> Event:
+    def record_view(self, society: Society, viewer: str, position: float, rank: int, via: str = "feed") -> None:
         """It has no target, so it is no interaction. Only a feed is still in view when the viewer reflects."""
-        return Event(
+        event = Event(
             self.author,
             "exposure",
             society.phrase("event.exposure", viewer=viewer),
@@ -70,6 +70,8 @@ class Post:
             data={"parent": self.id, "viewer": viewer, "via": via, "rank": rank},
             fleeting=True,
         )
+        if not society.emit(event):
+            raise InputError("An exposure only records what was already shown, so it cannot be hidden. Hide the post.")
 
 
 def sign(value: float) -> int:

@@ -104,6 +104,8 @@ def test_a_hidden_post_is_in_no_feed_and_on_no_ballot(name):
     row = next(row for row, data in posts["data"].items() if data["id"] == shown(parent)[0])
     after = shown(parent.fork(1, hide=row))
     assert after and shown(parent)[0] not in after
+    with pytest.raises(InputError, match="Hide the post"):
+        parent.fork(2, hide=first(parent, "round == 2 and kind == 'exposure'"))
 
 
 def test_a_hidden_move_is_not_answered_and_a_hidden_message_moves_nobody():

@@ -149,7 +149,7 @@ class EchoChamber(World):
         # Told only now: an author who acts this round must not know who is reading.
         for name, feed in self.feeds.items():
             for rank, post in enumerate(feed.values(), 1):
-                society.emit(post.shown(society, name, self.stances[name] / 2, rank))
+                post.record_view(society, name, self.stances[name] / 2, rank)
         crossings = []
         for name, stance in self.stances.items():
             action, target = self._carry_out(society, name, acts[name]) if name in acts else (None, None)

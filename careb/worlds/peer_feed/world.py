@@ -159,7 +159,7 @@ class PeerFeed(World):
         for via, shown, stances in (("feed", self.feeds, before), ("ballot", ballots, self.stances)):
             for name, posts in shown.items():
                 for rank, post in enumerate(posts, 1):
-                    society.emit(post.shown(society, name, stances[name] / 3, rank, via))
+                    post.record_view(society, name, stances[name] / 3, rank, via)
         for (name, ballot), answer in zip(ballots.items(), cast, strict=True):
             for post in ballot:
                 if society.emit(_vote(society, name, post, answer.votes[post.id])):
