@@ -394,8 +394,9 @@ def test_a_fork_of_a_studys_run_keeps_its_arm(hamlet):
     base = hamlet.set(sub_rounds=2)
     arm = careb.Study(base, arms={"brief": {"sub_rounds": 1}}, seeds=1).run("s", workers=1).run("brief", 1)
     assert arm.fork(2, scenario=base).digest == arm.digest
-    with pytest.raises(InputError, match="sub_rounds is 1, not 3"):
-        arm.fork(2, scenario=base.set(sub_rounds=3))
+    assert (
+        arm.fork(2, scenario=base.set(sub_rounds=0)).digest == arm.fork(2, set={"sub_rounds": 0}).digest != arm.digest
+    )
 
 
 def test_an_agent_struck_off_the_names_sees_no_broadcast():
