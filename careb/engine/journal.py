@@ -145,8 +145,8 @@ class Journal:
                 unusable += 1
                 cut_off = call.finish.lower() in CUT_OFF
                 messages = retry_messages(question.request.messages, call.reply, problem, question.templates)
-                # A small model copies the numbers that it is shown, so after the same mistake it starts afresh.
-                afresh = problem == earlier and request is not question.request
+                # A small model copies the numbers that it is shown, so after the same wrong one it starts afresh.
+                afresh = problem == earlier and request is not question.request and any(map(str.isdigit, problem))
                 request = question.request if afresh else replace(question.request, messages=messages)
 
     def _read(self, call: CallRow, question: ModelQuestion) -> tuple[BaseModel | None, str]:

@@ -32,8 +32,8 @@ from careb.studies.summary import (
 
 Weights = Mapping[str, float]
 _WAYS = {"asked_again": "asked again", "stood_in": "stood in for", "altered": "altered", "cut": "with a cut prompt"}
-_DEVIATIONS = 3
-"""How many standard deviations a reply that was not used may lie from the one that took its place."""
+_DEVIATIONS = 5
+"""How many standard deviations a reply that was not used is taken to lie, at most, from the one that took its place."""
 
 
 class Soundness:
@@ -219,9 +219,14 @@ class Soundness:
         if found["low"] is None:
             return ""
 
+        # Of one arm's values. A few pairs may understate it.
+        spread = found["sd"] / hypot(*weights.values()) * (1 + 1 / sqrt(found["n"]))
+
         def reach(step: StepTally) -> float:
-            deviation = found["sd"] / hypot(*weights.values()) * sqrt(step.questions / found["n"])
-            return step.rate * max(scale, _DEVIATIONS * deviation)
+            deviation = spread * sqrt(step.questions / found["n"])
+            # No share r of any values lies more than 1 / sqrt(r (1 - r)) deviations from the rest.
+            far = 1 / max(sqrt(step.rate * (1 - step.rate)), 1 / _DEVIATIONS)
+            return step.rate * max(scale, far * deviation)
 
         mismatch, other_models = self._mismatch(weights, metric)
         slack = sum(abs(weights[arm]) * max(map(reach, self._behind(arm, [metric])), default=0) for arm in weights)

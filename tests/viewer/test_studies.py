@@ -152,9 +152,8 @@ def test_a_withheld_verdict_is_explained(page, serve):
     game(lambda prompt, answer: "no JSON", seeds=1).run("study", fallback="rules", **QUIET)
     with serve("study") as url:
         go(page, url)
-        expect(section(page, "Contrasts").locator(".glossary")).to_contain_text(
-            "withheldNo verdict is given, because over 10% of an arm's replies or runs failed"
-        )
+        expect(section(page, "Contrasts").locator(".reason").first).to_contain_text("over the limit of 10%")
+        expect(section(page, "Failed answers")).to_contain_text("100.0%")
 
 
 def test_a_sweeps_curve_is_drawn_to_scale_and_leads_to_its_runs(page, serve):
