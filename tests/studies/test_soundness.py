@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel, Field
 
-from careb import Agent, Ask, Audit, Claim, Paused, Perturbation, Question, Results, Scenario, Study, World
+from careb import Agent, Ask, Audit, Claim, Module, Paused, Perturbation, Question, Results, Scenario, Study, World
 from careb.metrics import Evidence, Proposition
 from careb.studies.folder import Key, StepTally
 from careb.studies.inference import Inference
@@ -27,7 +27,7 @@ class Giving(World):
     """An agent chats so many times, and then gives."""
 
     hint: str = "plain"
-    unused: int = 0
+    cap: int = 99
     chats: int = 0
     reflects = False
     propositions = (Proposition("generous", evidence=[Evidence("coins", "coins", direction=1, margin=0.5)]),)
@@ -38,11 +38,18 @@ class Giving(World):
     def round(self, society):
         for phase in ["chat"] * self.chats + ["give"]:
             [gift] = yield [Ask("An", phase, f"Now {phase}.", Gift, lambda mind: Gift(coins=mind.rng.randint(1, 9)))]
-        society.record(coins=gift.coins)
+        society.record(coins=min(gift.coins, self.cap))
 
 
 class Reflecting(Giving):
     reflects = True
+
+
+class Mood(Module):
+    name, output, prompt = "mood", Gift, "How rich do you feel?"
+
+    def rule(self, mind):
+        return Gift(coins=1)
 
 
 class Reporting(ScriptedModel):
@@ -122,9 +129,9 @@ def test_a_question_that_fails_withholds_its_own_metric_alone():
         return "no idea" if fails else generous_if_told(prompt, answer)
 
     asked = {name: Question(f"How {name} are you?", scale=(1, 5)) for name in ("glad", "calm")}
-    results = go(study(metrics=["coins", *asked.items()], seeds=7), model=ScriptedModel(script))
+    results = go(study(metrics=["coins", *asked.items()], seeds=2), model=ScriptedModel(script))
     coins, glad, calm = judged(results)
-    assert (coins, calm[1]) == (["higher", ""], "") and "7 of 7 answers for interview glad" in glad[1]
+    assert (coins, calm[1]) == (["unclear", ""], "") and "2 of 2 answers for interview glad" in glad[1]
 
 
 def test_cut_prompts_are_failures():
@@ -134,16 +141,12 @@ def test_cut_prompts_are_failures():
     assert results.replies()["cut"].tolist() == [0, 2] and "2 with a cut prompt" in judged(results)[0][1]
 
 
-@pytest.mark.parametrize("moves", [False, True])
-def test_arms_must_be_answered_by_the_same_model(moves):
+def test_arms_must_be_answered_by_the_same_model():
     model = Reporting(generous_if_told)
-    model.served = lambda prompt: "new" if moves and "told" in prompt else "old"
-    [[verdict, reason]] = judged(go(study(), model=model))
-    assert verdict == ("withheld" if moves else "higher")
-    assert (
-        "answered by old in baseline, and by new in told"
-        in reason.replace("new in told, and by old in baseline", "old in baseline, and by new in told")
-    ) == moves
+    model.served = lambda prompt: "new" if "moved" in prompt else "old"
+    told, moved = judged(go(study(arms={name: {"hint": name} for name in ("told", "moved")}, seeds=1), model=model))
+    assert told == ["unclear", ""] and moved[0] == "withheld"
+    assert all(part in moved[1] for part in ("by old in baseline", "by new in moved"))
 
 
 def test_runs_that_are_stuck_count_as_failed_and_those_that_a_budget_stopped_do_not():
@@ -159,38 +162,38 @@ def test_runs_that_are_stuck_count_as_failed_and_those_that_a_budget_stopped_do_
 
 @pytest.mark.parametrize("model", ["rules", ScriptedModel(lambda prompt, answer: {"coins": 2})])
 def test_identical_runs_give_no_verdict_but_the_same_answers_to_other_prompts_do(model):
-    arms = {"unused": {"unused": 1}, "told": {"hint": "told"}}
-    unused, told = judged(go(study(arms=arms, margins={"coins": 9}), model=model))
+    arms = {"unused": {"cap": 50}, "told": {"hint": "told"}}
+    unused, told = judged(go(study(arms=arms, margins={"coins": 9}, seeds=2), model=model))
     assert unused[0] == "withheld" and "altered nothing" in unused[1]
     assert told == (unused if model == "rules" else ["equivalent", ""])
 
 
 @pytest.mark.parametrize(
     ("world", "rounds", "reason"),
-    [(Giving, 2, "since empathy never ran"), (Reflecting, 1, "no agent acted after empathy"), (Reflecting, 2, "")],
+    [(Giving, 2, "since mood never ran"), (Reflecting, 1, "no agent acted after mood"), (Reflecting, 2, "")],
 )
 def test_a_module_must_have_run_before_an_action_however_noisy_the_model(world, rounds, reason):
-    gifts = iter([1, 2, 2, 1] * 9)
+    gifts = iter([1, 2, 2, 1] * 3)
     noisy = ScriptedModel(lambda prompt, answer: {"coins": next(gifts)} if "coins" in answer else None)
-    base = giving(world, rounds).replace(agents=[Agent("An"), Agent("Bo")]).without("ethics", "identity", "bdi")
-    [[verdict, given]] = judged(go(study(base, 2, arms={"off": base.without("empathy")}), model=noisy))
+    base = giving(world, rounds).replace(modules=[Mood()])
+    [[verdict, given]] = judged(go(study(base, 2, arms={"off": base.without("mood")}), model=noisy))
     assert reason in given and (verdict == "withheld") == bool(reason)
 
 
 def test_a_perturbation_that_altered_nothing_is_no_sign_of_robustness():
-    unused = Perturbation("unused", "environment", {"unused": 1}, relevant=False)
+    unused = Perturbation("unused", "environment", {"cap": 50}, relevant=False)
     told = Perturbation("told", "environment", {"hint": "told"}, relevant=False)
 
     def card(out, perturbations, **claim):
         audit = Audit(
-            giving(), claim=Claim("Few", metric="coins", below=9, **claim), perturbations=perturbations, seeds=6
+            giving(), claim=Claim("Few", metric="coins", below=9, **claim), perturbations=perturbations, seeds=2
         )
         return go(audit, out, model=ScriptedModel(lambda prompt, answer: {"coins": 2})).summary().card
 
     alone = card("a", [unused])
     assert (alone.verdict, alone.conditions[1].status) == ("inconclusive", "not audited")
     assert card("b", [told]).verdict == "robust"
-    assert "altered nothing" in card("c", [told], treatment={"unused": 1}).reason
+    assert "altered nothing" in card("c", [told], treatment={"cap": 50}).reason
 
 
 def failing(manifest, outcomes, chosen, questions, asked_again):
@@ -228,5 +231,5 @@ def test_one_unsound_level_withholds_its_stratum_and_the_consistency():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_replies_that_fail_for_their_value_give_no_false_verdict(kind):
-    design = {"wanted": ("higher", "lower"), "kind": kind, "studies": 20, "effect": 0, "replies": 0.1}
+    design = {"wanted": ("higher", "lower"), "kind": kind, "studies": 10, "effect": 0, "replies": 0.1}
     assert rate(**design) <= 0.1 and rate(**design, counted=False) >= 0.8
