@@ -160,6 +160,8 @@ class StepTally(BaseModel):
     cut: int = 0
     affected: int = 0
     """In any of those four ways."""
+    places: dict[str, float] = {}
+    """The share that were affected, in each round and for each agent where any was."""
     served: dict[str, PositiveInt] = {}
     """How many answers came from each model that the server named."""
     requests: str = ""

@@ -82,6 +82,8 @@ def plot_trajectories(findings: Findings, metric: str, ax: Axes | None) -> Any:
         names.append(arm)
     if table.groupby("arm")["n"].nunique().max() > 1:
         key += "Dotted: some runs had ended or have no value, so only the others count. "
+    if unsound := [arm for arm in names if findings.soundness.failures(arm)]:
+        key += f"Too many answers or runs failed to rely on: {', '.join(unsound)}. "
     legend(panel, "arm", handles, names)
     over_rounds(panel, metric, key + findings.caption, marked)
     return figure

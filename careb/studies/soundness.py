@@ -32,6 +32,8 @@ from careb.studies.summary import (
 
 Weights = Mapping[str, float]
 _WAYS = {"asked_again": "asked again", "stood_in": "stood in for", "altered": "altered", "cut": "with a cut prompt"}
+_MOST = 0.5
+"""The limit for one round or one agent, which have so few answers that chance would often pass a lower one."""
 _DEVIATIONS = 5
 """How many standard deviations a reply that was not used is taken to lie, at most, from the one that took its place."""
 
@@ -76,11 +78,16 @@ class Soundness:
         lost, ended = self._lost(arm)
         if lost > self.limit * ended + 1e-9:
             return f"In {arm}, {lost:,} of {count(ended, 'run')} failed or are stuck on unusable replies, {over}"
-        worst = max(self._behind(arm, metrics), key=lambda step: step.rate, default=None)
-        if worst is None or worst.rate <= self.limit + 1e-9:
-            return ""
-        ways = ", ".join(f"{number:,} {words}" for way, words in _WAYS.items() if (number := getattr(worst, way)))
-        return f"In {arm}, {worst.affected:,} of {worst.questions:,} answers for {worst.step} failed ({ways}), {over}"
+        steps = sorted(self._behind(arm, metrics), key=lambda step: -step.rate)
+        if steps and (worst := steps[0]).rate > self.limit + 1e-9:
+            ways = ", ".join(f"{number:,} {words}" for way, words in _WAYS.items() if (number := getattr(worst, way)))
+            return f"In {arm}, {_failed(worst)} ({ways}), {over}"
+        return _first(  # A metric may be of one round or one agent.
+            f"In {arm}, {share:.0%} of the answers for {step.step} {place} failed."
+            for step in steps
+            for place, share in step.places.items()
+            if share > max(_MOST, self.limit) + 1e-9
+        )
 
     def checked(self, row: PrimaryContrast, scale: float) -> PrimaryContrast:
         """With the verdict that its tests gave, or else "withheld" and the reason."""
@@ -237,8 +244,7 @@ class Soundness:
             return other_models
         steps = [(arm, step) for arm in weights for step in self._behind(arm, [metric])]
         arm, step = max(steps, key=lambda one: reach(one[1]))
-        failed = f"{step.affected:,} of {step.questions:,} answers for {step.step} failed"
-        return f"In {arm}, {failed}. That is within the limit, but could account for the result."
+        return f"In {arm}, {_failed(step)}. That is within the limit, but could account for the result."
 
     def _unaltered(self, weights: Weights, metric: str) -> str:
         """Whether the arms that are compared are the same, whatever the model's own noise makes of them."""
@@ -309,7 +315,13 @@ def _summed(runs: list[Outcome]) -> list[StepTally]:
 
     def total(alike: list[StepTally]) -> StepTally:
         sums = {name: sum(getattr(step, name) for step in alike) for name in ("questions", "affected", *_WAYS)}
-        return alike[0].model_copy(update=sums | {"served": sum((Counter(step.served) for step in alike), Counter())})
+        served, places = Counter[str](), dict[str, float]()
+        for step in alike:
+            served.update(step.served)
+            places |= {place: places.get(place, 0) + share / len(alike) for place, share in step.places.items()}
+        # Only places where most answers failed matter, and there may be thousands of others.
+        most = {place: share for place, share in places.items() if share > _MOST}
+        return alike[0].model_copy(update=sums | {"served": served, "places": most})
 
     return [total(alike) for alike in steps.values()]
 
@@ -346,6 +358,10 @@ def _without(scenario: Mapping[str, Any], modules: Iterable[str], left_out: Coll
     rest["modules"] = [one for name, one in zip(modules, rest["modules"], strict=False) if name not in left_out]
     rest["schedule"] = [one for one in rest.get("schedule", ()) if one["values"] or one["without"] or one["announce"]]
     return json.dumps(rest, sort_keys=True)
+
+
+def _failed(step: StepTally) -> str:
+    return f"{step.affected:,} of {step.questions:,} answers for {step.step} failed"
 
 
 def _shares(served: Counter[str]) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,12 @@ def with_tally(outcome: Outcome, path: Path) -> Outcome:
 
 
 def _step(step: str, model: str, metrics: tuple[str, ...] | None, questions: list[Any]) -> StepTally:
-    *asked, served, invalid, stood_in, altered, cut = zip(*questions, strict=True)
+    rounds, agents, requests, served, invalid, stood_in, altered, cut = zip(*questions, strict=True)
+    affected = list(map(any, zip(invalid, stood_in, altered, cut, strict=True)))
+    places = {}
+    for words, column in (("in round", rounds), ("by", agents)):
+        asked, failed = Counter(column), Counter(compress(column, affected))
+        places |= {f"{words} {place}": number / asked[place] for place, number in failed.items()}
     return StepTally(
         step=step,
         model=model,
@@ -72,9 +78,10 @@ def _step(step: str, model: str, metrics: tuple[str, ...] | None, questions: lis
         stood_in=sum(stood_in),
         altered=sum(altered),
         cut=sum(cut),
-        affected=sum(map(any, zip(invalid, stood_in, altered, cut, strict=True))),
+        affected=sum(affected),
+        places=places,
         served=Counter(filter(None, served)),
-        requests=hashlib.sha256(repr(asked).encode()).hexdigest()[:16],
+        requests=hashlib.sha256(repr((rounds, agents, requests)).encode()).hexdigest()[:16],
     )
 
 

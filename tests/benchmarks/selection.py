@@ -38,8 +38,9 @@ def verdict(kind, rng, effect, replies=0.0, runs=0, margin=False, counted=True):
         outcomes[Key("arm", (), seed)].steps = [
             StepTally(step="x", questions=REPLIES, asked_again=again, affected=again)
         ]
-    for seed in np.argsort(-values)[:runs]:
-        outcomes[Key("arm", (), seed)] = Outcome(status="paused", stuck=counted)
+    stuck = set(np.argsort(-values)[:runs])
+    outcomes |= {Key("arm", (), seed): Outcome(status="paused", stuck=True) for seed in stuck}
+    outcomes = {key: outcome for key, outcome in outcomes.items() if counted or key.seed not in stuck}
     return Inference(manifest, outcomes).primary_contrasts()[0].verdict
 
 

@@ -37,12 +37,16 @@ class Giving(World):
 
     def round(self, society):
         for phase in ["chat"] * self.chats + ["give"]:
-            [gift] = yield [Ask("An", phase, f"Now {phase}.", Gift, lambda mind: Gift(coins=mind.rng.randint(1, 9)))]
+            [gift] = yield [
+                Ask(
+                    "An",
+                    phase,
+                    f"Round {society.round}. Now {phase}.",
+                    Gift,
+                    lambda mind: Gift(coins=mind.rng.randint(1, 9)),
+                )
+            ]
         society.record(coins=min(gift.coins, self.cap))
-
-
-class Reflecting(Giving):
-    reflects = True
 
 
 class Mood(Module):
@@ -50,6 +54,11 @@ class Mood(Module):
 
     def rule(self, mind):
         return Gift(coins=1)
+
+
+class Dormant(Mood):
+    def options(self, mind):
+        return None
 
 
 class Reporting(ScriptedModel):
@@ -66,8 +75,8 @@ class Reporting(ScriptedModel):
         return result
 
 
-def giving(world=Giving, rounds=1, **settings):
-    return Scenario("giving", world=world(**settings), agents=[Agent("An")], rounds=rounds)
+def giving(rounds=1, **settings):
+    return Scenario("giving", world=Giving(**settings), agents=[Agent("An")], rounds=rounds)
 
 
 def study(scenario=None, seeds=6, **more):
@@ -110,6 +119,12 @@ def test_a_step_that_always_fails_cannot_hide_among_the_others_and_says_so_every
     assert reason in results.methods() and reason in results.plot().get_supxlabel().replace("\n", " ")
     shown = " ".join(cli("show", "s").out.split())
     assert reason in shown and "Of 132 questions, 6 asked again" in shown
+
+
+def test_nor_can_a_round_that_always_fails():
+    last = ScriptedModel(lambda prompt, answer: overdoing(prompt, answer) if "Round 12." in prompt else {"coins": 2})
+    [[verdict, reason]] = judged(go(study(giving(rounds=12), seeds=2), model=last))
+    assert (verdict, reason) == ("withheld", "In told, 100% of the answers for give in round 12 failed.")
 
 
 def test_an_older_folder_is_counted_from_its_runs_or_else_from_its_totals():
@@ -169,13 +184,13 @@ def test_identical_runs_give_no_verdict_but_the_same_answers_to_other_prompts_do
 
 
 @pytest.mark.parametrize(
-    ("world", "rounds", "reason"),
-    [(Giving, 2, "since mood never ran"), (Reflecting, 1, "no agent acted after mood"), (Reflecting, 2, "")],
+    ("module", "rounds", "reason"),
+    [(Dormant, 2, "since mood never ran"), (Mood, 1, "no agent acted after mood"), (Mood, 2, "")],
 )
-def test_a_module_must_have_run_before_an_action_however_noisy_the_model(world, rounds, reason):
+def test_a_module_must_have_run_before_an_action_however_noisy_the_model(module, rounds, reason):
     gifts = iter([1, 2, 2, 1] * 3)
     noisy = ScriptedModel(lambda prompt, answer: {"coins": next(gifts)} if "coins" in answer else None)
-    base = giving(world, rounds).replace(modules=[Mood()])
+    base = giving(rounds).replace(modules=[module()])
     [[verdict, given]] = judged(go(study(base, 2, arms={"off": base.without("mood")}), model=noisy))
     assert reason in given and (verdict == "withheld") == bool(reason)
 
