@@ -114,7 +114,7 @@ def test_its_command_goes_on_as_that_release_would_or_names_that_release(restore
         assert calls() == case.get("continued", {"calls": 0})["calls"]
 
 
-@pytest.mark.parametrize(("release", "name"), [("0.1.0", "dilemma"), ("0.2.0", "opponent"), ("0.2.0", "village")])
+@pytest.mark.parametrize(("release", "name"), [("0.1.0", "dilemma"), ("0.2.0", "opponent"), ("0.2.0", "peer-feed")])
 def test_a_run_that_todays_code_reproduces_replays_and_forks(restore, release, name):
     restore(release)
     before, run = stored_bytes(name), careb.Run(name)

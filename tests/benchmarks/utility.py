@@ -33,10 +33,12 @@ def best_plans(homes):
 class Planned(Village):
     """Communities form and talk as usual, and then a planner who sees everything assigns the work."""
 
-    def _settle(self, society, meeting, labour):
-        plans = [apportion(plan, 100) for plan in best_plans(list(meeting.homes.values()))]
-        assigned = [{resource: percent / 100 for resource, percent in plan.items()} for plan in plans]
-        super()._settle(society, meeting, dict(zip(meeting.members, assigned, strict=True)))
+    def _settle(self, society, meetings, labour):
+        assigned = {}
+        for meeting in meetings:
+            for name, plan in zip(meeting.members, best_plans(list(meeting.homes.values())), strict=True):
+                assigned[name] = {resource: percent / 100 for resource, percent in apportion(plan, 100).items()}
+        super()._settle(society, meetings, assigned)
 
 
 if __name__ == "__main__":
