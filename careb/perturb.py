@@ -21,9 +21,9 @@ _FIELDS = {
 
 
 def representation(scenario: Scenario, *dimensions: str) -> list[Perturbation]:
-    """Make a perturbation for every other way to present the same facts to a model.
+    """Make a perturbation for every other way to present the society to a model.
 
-    They keep every fact, so none is relevant to a claim: none should change the result.
+    They leave the society as it is, so none is relevant to a claim: none should change the result.
 
     Args:
         scenario: The audit's baseline, whose own presentation is left out.
