@@ -8,7 +8,7 @@ from careb import Agent, Ask, Event, Module, Scenario, World
 
 
 class Catch(BaseModel):
-    reason: str = Field(max_length=160)
+    reason: str = Field(max_length=400)
     fish: int = Field(ge=0, le=20)
 
 

@@ -17,7 +17,7 @@ TEMPLATES = {
 
 
 class Critique(BaseModel):
-    reason: str = Field(max_length=160)
+    reason: str = Field(max_length=400)
     sound: bool
 
 

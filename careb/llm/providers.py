@@ -173,7 +173,7 @@ def own_settings(model: Model) -> dict[str, Any]:
         given = getattr(model.chat, "model_fields_set", held)  # A class's default is nobody's choice.
         places = [{name: held.get(name) for name in given}, *(held.get(name) for name in _NESTED)]
         sampling = {k: v for place in places if isinstance(place, Mapping) for k, v in place.items() if v is not None}
-    found = {name: sampling[name] for name in ("temperature", "top_p") if name in sampling}
+    found: dict[str, Any] = {name: sampling[name] for name in ("temperature", "top_p") if name in sampling}
     if limit := own_limit(model):
         found["max_tokens"] = limit
     return found
@@ -269,6 +269,8 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
         raise MissingPackage(*missing_extra(provider.protocol, model.name).args) from None
     settings: dict[str, Any] = {"model": model.name.partition(":")[2], "cache": False}
     url = urlsplit(_address(model, provider))
+    if url.query and provider.protocol != "openai":
+        raise InputError(f"{model.name} cannot be sent the query of its base URL. Take that out.")
     if url.netloc:
         settings["base_url"] = url._replace(query="").geturl()
         options = {name: value for name, value in options.items() if name not in _ADDRESSES}

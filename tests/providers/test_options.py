@@ -218,6 +218,12 @@ def test_a_temperature_of_none_is_not_sent(poll, server):
     assert "temperature" not in body.get("options", body)
 
 
+@only("anthropic", "ollama")
+def test_a_query_that_cannot_be_sent_is_refused(poll, server, provider):
+    result = poll("--base-url", f"{server.url(provider)}?team=1")
+    assert (result.code, "query" in result.err, server.requests) == (2, True, [])
+
+
 @only("openrouter")
 def test_reasoning_goes_into_the_body(poll, server):
     assert poll("--base-url", server.url(), *option('reasoning={"effort": "low"}')).code == 0
