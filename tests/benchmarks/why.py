@@ -36,5 +36,6 @@ if __name__ == "__main__":
     false = sum(map(bool, findings(partial(obeying, "never"), 2 * trials)))
     print(f"Ignores its prompt: a cause is named in {false} of {2 * trials}")
     village = careb.run("village", progress=False)
+    replay = seconds(lambda: village.replay(progress=False))  # First, or it would confirm the explanation too.
     why = seconds(lambda: village.why("An", village.rounds, progress=False))
-    print(f"On rules, why takes {why / seconds(lambda: village.replay(progress=False)):.2f} of a replay's time")
+    print(f"On rules, why takes {why / replay:.2f} of a replay's time")

@@ -226,8 +226,10 @@ def _withheld(found: Explanation) -> list[str]:
 
 def _flaws(found: Explanation) -> list[str]:
     """Each count that is not 0, by condition."""
-    if not found.calls.total or found.plain.asked_again is None:
+    if not found.calls.total:
         return []
+    if found.plain.asked_again is None:
+        return ["The release that made this did not count samples that were asked for again, which can hide a cause."]
     conditions = {"with nothing left out": found.plain} | {
         f"without {_cause_in_words(one)}": one for one in found.causes
     }
