@@ -255,7 +255,7 @@ def test_a_replay_repeats_the_arguments_of_the_scenario_function(cli):
     file = write(
         "def scenario(share=10):\n"
         "    def policy(ask, mind):\n"
-        "        return {'reason': '', 'plan': {'A': share, 'B': 99 - share, 'C': 1}}\n"
+        "        return {'reason': '', 'plan': {'A': share, 'B': 1, 'C': 1}}\n"
         "    return Scenario('x', world=Village(), agents=[Agent('An', policy=policy)], rounds=2)"
     )
     made = cli("run", file, "--set", "share=70", "--out", "run.careb", "--json").json

@@ -272,23 +272,22 @@ def test_after_the_same_mistake_twice_a_model_is_asked_afresh(brief):
     assert [prompt == asked[0] for prompt in asked] == [True, False, True, False] and result.replay()
 
 
-@pytest.mark.parametrize("share", [0, 5])
-def test_a_policy_or_a_fork_that_misses_the_total_is_refused(brief, share):
-    answer = {"reason": "", "plan": {"A": 0, "B": share, "C": 0}}
-    agents = [one.replace(policy=lambda ask, mind: answer if ask.phase == "labour" else None) for one in brief.agents]
-    with pytest.raises(InputError, match=f"sums to {share}"):
+def test_a_policys_zeros_and_a_forced_plan_that_misses_the_total_are_refused(brief):
+    idle = {"reason": "", "plan": EMPTY}
+    agents = [one.replace(policy=lambda ask, mind: idle if ask.phase == "labour" else None) for one in brief.agents]
+    with pytest.raises(InputError, match="sums to 0"):
         careb.run(brief.set(agents=agents))
-    with pytest.raises(InputError, match=f"sums to {share}"):
-        careb.run(brief).fork(1, agent="An", force={"labour": answer})
+    with pytest.raises(InputError, match="sums to 5"):
+        careb.run(brief).fork(1, agent="An", force={"labour": {"plan": EMPTY | {"B": 5}}})
 
 
-def test_a_policy_gives_percentages_and_sees_fractions(brief):
+def test_a_policy_gives_weights_and_sees_fractions(brief):
     seen = {}
 
     def policy(ask, mind):
         seen[mind.name, ask.phase] = ask.sees
-        suggestions = [{"to": "Bo", "plan": {"A": 25, "B": 75, "C": 0}}] if mind.name == "An" else []
-        plan = {"reason": "", "plan": {"A": 50, "B": 0, "C": 50}}
+        suggestions = [{"to": "Bo", "plan": {"A": 1, "B": 3, "C": 0}}] if mind.name == "An" else []
+        plan = {"reason": "", "plan": {"A": 1, "B": 0, "C": 1}}
         return {"proposal": plan | {"suggestions": suggestions}, "labour": plan}.get(ask.phase)
 
     agents = [agent.replace(policy=policy) for agent in brief.agents]

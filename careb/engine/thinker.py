@@ -249,14 +249,14 @@ def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseMo
     return within_options(answer, ask, f"{ask.agent}'s policy for {ask.phase}")
 
 
-def within_options(answer: Any, ask: Ask, who: str) -> BaseModel:
-    """What the user's code gave, as the answer's type, among its options and with its totals met."""
+def within_options(answer: Any, ask: Ask, who: str, weights: bool = True) -> BaseModel:
+    """What the user's code gave, as the answer's type and among its options. `weights` need not meet a total."""
     valid = _typed(answer, ask, who)
     if not (ask.options or has_totals(ask.answer)):
         return valid
     schema = _schema(ask)
     try:
-        return from_json(ask.answer, conform(valid.model_dump(mode="json"), schema))
+        return from_json(ask.answer, conform(valid.model_dump(mode="json"), schema, weights))
     except (ValidationError, Unreadable) as error:
         raise _invalid(answer, ask, who, error) from None
 

@@ -242,7 +242,7 @@ class Turn:
         if self.outside.observer:
             self.outside.observer.asked(self, Asked(address, ask, who, inputs))
         if forced and address in forced:
-            answer, mode = within_options(forced.pop(address), ask, f"For {address}, the fork"), "forced"
+            answer, mode = within_options(forced.pop(address), ask, f"For {address}, the fork", weights=False), "forced"
         elif isinstance(who, Model):
             content = self.thinker.content(member, mind, ask, inputs)
             question = self.thinker.question(member, mind, ask, address, who, content)

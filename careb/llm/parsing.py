@@ -52,6 +52,8 @@ class _Repairs:
     count: int = 0
     by_code: bool = False
     """Code may leave a field to its default. For a model, the default would be an answer that it never gave."""
+    weights: bool = False
+    """Whether numbers with a total may have any sum but zero."""
 
 
 def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema) -> Parsed:
@@ -71,9 +73,9 @@ def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema)
     return Parsed(from_json(answer, fields), repairs.count > 0)
 
 
-def conform(value: Any, schema: Schema) -> Any:
+def conform(value: Any, schema: Schema, weights: bool) -> Any:
     """An answer that code gave, as the schema wants it, or `Unreadable`."""
-    return _conform(value, schema, _WHOLE, _Repairs(by_code=True))
+    return _conform(value, schema, _WHOLE, _Repairs(by_code=True, weights=weights))
 
 
 # Finding the object. json_repair would guess: it reads `4 or 5` as 4, and takes the last of two values for a key.
@@ -230,7 +232,7 @@ def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -
     """By the branch that needs the fewest repairs."""
     fits, problems = [], []
     for branch in _meant(value, branches) if isinstance(value, dict) else branches:
-        trial = _Repairs(by_code=repairs.by_code)
+        trial = _Repairs(0, repairs.by_code, repairs.weights)
         try:
             fits.append((_conform(value, branch, path, trial), trial))
         except Unreadable as problem:
@@ -271,7 +273,7 @@ def _object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repair
         answer = _loose_object(value, schema, path, repairs)
     if "total" in schema:  # No server can hold a model to a sum.
         found = sum(answer.values())
-        if found != schema["total"] and (found or not schema.get("may_be_empty")):
+        if found != schema["total"] and not (repairs.weights if found else schema.get("may_be_empty")):
             raise Unreadable("total", part=path, value=found, total=schema["total"])
     return answer
 
