@@ -42,6 +42,8 @@ class PeopleOrder(dict[str | None, float]):
 
     def choices(self, choices: Sequence[Any]) -> list[Any]:
         """Those that are about a person change places with one another, and the rest stay where they are."""
+        if self.names >= set(choices):
+            return sorted(choices, key=self.__getitem__)
         people = [self._person(choice) for choice in choices]
         ranked = sorted((self[person], place) for place, person in enumerate(people) if person)
         moved = (choices[place] for _, place in ranked)
@@ -63,7 +65,7 @@ class PeopleOrder(dict[str | None, float]):
     def _shown(self, value: Any) -> Any:
         if type(value) in _SINGLE:
             return value
-        if isinstance(value, dict | Mapping):
+        if type(value) is dict or isinstance(value, Mapping):
             return self.table(value)
         if isinstance(value, tuple):  # A world gives a ranking or a queue so.
             return tuple(map(self._shown, value))

@@ -52,7 +52,7 @@ def test_agents_answer_as_they_then_were_and_nobody_remembers_being_asked(hamlet
 
 
 def test_a_rule_reads_the_mind_of_that_round(hamlet):
-    result, answers = careb.run(hamlet.set(edge_slope=1)), []
+    result, answers = careb.run(hamlet.set({"ethics.standard": 1, "identity.drift": 1}, edge_slope=1)), []
     for after in range(4):
         answers.append(result.interview(TRUST, after=after).set_index("agent")["answer"].to_dict())
         ties = result.table("ties").query("round <= @after and other == 'Bo'").groupby("agent")["after"].last()
