@@ -36,7 +36,7 @@ class Design(Settings, Plannable):
     Attributes:
         scenario: The baseline, from which the other arms differ.
         seeds: The seeds on which every arm runs, or a count N for the seeds 1 to N. The default is 1 to 20.
-        max_failure_rate: The share of an arm's replies or runs that may fail, and of a contrast's pairs that may
+        max_failure_rate: The share of a step's answers or an arm's runs that may fail, and of the pairs that may
             lack a value. Above it, no verdict is given.
     """
 

@@ -65,7 +65,7 @@ def with_tally(outcome: Outcome, path: Path) -> Outcome:
 def _step(step: str, model: str, metrics: tuple[str, ...] | None, questions: list[Any]) -> StepTally:
     rounds, agents, requests, served, invalid, stood_in, altered, cut = zip(*questions, strict=True)
     affected = list(map(any, zip(invalid, stood_in, altered, cut, strict=True)))
-    places = {}
+    places: dict[str, float] = {}
     for words, column in (("in round", rounds), ("by", agents)):
         asked, failed = Counter(column), Counter(compress(column, affected))
         places |= {f"{words} {place}": number / asked[place] for place, number in failed.items()}
