@@ -46,6 +46,8 @@ def studies():
         rates = [partial(trials.rate, trial, noise) for noise in trials.NOISE.values()]
         cells = [f"{max(rate(n, 0, 2000) for n in SEEDS):.1%} ({rate(20, 1, 300):.0%})" for rate in rates]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    closer = [f"{trials.rate(trials.equivalent, trials.NOISE['Tail missing'], n, 0, 20_000):.1%}" for n in SEEDS]
+    print("`equivalent` with the tail missing, in 20,000 studies:", *closer)
 
 
 def propositions():

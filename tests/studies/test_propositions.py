@@ -23,7 +23,7 @@ from tests.studies.villages import ASOCIAL, MOSTLY_SILENT, PLANTED, measured, mi
 
 @cache
 def judged(name):
-    return verdicts(measured((PLANTED | ASOCIAL).get(name, MOSTLY_SILENT), range(1, 15 if name == "P1" else 11)))
+    return verdicts(measured((PLANTED | ASOCIAL).get(name, MOSTLY_SILENT), range(1, 21 if name == "P1" else 11)))
 
 
 @pytest.mark.slow

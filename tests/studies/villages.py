@@ -29,10 +29,10 @@ def society(targets=lambda others, mind: [], work=lambda ask, mind: anything(min
         if ask.phase == "speech":
             return {"to": None, "sentences": []}
         if ask.phase == "labour":
-            return {"reason": "", "plan": work(ask, mind)}
+            return {"reason": "", "plan": percent(work(ask, mind))}
         others = mind.rng.sample(list(ask.options["to"]), len(ask.options["to"]))
-        suggestions = [{"to": other, "plan": plan(mind)} for other in targets(others, mind)[:3]]
-        return {"reason": "", "plan": anything(mind), "suggestions": suggestions}
+        suggestions = [{"to": other, "plan": percent(plan(mind))} for other in targets(others, mind)[:3]]
+        return {"reason": "", "plan": percent(anything(mind)), "suggestions": suggestions}
 
     agents = [Agent(name, group=GROUP[name], policy=policy, **fields(name)) for name in NAMES]
     return Scenario("planted", world=Village(sub_rounds=1), agents=agents, modules=[], rounds=8)
@@ -53,7 +53,9 @@ def at_the_clans_centre(others, mind):
 
 
 def percent(shares):
-    return {r: round(100 * share / sum(shares.values())) for r, share in shares.items()}
+    """Whole numbers that sum to 100."""
+    edges = np.round(100 * np.cumsum([0, *shares.values()]) / sum(shares.values()))
+    return {r: int(part) for r, part in zip(shares, np.diff(edges), strict=True)}
 
 
 def obliged():
