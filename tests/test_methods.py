@@ -70,7 +70,7 @@ def test_a_study_reports_its_design_its_changes_and_the_controls_that_it_lacks(h
 def test_an_audit_reports_what_it_varied(hamlet):
     short = hamlet.set(rounds=1, sub_rounds=0, modules=[])
     claim = Claim("They eat.", metric="utility", above=-9)
-    audit = Audit(short, claim=claim, perturbations=perturb.representation(short, "framing")[1:2], seeds=2)
+    audit = Audit(short, claim=claim, perturbations=perturb.representation(short, "framing")[1:2], seeds=10)
     text = audit.run("a", model=ScriptedModel(), progress=False).methods()
     assert "Audited here: linguistic framing." in text
     assert "wording paraphrase-1: preserved" in row(text, "Minimal control")
