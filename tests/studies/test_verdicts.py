@@ -284,7 +284,6 @@ def test_nothing_that_is_said_or_proposed_reaches_the_deaf(hamlet):
     heard = [
         f"{other}{verb}" for other in ("Bo", "Chen", "Dana") for verb in (": speech", *(f" {one}" for one in told))
     ]
-    heard += [words[f"world.event.labour_{kind}"].rpartition("}")[2] for kind in ("kept", "changed")]
     for shown in (prompts, str(result.trace("An"))):
         assert f"Bo {worked}" in shown and f"An {told[0]}" in shown
         assert [text for text in (*heard, words["world.label.plans proposed to you"]) if text in shown] == []

@@ -38,10 +38,10 @@ function studyBanners({ study, runs }) {
 /** What each of the verdicts among these rows means. */
 function verdictGlossary(study, rows) {
   const terms = {
-    higher: "The difference is above zero, and passes the test after Holm's correction.",
-    lower: "The difference is below zero, and passes the test after Holm's correction.",
+    higher: "The difference is above zero, and passes the test once skew and the other tests are allowed for.",
+    lower: "The difference is below zero, and passes the test once skew and the other tests are allowed for.",
     equivalent: "The difference is shown to lie within the registered margin.",
-    unclear: "The test does not pass after Holm's correction, which the interval does not allow for. It does not show that there is no effect.",
+    unclear: "It does not pass once skew and the other tests are allowed for, which the interval shown leaves out, or its runs are unfinished. It does not show that there is no effect.",
     withheld: "No verdict is given, because the runs behind it are not sound.",
   };
   return glossary(Object.fromEntries(Object.entries(terms).filter(([term]) => rows.some(({ verdict }) => verdict === term))));
