@@ -34,7 +34,7 @@ _NO_REPLY = ("error", "rejected")
 _to_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ModelQuestion:
     address: Address
     model: Model

@@ -187,8 +187,6 @@ class Orchestrator:
         measures, roll = shared.measures, self.population.roll()
         measured = [MeasureRow(number, name, dump(measures[name])) for name in (None, *roll) if name in measures]
         events = [_event_row(number, batch, event) for batch, event in shared.events]
-        for name in self.population.leavers:
-            self.thinker.forget(name)
         ties, turnover = self.population.close_round()
         shared.events, shared.measures = [], {}
         return RoundRows(number, steps, events, measured, ties, turnover)

@@ -4,9 +4,10 @@ import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from careb.cognition import Placebo
 from careb.core.answer_types import from_json, has_totals
@@ -23,7 +24,7 @@ from careb.core.templates import Templates
 from careb.engine.journal import Answers, ModelQuestion
 from careb.formatting.text import outline
 from careb.llm.parsing import Unreadable, conform
-from careb.llm.prompt import Form, PromptContent, form_of, note, render, words_of
+from careb.llm.prompt import Form, PromptContent, facts_paragraph, form_of, note, render, words_of
 from careb.llm.request import Request
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe_model
@@ -31,12 +32,6 @@ from careb.scenario.sampling import chosen_sampling
 from careb.scenario.wording import OWN, prefix_of
 from careb.store.format import Address
 from careb.worlds.base import World
-
-
-class _Note(NamedTuple):
-    output: BaseModel
-    shape: str
-    text: str
 
 
 class Thinker:
@@ -53,7 +48,7 @@ class Thinker:
         self._prefixes = {module.name: prefix_of(module) for module in scenario.modules}
         self._descriptions = self._by_step("")
         self._labels = self._by_step("label.")
-        self._notes: dict[str, dict[tuple[str, ...], _Note]] = {}
+        self._paragraphs: dict[tuple[object, ...], str] = {}
         self._forms: dict[tuple[Any, ...], Form] = {}
         self._options: dict[str, tuple[Model, Any]] = {}
         self._chosen = tuple(chosen_sampling(scenario))
@@ -62,9 +57,7 @@ class Thinker:
         """`instructions` are the world's rules, as it now tells them."""
         self.instructions = instructions
         self._forms.clear()
-
-    def forget(self, agent: str) -> None:
-        self._notes.pop(agent, None)
+        self._paragraphs.clear()
 
     def prompt_of(self, module: str) -> str:
         return self.templates.fill(f"{self._prefixes[module]}.prompt")
@@ -102,7 +95,7 @@ class Thinker:
             group=agent.group if scenario.kinship else None,
             kin=kin,
             round=mind.round,
-            facts=self.arranged(member, facts),
+            facts=self._paragraph(member, facts, facts_paragraph),
             ties=ties and {other: ties[other] for other in sorted(ties, key=place)},
             default_tie=scenario.default_tie,
             history=history,
@@ -161,18 +154,15 @@ class Thinker:
         return of_modules | {"": section(f"world.{kind}") | section(f"{OWN}{kind}")}
 
     def _note(self, member: Member, mind: Mind, name: str, output: BaseModel, reads: Collection[str]) -> str:
-        """Its text is kept, since it appears in prompt after prompt. A module's own note can change with the mind."""
-        shaped = None
-        if name in self.modules:
-            shaped = _plain_data(self.modules[name].prompt_note(mind, output, reads), f"module {name}'s prompt_note")
-        round = member.noted_in.get(name, mind.round)
-        notes, key = self._notes.setdefault(mind.name, {}), (name, *reads)
-        shape = repr((round, mind.round, member.shared.seed, shaped))
-        known = notes.get(key)
-        if known is None or known.output is not output or known.shape != shape:
-            shown = self.arranged(member, output.model_dump(mode="json") if shaped is None else shaped)
-            known = notes[key] = _Note(output, shape, note(self._prefixes[name], shown, round, self.templates))
-        return known.text
+        shown = _plain_data(self.modules[name].prompt_note(mind, output, reads), f"module {name}'s prompt_note")
+        return self._paragraph(member, shown, note, self._prefixes[name], member.noted_in.get(name, mind.round))
+
+    def _paragraph(self, member: Member, data: Mapping[str, Any], write: Callable[..., str], *about: object) -> str:
+        """The same facts and notes stand in most of an agent's prompts of a round, and are slow to put into words."""
+        key = (member.agent.name, member.shared.seed, *about, to_json(data, fallback=repr))
+        if key not in self._paragraphs:
+            self._paragraphs[key] = write(self.arranged(member, data), self.templates, *about)
+        return self._paragraphs[key]
 
     def _profile(self, member: Member, mind: Mind, ask: Ask) -> list[str]:
         if "profile" not in ask.reads:

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import Context, copy_context
 from dataclasses import replace
 from typing import Any, cast
@@ -84,7 +84,7 @@ class Client:
         self._check(request)
         faults = 0
         while True:
-            with self._budget.slots, self._turn():
+            with self._budget.slots, nullcontext() if self._has_answered else self._turn():
                 wait(0)
                 call = self._prepare(request)
                 self._send_within_budget(call, wait)

@@ -37,7 +37,8 @@ class PromptContent:
     group: str | None = None
     kin: Sequence[str] = ()
     round: int | None = None
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: str = ""
+    """As `facts_paragraph` gives them."""
     ties: Mapping[str, int] | None = None
     default_tie: int = 3
     history: Sequence[Memory] = ()
@@ -63,7 +64,12 @@ def render(content: PromptContent, presentation: Presentation, templates: Templa
     return [message for message in messages if message[1]]
 
 
-def note(section: str, output: Mapping[str, Any], round: int, templates: Templates) -> str:
+def facts_paragraph(facts: Mapping[str, Any], templates: Templates) -> str:
+    """What the world tells an agent of its own situation."""
+    return _section(templates.fill("frame.facts"), facts, words_of(templates, "world"))
+
+
+def note(output: Mapping[str, Any], templates: Templates, section: str, round: int) -> str:
     """A module's output of that round, for later prompts."""
     heading = templates.fill("frame.note", title=templates.fill(f"{section}.title"), round=round)
     if scale := templates.section(f"{section}.").get("scale"):
@@ -105,7 +111,7 @@ def _situation(content: PromptContent, layout: str, templates: Templates) -> Ite
         if content.name:  # The history names the agent as it does the others.
             now = f"{now} {fill('frame.name', name=content.name)}"
     yield now
-    yield _section(fill("frame.facts"), content.facts, words)
+    yield content.facts
     yield from content.notes  # In reflection each module adds a note, and one of them changes the ties.
     if content.ties is not None:
         levels = inline(content.ties, words._replace(labels={}))

@@ -26,7 +26,7 @@ _OUTAGES = ("error", "insufficient_system_resource", "network_error", "abort", "
 _REPEATS = re.compile(r"(.{1,40}?)\1{29}", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     """What a question asks of a model, before anything is adapted to a server."""
 

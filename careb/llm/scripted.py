@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from typing import Any
+from zlib import crc32
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
@@ -50,7 +51,7 @@ class ScriptedModel(BaseChatModel):
     ) -> ChatResult:
         prompt = "\n\n".join(str(message.content) for message in messages)
         self.prompts.append(prompt)
-        answer = sample(request["schema"], stream(request["seed"], prompt))
+        answer = sample(request["schema"], stream(request["seed"], crc32(prompt.encode(errors="replace"))))
         reply = self.script(prompt, answer) if self.script else None
         text = reply if isinstance(reply, str) else json.dumps(answer if reply is None else reply, ensure_ascii=False)
         sent, answered = estimate_tokens(prompt), estimate_tokens(text)
