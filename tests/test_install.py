@@ -53,4 +53,4 @@ def test_the_village_runs_from_any_folder(package, tmp_path):
     result = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert len(json.loads(result.stdout)["agents"]) == 18
-    assert Path("site/careb/shipped/recordings/granite-hamlet.careb").is_file()
+    assert Path("site/careb/shipped/recordings/smollm3-hamlet.careb").is_file()

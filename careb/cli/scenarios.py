@@ -42,9 +42,10 @@ def _docstring_line(path: Path) -> str:
 def _recording_line(path: Path) -> str:
     from careb.store.reader import RunFile
 
-    scenario = RunFile(path).meta().stages[0]["scenario"]
+    meta = RunFile(path).meta()
+    scenario = meta.stages[0]["scenario"]
     model = scenario["model"]["$model"].partition(":")[2]
-    return f"{count(scenario['rounds'], 'round')} of {scenario['name']} played by {model}, to trace, view and replay."
+    return f"{count(scenario['rounds'], 'round')} of {scenario['name']} played by {model} under careb {meta.careb}."
 
 
 def new(file: Annotated[Path, Argument(metavar="FILE", help="The Python file to create.")]) -> None:
