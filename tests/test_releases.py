@@ -100,12 +100,14 @@ def test_it_opens_whole_and_is_left_as_it_was(restore, cli, release, name):
 
 @pytest.mark.parametrize(("release", "name"), CASES)
 def test_its_command_goes_on_as_that_release_would_or_names_that_release(restore, cli, release, name):
-    """Which of the two depends on today's prompts and rules. The tests below hold each outcome alone."""
+    """Which it is depends on today's prompts and rules. The tests below hold each outcome alone."""
     restore(release)
     before, case = stored_bytes(name), EXPECTED[release][name]
     again = cli(*shlex.split(case["command"]), "--json")
     if name in ("pinned", "opponent"):
         assert (again.code, "Unknown setting" in again.err, stored_bytes(name)) == (2, True, before)
+    elif "replies/" in again.err:  # All that it holds is reproduced, and it went on to a prompt that is new since.
+        assert (again.code, calls(), careb.Run(name).summary().careb) == (3, 0, careb.__version__)
     elif again.code:
         assert (again.code, f"install careb {release}" in again.err) == (2, True), again.err
         assert (stored_bytes(name), calls()) == (before, 0)
