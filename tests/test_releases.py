@@ -107,7 +107,8 @@ def test_its_command_goes_on_as_that_release_would_or_names_that_release(restore
     if name in ("pinned", "opponent"):
         assert (again.code, "Unknown setting" in again.err, stored_bytes(name)) == (2, True, before)
     elif "replies/" in again.err:  # All that it holds is reproduced, and it went on to a prompt that is new since.
-        assert (again.code, calls(), careb.Run(name).summary().careb) == (3, 0, careb.__version__)
+        assert (again.code, careb.Run(name).summary().careb) == (3, careb.__version__)
+        assert calls() < case["continued"]["calls"]
     elif again.code:
         assert (again.code, f"install careb {release}" in again.err) == (2, True), again.err
         assert (stored_bytes(name), calls()) == (before, 0)
