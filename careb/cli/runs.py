@@ -95,14 +95,14 @@ def fork(
 
 def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
     from careb.engine.estimate import estimate
-    from careb.engine.execution import remaining
+    from careb.engine.execution import first_unpaid_round
     from careb.engine.session import Session
     from careb.runs.run import run_job
 
     limits, first = options.limits(), job.stages[1]
     if options.dry_run:
         with quietly():
-            estimated = estimate([(*remaining(job, Path(out)), 1)])
+            estimated = estimate([(job, first_unpaid_round(job, Path(out)), 1)])
         reports.dry_run(estimated, json)
         return
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from careb.core.errors import InputError, Paused, reported
 from careb.core.version import __version__
 from careb.engine.derived import derive
-from careb.engine.job import Job, continued, is_empty
+from careb.engine.job import Job, is_empty, stored_run
 from careb.engine.journal import Diverged, Journal
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.rehearsal import rehearse
@@ -35,19 +35,18 @@ def execute(job: Job, path: Path | None, session: Session, on_round: OnRound, on
         raise reported(interrupt) from interrupt
 
 
-def remaining(job: Job, path: Path) -> tuple[Job, int]:
-    """The job as it goes on in a file, and the first round that it may have to pay for."""
-    job, stored = continued(job, path)
+def first_unpaid_round(job: Job, path: Path) -> int:
+    """The first round that the job may have to pay for, given what its file holds."""
     done = 0
-    if stored:
+    if stored_run(job, path):
         confirm_release(job, file := RunFile(path))
         done = max(file.digests(), default=0)
-    return job, max(job.forked_at, job.lent_rounds + 1, done + 1)
+    return max(job.forked_at, job.lent_rounds + 1, done + 1)
 
 
 def _is_finished(job: Job, path: Path, on_round: OnRound) -> bool:
     """Whether the file is complete and needs no writing. The user's own code is executed again to make sure."""
-    job, stored = continued(job, path)
+    stored = stored_run(job, path)
     if stored is None:
         return False
     file = RunFile(path)
@@ -65,7 +64,7 @@ def _is_finished(job: Job, path: Path, on_round: OnRound) -> bool:
 
 
 def _write(job: Job, path: Path | None, session: Session, on_round: OnRound, on_call: OnCall | None) -> RunFile:
-    job, stored = continued(job, path)
+    stored = stored_run(job, path)
     code = job.code()  # Taken first, since running may change the data that it covers.
     extends = stored is not None and job.extends(stored)
     if path and extends:

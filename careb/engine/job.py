@@ -112,10 +112,10 @@ def _stage(start: int, scenario: Scenario) -> dict[str, Any]:
     return {"from": start, "scenario": describe(scenario), **({"chosen": chosen} if chosen else {})}
 
 
-def continued(job: Job, path: Path | None) -> tuple[Job, Meta | None]:
-    """The job as it goes on in a file, and that file's meta; None if there is no file, or it holds nothing to lose."""
+def stored_run(job: Job, path: Path | None) -> Meta | None:
+    """The meta of the run that the job continues; None if there is nothing to lose. Another run there is refused."""
     if path is None or not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long.)
-        return job, None
+        return None
     if job.parent and job.parent.path and path.samefile(job.parent.path):
         raise InputError(f"{path} is the run being forked, and is left as it is. Choose another --out.")
     try:
@@ -125,9 +125,9 @@ def continued(job: Job, path: Path | None) -> tuple[Job, Meta | None]:
     file.refuse_newer("continue")
     stored = file.meta()
     if not (found := job.mismatch(stored)) or job.extends(stored):
-        return job, stored
+        return stored
     if is_empty(file):  # As after a mistyped model name.
-        return job, None
+        return None
     fix = f"Choose another --out.{release_hint(file.release())}"
     raise InputError(f"{path} holds a different run: {'; '.join(found[:3])}. {fix}")
 

@@ -18,7 +18,7 @@ import cloudpickle
 
 from careb.core.errors import CarebError, InputError, Paused, explain, missing_extra
 from careb.engine.execution import execute
-from careb.engine.job import Job, continued, pack
+from careb.engine.job import Job, pack, stored_run
 from careb.engine.journal import Unusable
 from careb.engine.replay import OnRound
 from careb.engine.session import Session
@@ -207,7 +207,7 @@ def _supervise(client: Any, session: Session, study: str, job: Job, packed: byte
 
     name = f"{study}-{uuid4().hex}"
     with exclusive(path):
-        job, stored = continued(job, path)
+        stored = stored_run(job, path)
         so_far = RunFile(path).serialize() if stored else None
         calls = distributed.Queue(name, client=client, maxsize=_UNCOLLECTED_CALLS)
         arguments = (packed, so_far, session.limits.settings(), dict(session.dialects), study, name)

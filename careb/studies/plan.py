@@ -13,7 +13,7 @@ from typing import Any
 from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced, release_hint
-from careb.engine.job import Job, continued
+from careb.engine.job import Job, stored_run
 from careb.engine.rehearsal import refuse_idle_model, refuse_missing_judge, refuse_unread_settings
 from careb.engine.replay import confirm_release
 from careb.formatting.text import count
@@ -207,7 +207,7 @@ class StudyPlan:
         measures = read_measures(folder)
         for key in stored.runs():
             if (folder / key.file).exists():
-                continued(self.job(key), folder / key.file)
+                stored_run(self.job(key), folder / key.file)
                 confirm_release(self.job(key), RunFile(folder / key.file))
             elif measures.careb != __version__ and key.file in measures.runs and measures.runs[key.file].digest:
                 raise not_reproduced(folder, stored.careb, f"It lacks {key.file}, so that run cannot be checked.")

@@ -11,7 +11,7 @@ from itertools import pairwise
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
 from careb.engine.estimate import Counter, Estimate, count_run
-from careb.engine.execution import remaining
+from careb.engine.execution import first_unpaid_round
 from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
@@ -55,7 +55,8 @@ def estimate_study(plan: StudyPlan) -> tuple[Estimate, list[str]]:
     cache, coming, counter = PrefixCache(plan), set[Key](), Counter()
     for key in manifest.runs() if plan.calls_models and not stopped else ():
         path = folder / key.file
-        job, first = remaining(plan.job(key), path)
+        job = plan.job(key)
+        first = first_unpaid_round(job, path)
         if first > 1 and path.exists() and RunFile(path).meta().status == "complete":  # It may have ended early.
             take_polls(plan.polls, job, RunFile(path), Session(Limits()), counter)
             continue

@@ -13,7 +13,7 @@ from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.model import Model
 from careb.core.society import Society
-from careb.engine.execution import execute, remaining
+from careb.engine.execution import execute, first_unpaid_round
 from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
@@ -84,7 +84,8 @@ class Judge:
 
     def remaining(self, form: Form, cases: Sequence[Case]) -> tuple[Job, int, int]:
         """As a dry run takes it."""
-        return *remaining(*self._job(form, cases)), 1
+        job, path = self._job(form, cases)
+        return job, first_unpaid_round(job, path), 1
 
     def _job(self, form: Form, cases: Sequence[Case]) -> tuple[Job, Path]:
         class Judging(World):  # A closure, since settings would put every text into the run's description.
