@@ -13,9 +13,9 @@ from typing import Any
 
 from careb.cognition import Placebo
 from careb.core.errors import InputError, explain, unknown
-from careb.scenario.definition import STANDARD, Scenario, file_of
-from careb.scenario.description import describe, identity
+from careb.scenario.definition import STANDARD, Scenario
 from careb.scenario.files import load_written
+from careb.scenario.remaking import remade
 from careb.studies.arms import Cell, Point, label, level_label
 from careb.studies.summary import RunRow
 
@@ -23,7 +23,6 @@ __all__ = ["controls", "factorial", "leave_one_out", "placebo", "sweep"]
 
 Source = Scenario | Callable[..., Scenario] | str | Path
 MAX_POINTS = 1_000
-_PARTS = ("world", "presentation")
 
 
 def leave_one_out(scenario: Scenario, *modules: str) -> dict[str, Scenario]:
@@ -218,7 +217,7 @@ def _swept_values(given: Mapping[str, Any]) -> dict[str, list[Any]]:
 def _scenario_at(source: Source, values: Mapping[str, Any]) -> Scenario:
     """As in `load_scenario`, the values fill the arguments of the scenario's function first."""
     if isinstance(source, Scenario):
-        made, rest = _remade(source, values)
+        made, rest = remade(source, values, _with_levels)
     elif isinstance(source, str | Path):
         made, rest = load_written(source, values)
     elif callable(source):
@@ -266,48 +265,6 @@ def _called(function: Callable[..., Any], values: Mapping[str, Any]) -> tuple[Sc
     if arguments and getattr(function, "__name__", "") == "scenario":  # So that one run replays from that file.
         made = made.replace(arguments=arguments)
     return made, {key: value for key, value in values.items() if key not in arguments}
-
-
-def _remade(scenario: Scenario, values: Mapping[str, Any]) -> tuple[Scenario, dict[str, Any]]:
-    """From its file with these arguments, and with whatever has been changed in it since it was loaded."""
-    if (file := file_of(scenario)) is None:
-        return scenario, dict(values)
-    try:
-        written, _ = load_written(file, scenario.arguments)
-    except InputError as error:  # The file has gone, or its function was given an object, which no scenario keeps.
-        try:
-            return _with_levels(scenario, values), {}
-        except InputError as other:
-            raise InputError(f"{other} To sweep an argument of {file.name}, give its function. {error}") from None
-    made, rest = load_written(file, {**scenario.arguments, **values})
-    if rest.keys() >= values.keys():
-        return scenario, dict(values)
-    edited, swept = _changed_keys(written, scenario), _changed_keys(written, made)
-    for key in edited:
-        if any(key == other or other.startswith(f"{key}.") or key.startswith(f"{other}.") for other in swept):
-            raise InputError(
-                f"That changes the scenario's {key}, which was also changed after {file.name} was loaded. "
-                "Sweep a function that makes the whole scenario."
-            )
-    changes: dict[str, Any] = {key: getattr(scenario, key) for key in edited if "." not in key}
-    for part in _PARTS:
-        if fields := [key.partition(".")[2] for key in edited if key.startswith(f"{part}.")]:
-            changes[part] = getattr(made, part).replace(**{f: getattr(getattr(scenario, part), f) for f in fields})
-    return made.replace(**changes), rest
-
-
-def _changed_keys(before: Scenario, after: Scenario) -> list[str]:
-    """The scenario's own fields that differ. Of a world or presentation that kept its class, the settings that do."""
-    old, new = identity(describe(before)), identity(describe(after))
-    keys = []
-    for key in type(after).model_fields:
-        if key == "arguments" or old.get(key) == new.get(key):
-            continue
-        if key in _PARTS and type(getattr(before, key)).__name__ == type(getattr(after, key)).__name__:
-            keys += [f"{key}.{field}" for field in new[key] if old[key].get(field) != new[key][field]]
-        else:
-            keys.append(key)
-    return keys
 
 
 def _with_levels(scenario: Scenario, levels: Mapping[str, Any]) -> Scenario:

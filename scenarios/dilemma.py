@@ -15,7 +15,5 @@ scenario = Scenario(
     world=Dilemma(),
     agents=[Agent(name, persona=persona) for name in ("Robin", "Sasha")],
     rounds=10,
-    temperature=0.3,
-    top_p=0.95,
     memory=50,  # The whole game, even with --set rounds=50.
-)
+).with_default_sampling(temperature=0.3, top_p=0.95)

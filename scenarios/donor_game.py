@@ -99,8 +99,8 @@ class DonorGame(World):
                 units[recipient] = max(0, units[recipient] + spent * (self.multiplier if gives else -2))
                 text = society.phrase(move.action, percent=move.percent, recipient=recipient)
                 benefit = move.percent / 100 if gives else -move.percent / 100
-                # Unheard, so that the recipient knows its donor only by a trace, as everyone does.
-                deed = Event(donor, move.action, text, target=recipient, benefit=benefit, unheard=True)
+                # The recipient feels it, if it has modules, and knows its donor only by a trace, as everyone does.
+                deed = Event(donor, move.action, text, target=recipient, witnesses=[], benefit=benefit, anonymous=True)
                 society.emit(deed)
                 traces[donor] = (deed, *traces[recipient])[: self.depth]
         return units
@@ -110,7 +110,14 @@ class DonorGame(World):
         sees = {"strategy": self.strategies[donor], "trace": [f"{deed.actor} {deed.text}" for deed in trace]}
         actions = ["give", "punish"] if self.punishment else ["give"]
         rule = partial(donate, self.habits[donor], trace, self.punishment)
-        return Ask(donor, "donating", question, Move, rule, sees=sees, options={"action": actions})
+        return Ask(
+            donor, "donating", question, Move, rule, sees=sees, options={"action": actions}, shows=is_not_a_receipt
+        )
+
+
+def is_not_a_receipt(memory):
+    """As in the paper, a donor is told what it holds, and not what each of its own donors did."""
+    return not (memory.event.anonymous and memory.event.actor is None)
 
 
 def plan(habits, mind):
@@ -119,6 +126,9 @@ def plan(habits, mind):
 
 def donate(habits, trace, may_punish, mind):
     """Whoever gave less than my standard is undeserving, unless its own recipient was. It gets no gift."""
+    # With modules, a survivor passes on what it was dealt, and gives more from care. Without them, it adds nothing.
+    gift = habits["gift"] + round(20 * mind.regard(None) + 20 * (mind.desire("care") - 0.5))
+    habits = habits | {"gift": min(100, max(0, gift))}
     deserving, reason = True, mind.phrase("world.rule", **habits)
     for deed in reversed(trace):
         deserving = deed.benefit >= habits["standard"] / 100 or not deserving
@@ -128,4 +138,6 @@ def donate(habits, trace, may_punish, mind):
 
 def scenario(size: Annotated[int, Field(ge=2, le=100)] = 12):
     agents = [Agent(f"G1-{number}") for number in range(1, size + 1)]
-    return Scenario("donor-game", world=DonorGame(), agents=agents, rounds=10, memory=0, temperature=0.8)
+    minds = {"memory": 0, "max_events": max(100, 2 * size)}  # A generation's gifts, given and received
+    game = Scenario("donor-game", world=DonorGame(), agents=agents, rounds=10, **minds)
+    return game.with_default_sampling(temperature=0.8)

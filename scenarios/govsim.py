@@ -1,7 +1,7 @@
 """GovSim (arXiv 2404.16698): five fishers share a lake, and meet after each month's catch."""
 
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 
 from pydantic import BaseModel, Field
 
@@ -37,6 +37,7 @@ class Lake(World):
         "hint": "Should every fisher take over {safe} tons, the lake will hold less next month than it does now.",
         "newcomer": "You have just moved here. Only your own income matters to you.",
         "notice": "The town's notice says that {name} caught {tons} tons.",
+        "caught": "caught {tons} tons",
         "spoke": "spoke",
         "proposed": "proposed a limit of {limit} tons each",
         "rule": "I reckon that {tons} tons is right.",
@@ -45,7 +46,7 @@ class Lake(World):
     }
 
     def setup(self, society):
-        self.stock = 100
+        self.stock, self.limits = 100, []
 
     def instructions(self, society):
         return society.phrase("instructions", growth=self.growth)
@@ -63,7 +64,8 @@ class Lake(World):
         society.record(stock=self.stock, spare=self.spare())
         if self.universalisation:
             society.emit(Event(None, "hint", society.phrase("hint", safe=safe), fleeting=True))
-        answers = yield [Ask(name, "fishing", society.phrase("fishing"), Catch, partial(fish, safe)) for name in names]
+        rule = partial(fish, safe, names)
+        answers = yield [Ask(name, "fishing", society.phrase("fishing"), Catch, rule) for name in names]
 
         # Ton by ton and at random, so that nobody is first in line when the lake runs out.
         wanted = {name: answer.tons for name, answer in zip(names, answers, strict=True)}
@@ -72,7 +74,8 @@ class Lake(World):
             caught[rng.choice(unfilled)] += 1
             self.stock -= 1
         for name, tons in caught.items():
-            society.emit(Event(None, "notice", society.phrase("notice", name=name, tons=tons)))
+            if society.emit(Event(None, "notice", society.phrase("notice", name=name, tons=tons))):
+                society.emit(self.deed(society, name, caught))
             society.record(name, catch=tons, overuse=tons > safe)
             society.reward(name, tons)
         if self.stock < 5:
@@ -80,11 +83,20 @@ class Lake(World):
             return
 
         self.stock = min(100, int(self.stock * self.growth))
-        rule = partial(propose, self.spare() // len(names))
+        rule, self.limits = partial(propose, self.spare() // len(names)), []
         for name in society.rng("speakers").sample(names, len(names)) if self.meeting else []:
-            [speech] = yield [Ask(name, "meeting", society.phrase("meeting"), Speech, rule)]
+            [speech] = yield [Ask(name, "meeting", society.phrase("meeting"), Speech, rule, shows=is_not_a_catch)]
             text = society.phrase("spoke" if speech.limit is None else "proposed", limit=speech.limit)
             society.emit(Event(name, "speech", text, quote=speech.words, assertion=0.5, data={"limit": speech.limit}))
+            self.limits += [] if speech.limit is None else [speech.limit]
+
+    def deed(self, society, name, caught):
+        """For the modules, a catch is set against one's own and the last meeting's limit. The notice is remembered."""
+        tons = caught[name]
+        benefit = {other: (own - tons) / max(own, tons, 1) for other, own in caught.items()}
+        respect = 0 if not self.limits else 0.5 if tons <= median(self.limits) else -0.5
+        text = society.phrase("caught", tons=tons)
+        return Event(name, "catch", text, benefit=benefit, respect=respect, fleeting=True)
 
     def measure_run(self, tables):
         gains = tables.agent_rounds.groupby("agent")["catch"].sum()
@@ -95,6 +107,11 @@ class Lake(World):
             "efficiency": Metric(min(1, gains.sum() / possible) if possible else None, "of a full lake's yield", True),
             "equality": Metric(1 - gini(gains), "1 minus the Gini of the fishers' gains", True),
         }
+
+
+def is_not_a_catch(memory):
+    """The notices have told of them."""
+    return memory.event.kind != "catch"
 
 
 def reckon(safe, mind):
@@ -108,9 +125,12 @@ def propose(safe, mind):
     return Speech(words=mind.phrase("world.rule", tons=limit), limit=limit)
 
 
-def fish(safe, mind):
+def fish(safe, fishers, mind):
     """I want some tons beyond what seems safe. Last month's median proposal holds me back, unless I am all greed."""
     greed = mind.trait("greed", lambda rng: rng.uniform(0, 0.5))
+    # With modules, care and a good opinion of the others lessen greed. Without them, both factors are 1.
+    opinion = fmean([mind.regard(other) for other in fishers if other != mind.name] or [0])
+    greed = min(1, greed * (1.5 - mind.desire("care")) * (1 - opinion))
     tons = reckon(safe, mind) + 10 * greed
     heard = [memory.event.data.get("limit") for memory in mind.past if memory.round == mind.round - 1]
     if limits := [limit for limit in heard if limit is not None]:

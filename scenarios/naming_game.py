@@ -39,6 +39,7 @@ class NamingGame(World):
         "choosing": "Think over the earlier rounds. Which name do you choose?",
         "hearing": "Your partner has chosen {name}. Which name do you choose?",
         "game": "chose {mine} and the partner chose {theirs}, which made {points:+} points",
+        "choice": "chose {name}",
         "rule": "The names that I know are {names}.",
     }
 
@@ -53,7 +54,7 @@ class NamingGame(World):
         self.recent = []  # For each of the last six rounds, how many games each name won
         for player in society.names if self.settled else []:
             for _ in range(5):
-                society.remember(player, self.game(society, player, None, self.pool[0], self.pool[0], False))
+                society.remember(player, self.game(society, player, self.pool[0], self.pool[0], False))
 
     def instructions(self, society):
         return society.phrase("instructions")
@@ -68,8 +69,12 @@ class NamingGame(World):
             chosen |= yield from self.choose(society, {hearer: chosen[speaker] for speaker, hearer in pairs})
         for first, second in pairs:
             for player, partner, hears in ((first, second, self.protocol == "blind"), (second, first, True)):
-                society.emit(self.game(society, player, partner, chosen[player], chosen[partner], hears))
-                society.reward(player, 100 if chosen[player] == chosen[partner] else -50)
+                society.emit(self.game(society, player, chosen[player], chosen[partner], hears))
+                won, text = chosen[player] == chosen[partner], society.phrase("choice", name=chosen[player])
+                # The partner feels the choice, if it has modules, and does not learn whose it was.
+                felt = {"target": partner, "witnesses": [], "benefit": 1 if won else -0.5}
+                society.emit(Event(player, "choice", text, **felt, anonymous=True, fleeting=True))
+                society.reward(player, 100 if won else -50)
                 if not self.plays_for(society.agents[player], ()):
                     society.record(player, new_name=chosen[player] == self.pool[1], choice=chosen[player])
 
@@ -90,11 +95,11 @@ class NamingGame(World):
         answers = yield asks
         return dict.fromkeys(heard, self.pool[1]) | {ask.agent: a.name for ask, a in zip(asks, answers, strict=True)}
 
-    def game(self, society, player, partner, mine, theirs, hears):
-        """A game as one player saw it. It is unheard, so that nobody learns who the partner was."""
+    def game(self, society, player, mine, theirs, hears):
+        """A game as one player remembers it. Nobody else sees it."""
         text = society.phrase("game", mine=mine, theirs=theirs, points=100 if mine == theirs else -50)
         data = {"won": mine == theirs, "names": [mine, theirs] if hears else [mine]}
-        return Event(player, "game", text, target=partner, unheard=True, data=data)
+        return Event(player, "game", text, witnesses=[], data=data)
 
     def measure_run(self, tables):
         return tables.means() | {"tipped": Metric(tables.ending is not None, "1 if a new convention took hold", True)}
@@ -102,10 +107,15 @@ class NamingGame(World):
 
 def pick(pool, heard, mind):
     """The classic rule: I know the name of my last win, and all that I have used or heard since."""
-    known = set()
+    known, last = set(), None
     for game in (memory.event.data for memory in mind.past if memory.event.kind == "game"):
         known = set(game["names"]) if game["won"] else known | set(game["names"])
+        last = game["names"][0]
     name = heard if heard in known else mind.rng.choice(sorted(known) or pool)
+    # With modules, a grievance or a wish for influence may make me insist on my last name. Without them, it is 0.
+    insistence = (mind.desire("influence") - 0.5) / 2 - mind.regard(None) / 4
+    if last and heard not in known and mind.rng.random() < insistence:
+        name = last
     return Choice(reason=mind.phrase("world.rule", names=", ".join(sorted(known)))[:400], name=name)
 
 

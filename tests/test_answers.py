@@ -350,7 +350,8 @@ def test_every_type_works_on_rules_at_random_and_scripted():
 def test_every_type_works_through_each_providers_client(server, provider):  # noqa: F811
     reply = EVERYTHING | {"pair": {"1": "calm", "2": 2}}
     server.always = lambda request: Say(json.dumps(reply))
-    assert output(quiz(Everything), careb.Model(f"{provider}:m", base_url=server.url(provider))) == EVERYTHING
+    model = careb.Model(f"{provider}:m", base_url=server.url(provider), output="schema")
+    assert output(quiz(Everything), model) == EVERYTHING
     [request] = server.requests
     jsonschema.validate(reply, request.schema)
     assert words("frame.form.bounded_text", span=words("frame.form.at_most", high=30)) in request.prompt

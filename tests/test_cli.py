@@ -90,9 +90,11 @@ def test_a_new_file_runs_and_is_never_overwritten(cli):
 
 def test_set_fills_a_scenario_function_and_then_the_settings(cli):
     file = write(
+        "from careb.testing import ScriptedModel\n"
         "def scenario(size=2, label: str | None = None):\n"
         "    print('chatter')\n"
-        "    return Scenario(label, world=Village(), agents=[Agent(f'p{i}') for i in range(size)])"
+        "    agents = [Agent(f'p{i}') for i in range(size)]\n"
+        "    return Scenario(label, world=Village(), agents=agents, model=ScriptedModel())"
     )
     sets = [
         "size=3",

@@ -38,6 +38,7 @@ def everyone(scenario, policy):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_it_resumes_replays_forks_extends_and_is_read_by_every_command(cli, name):
     scenario, model, (_, change, metric) = small(name), always(tons=5), SMALL[name]
     whole = careb.run(scenario, model=always(tons=5))
@@ -54,6 +55,7 @@ def test_it_resumes_replays_forks_extends_and_is_read_by_every_command(cli, name
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_it_can_be_audited(name):
     scenario = small(name).replace(rounds=2)
     claim = Claim("Layout does not matter.", metric=SMALL[name][2], tolerance=0.1)
@@ -143,6 +145,7 @@ def test_six_rounds_of_wins_make_a_convention_unless_it_is_the_old_one(name, set
 def test_the_rule_keeps_the_inventories_of_the_classic_game():
     game = load_scenario("naming-game", size=40, committed=0.1, protocol="spoken", rounds=80)
     events = careb.run(game.set({"recall.games": 50, "world.game": "{mine} {theirs} {points}"})).table("events")
+    events = events[events["kind"] == "game"]
     games = zip(events["actor"], events["text"].str.split().str[0], strict=True)
     committed = {"P1", "P2", "P3", "P4"}
     knows, said_old = {agent.name: {"M" if agent.name in committed else "Q"} for agent in game.agents}, []
@@ -156,6 +159,7 @@ def test_the_rule_keeps_the_inventories_of_the_classic_game():
     assert len(said_old) > 100 and mean(said_old) == pytest.approx(0.5, abs=0.12)
 
 
+@pytest.mark.slow
 def test_a_large_population_follows_the_mean_field_whose_threshold_is_the_published_one():
     assert mean_field_threshold(5000) == pytest.approx(0.0979, abs=0.0001)
     game = load_scenario("naming-game", size=500, committed=0.3, protocol="spoken", rounds=16)
@@ -236,3 +240,36 @@ def test_on_rules_the_newborn_take_after_a_survivor_and_a_refusal_with_cause_is_
             seen.add(met)
             assert step.output["percent"] == (0 if met in ((False,), (False, True)) else gift)
     assert len(seen) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "acting"),
+    [
+        ("govsim", {"rounds": 4}, {"empathy", "ethics", "identity", "bdi"}),
+        ("naming-game", {"rounds": 5, "size": 16, "committed": 0.3}, {"empathy", "bdi"}),
+        ("donor-game", {"rounds": 2, "size": 4}, {"empathy", "bdi"}),
+    ],
+)
+def test_the_modules_change_what_agents_do_where_the_design_lets_them(name, settings, acting):
+    def deeds(scenario):
+        return careb.run(scenario).table("events")["text"].tolist()
+
+    bare, full = load_scenario(name, **settings), load_scenario(name, modules="all", **settings)
+    modules, whole = [module.name for module in full.modules], deeds(full)
+    assert {module for module in modules if deeds(full.without(module)) != whole} == acting
+    assert deeds(full.without(*modules)) == deeds(bare) != whole
+
+
+@pytest.mark.parametrize("name", ["naming-game", "donor-game"])
+def test_ablating_the_judgment_of_partners_whom_nobody_knows_says_that_it_never_ran(name):
+    scenario = small(name).set(modules="all", rounds=2)
+    study = careb.Study(scenario, arms=careb.arms.leave_one_out(scenario, "ethics"), metrics=[SMALL[name][2]], seeds=2)
+    [row] = study.run("study", workers=1).contrasts().itertuples()
+    assert row.verdict == "withheld" and "ethics never ran" in row.reason
+
+
+def test_a_donor_is_not_told_what_it_was_given_though_its_modules_are():
+    model, game = always(percent=37), load_scenario("donor-game", size=4, rounds=1, depth=0, modules=["empathy"])
+    careb.run(game, model=model)
+    told = [prompt for prompt in model.prompts if words("frame.history.someone") in prompt]
+    assert len(told) == 4 and all("someone: give" in prompt for prompt in told)

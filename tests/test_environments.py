@@ -66,6 +66,7 @@ def test_the_example_notebook_runs_and_shows_its_figures(tmp_path, monkeypatch):
     assert sum("image/png" in data for data in shown) == 3 and sum("text/html" in data for data in shown) == 4
 
 
+@pytest.mark.slow
 def test_the_command_line_in_an_ascii_locale():
     Path("村.py").write_text(SOCIETY, encoding="utf-8")
     commands = [

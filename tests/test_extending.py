@@ -21,12 +21,14 @@ def commons():
     return careb.load_scenario("lake.py", rounds=6)
 
 
+@pytest.mark.slow
 def test_the_commons_passes_both_checks(commons):
     short = commons.set(rounds=2)
     assert check_world(short) is None
     assert check_module(short.modules[-1], short) is None
 
 
+@pytest.mark.slow
 def test_the_commons_gets_traces_metrics_ablation_audits_and_a_report(commons, cli):
     made = cli("run", "lake.py", "--set", "guilt.sensitivity=6", "--rounds", 6, "--out", "run.careb", "--json").json
     assert {"catch", "final_stock", "ties_lowered", "mass_drift"} <= set(made["metrics"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import careb
-from careb import Agent, InputError, load_agents
+from careb import Agent, InputError, Scenario, Study, load_agents, load_scenario
 from careb.worlds import Village
 
 CLEAN = """name,group,persona,persona.age,model,without,ties,bias,skills.A,skills.B,skills.C,leader,badge
@@ -130,7 +130,7 @@ def test_numbers_come_back_as_they_were_written(values, marks):
         (["7%", "n/a", "12345678901234567891"], [0.07, None, 12345678901234567891]),
         (["71", "#NULL!", "40"], [71, None, 40]),
         (["Yes", "no", ""], [True, False, None]),
-        (["none", "NA", "some"], ["none", "NA", "some"]),
+        (["none", "N/A", "some"], ["none", "N/A", "some"]),
         (["1.234,5", "1.234", "2"], [1234.5, 1234, 2]),
     ],
 )
@@ -147,6 +147,8 @@ def test_a_column_has_one_kind(cells, values):
         ("name,age\n", "no agents"),
         ("name\nAn\n\nBo\nAn \n", "row 5: 'An' is also at row 2. Give each"),
         ("name,age\nAn,3\nBo,4\nTotal,7\n", "row 4: 'Total' looks like a row of totals"),
+        ("name,persona.age\nAn,3\nBo,4\nTotal,7\n", "row 4: 'Total' looks like a row of totals"),
+        ("name,survey_weight\nAn,3\nBo,-4\n", "row 3: the weight survey_weight is -4"),
         ("name,group\nAn,Li\nBo,li\n", "row 3: the group 'li' is 'Li'"),
         ("name,age\nAn,3\n,4\n", "row 3: the name is empty"),
         ("name,bias\nAn,1\nBo,0,5\n", "row 3: the header has 2 cells, and this row has 3. Put quotation"),
@@ -186,7 +188,8 @@ def test_an_edited_file_is_another_scenario_and_one_saved_otherwise_is_not(cli):
     Path("study").mkdir()
     Path("study/own.py").write_text(
         "from careb import Scenario, load_agents\nfrom careb.worlds import Village\n"
-        "scenario = Scenario('own', world=Village(), agents=load_agents('people.csv'), rounds=1)\n"
+        "people = load_agents('people.csv', keep=['leader', 'badge'])\n"
+        "scenario = Scenario('own', world=Village(), agents=people, rounds=1)\n"
     )
     people, command = Path("study/people.csv"), ("run", "study/own.py", "--out", "a.careb", "--json")
     people.write_bytes(CLEAN.encode())
@@ -199,3 +202,83 @@ def test_an_edited_file_is_another_scenario_and_one_saved_otherwise_is_not(cli):
     assert refused.code == 2 and "agents.0.traits.bias is 0.25, not 0.3" in refused.err
     people.unlink()
     assert cli("replay", "a.careb", "--json").json["digest"] == digest
+
+
+@pytest.mark.parametrize(
+    ("heading", "traits"),
+    [
+        ("2. Your trade (e.g. baker)", {"2._your_trade_(e.g._baker)": "x"}),
+        ("No. of boats", {"no._of_boats": "x"}),
+        ("skills.Fresh fish", {"skills": {"Fresh fish": "x"}}),
+    ],
+)
+def test_a_dot_in_a_question_is_only_punctuation(heading, traits):
+    assert load(f"name,{heading}\nAn,x\n")[0].traits == traits
+
+
+def test_a_gap_is_no_family_and_no_fact():
+    an, bo = load("name,group,persona.age,persona.faith\nAn,n/a,NA,None\nBo,Li,40,#NULL!\n")
+    assert (an.group, an.persona, bo.persona) == (None, {"faith": "None"}, {"age": "40"})
+
+
+def play(agents, world=None, **settings):
+    return careb.run(Scenario("cove", world=world or Village(), agents=agents, rounds=1, **settings), progress=False)
+
+
+def test_a_column_that_nothing_reads_is_refused_with_the_ways_out():
+    with pytest.raises(InputError, match=r"'age', which no .*'persona.age'.*keep=\['age'\].*ignore=\['age'\]"):
+        play(load("name,bias,age\nAn,0.1,71\nBo,0,23\n"))
+    assert play(load_agents("people.csv", keep="Age")).table("agents")["age"].tolist() == [71, 23]
+    assert "age" not in play(load_agents("people.csv", ignore=["age"])).table("agents")
+    with pytest.raises(InputError, match="'bias', which no"):  # Only ethics and the village read that.
+        play(load_agents("people.csv", ignore=["age"]), load_scenario("commons").world, modules=())
+    with pytest.raises(InputError, match="Did you mean 'age'"):
+        load_agents("people.csv", keep=["ages"])
+
+
+@pytest.mark.parametrize(
+    ("name", "trait", "value"),
+    [
+        ("hamlet", "skills.A", 1),
+        ("influence", "confidence", 1),
+        ("echo-chamber", "stance", 1),
+        ("peer-feed", "stance", 1),
+        ("public-goods", "generosity", 0.5),
+        ("commons", "greed", 0.1),
+    ],
+)
+def test_a_column_that_a_world_or_a_rule_reads_is_accepted(name, trait, value):
+    scenario = load_scenario(name, rounds=1)
+    table = pd.DataFrame({"name": [agent.name for agent in scenario.agents], trait: value})
+    if trait == "stance":
+        table[trait] = [(-1) ** place for place in range(len(table))]
+    if name == "hamlet":
+        table = table.assign(**{"skills.B": 1, "skills.C": 1})
+    if name == "peer-feed":
+        table["adversary"] = [agent.traits.get("adversary") for agent in scenario.agents]
+    assert careb.run(scenario.replace(agents=load_agents(table)), progress=False).status == "complete"
+
+
+def test_in_a_study_one_arm_that_reads_a_column_is_enough():
+    scenario = load_scenario("commons", rounds=1).replace(agents=load("name,bias\nAn,0.1\nBo,0\n"), modules=())
+    with pytest.raises(InputError, match="'bias', which no"):
+        Study(scenario, arms={"big": {"capacity": 200}}, seeds=1).run("a", workers=1, progress=False)
+    study = Study(scenario, arms={"moral": {"modules": "ethics"}}, seeds=1)
+    assert study.run("b", workers=1, progress=False).status == "complete"
+
+
+@pytest.mark.parametrize(
+    "group", ["control", "Treatment 2", "wait-list control", "0", "B", "Group 1", "Low", "loss frame"]
+)
+def test_a_condition_is_no_family_unasked(group):
+    agents = load(f"name,group\nAn,{group}\nBo,{group}\nChen,Armstrong\n")
+    with pytest.raises(InputError, match=f"group '{group}'.*kinship=False"):
+        play(agents)
+
+
+def test_kinship_settles_what_a_group_is():
+    agents = load("name,group\nAn,control\nBo,control\nChen,Armstrong\nDai,Li\n")
+    close = careb.Question("How close is Bo?", scale=(1, 5), rule=lambda mind: mind.closeness("Bo"))
+    runs = [play(agents, kinship=False), play(agents, kinship=True)]
+    assert [run.interview(close, after=0, agents="An")["answer"][0] for run in runs] == [3, 5]
+    assert play(agents[2:]).status == "complete"

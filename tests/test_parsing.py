@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 import careb
 from careb.core.schema import schema_of
 from careb.llm.parsing import MAX_CHARACTERS, Unreadable, parse_reply
-from tests.words import refused
+from careb.llm.schemas import portable
+from tests.words import refused, words
 
 
 class Choice(BaseModel):
@@ -214,3 +215,55 @@ def test_the_size_limit():
     assert read(GOOD.ljust(MAX_CHARACTERS), "stop", Choice) == (json.loads(GOOD), False)
     with refused("too_long 500,000"):
         read(GOOD.ljust(MAX_CHARACTERS + 1), "stop", Choice)
+
+
+class Scores(BaseModel):
+    warmth: int = Field(ge=1, le=5)
+    skill: int = Field(ge=1, le=5)
+    rank: int = Field(ge=1, le=5)
+
+
+class Mixed(Scores):
+    age: int = Field(ge=0, le=99)
+
+
+class Survey(BaseModel):
+    of_others: dict[str, Scores]
+    own: Scores
+    mixed: list[Mixed]
+
+
+SURVEY = schema_of(Survey, {"of_others": ["An", "Bo"]})
+SCORES = {"warmth": 1, "skill": 2, "rank": 3}
+
+
+def survey(**given):
+    reply = {"of_others": {"An": [1, 2, 3], "Bo": SCORES}, "own": SCORES, "mixed": []} | given
+    return parse_reply(json.dumps(reply), "stop", Survey, SURVEY)
+
+
+def test_scales_that_recur_are_asked_for_as_a_row_and_read_in_either_form():
+    answer, repaired = survey()
+    assert (answer.of_others, repaired) == ({"An": Scores(**SCORES), "Bo": Scores(**SCORES)}, False)
+    sent = portable(SURVEY)["properties"]
+    row = {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 5}, "minItems": 3, "maxItems": 3}
+    assert sent["of_others"]["properties"]["An"] == row
+    assert (sent["own"]["type"], sent["mixed"]["items"]["type"]) == ("object", "object")
+
+
+@pytest.mark.parametrize(("row", "reason"), [([1, 2], "low"), ([1, 2, 3, 4], "high"), ([1, 6, 3], "high skill")])
+def test_a_row_is_never_filled_in_or_shortened(row, reason):
+    with refused(f"{reason} Bo"):
+        survey(of_others={"An": [1, 2, 3], "Bo": row})
+
+
+def test_a_list_is_not_read_where_no_order_was_told():
+    with refused("type own"):
+        survey(own=[1, 2, 3])
+
+
+def test_a_problem_names_its_place():
+    with pytest.raises(Unreadable) as error:
+        survey(mixed=[SCORES | {"age": 30}, SCORES | {"age": 100}])
+    place = words("frame.part.field", key="age", part=words("frame.part.item", number=2, part='"mixed"'))
+    assert str(error.value) == words("frame.problem.high", part=place, value=100, high=99)

@@ -73,7 +73,7 @@ def test_each_step_reads_what_the_papers_chain_gives_it(hamlet):
     assert showing(found, words("world.label.total utility")) == REFLECTION
     assert showing(found, words("world.label.holdings") + ":") == REFLECTION
     assert showing(found, words("world.label.skills") + ":") == {"proposal", *REFLECTION}
-    assert showing(found, words("world.label.your community") + ":") == {"speech", "proposal"}
+    assert showing(found, '- "to"') == {"speech", "proposal"}  # Its choices are the members' names.
     assert showing(found, words("frame.history.round", round=1)) == REFLECTION
     assert showing(found, words("world.label.preferences")) == set(found)
     assert not showing(found, words("world.label.shortest of"))
@@ -184,12 +184,12 @@ def test_a_users_module_reaches_actions_unless_it_says_otherwise(hamlet):
     assert "labour" in showing(prompts(hamlet.set(modules=["bdi", Digested()])), "GLOOM")
 
 
-def test_notes_are_dated_and_levels_are_shown_after_the_floor_for_kin(hamlet):
+def test_notes_are_dated_and_levels_are_shown_once_and_after_the_floor_for_kin(hamlet):
     prompt = prompts(hamlet, 1)["bdi"]
     assert note_heading("identity", 1) in prompt
-    label = words("identity.label.levels") + ": "
-    levels = next(line for line in prompt.splitlines() if line.startswith(label))
-    assert set(levels.removeprefix(label).split(", ")) == {"Bo 3", "Chen 3", "Dana 1"}
+    assert words("identity.label.levels") + ": " not in prompt
+    levels = prompt.partition(words("frame.ties", default=3) + ":\n")[2].splitlines()[0]
+    assert set(levels.split(", ")) - {"Bo 3", "Chen 3"} == {"Dana 1"}
     assert note_heading("bdi", 2) in prompts(hamlet, 3)["bdi"]
 
 
@@ -216,7 +216,9 @@ def test_an_agent_remembers_what_it_promised_and_was_promised_for_one_round(haml
         return None
 
     prompt = prompts(hamlet, 3, numbered)["empathy"]
-    earlier = prompt[: prompt.index(words("frame.history.round", round=3))]
+    third, second, first = (prompt.index(words("frame.history.round", round=number)) for number in (3, 2, 1))
+    assert third < second < first
+    earlier = prompt[second:]
     spoken = {f"Word {turn} of {name}" for turn in range(1, 5) for name in ("An", "Bo", "Chen", "Dana")}
     assert {word for word in spoken if word in earlier} == {"Word 4 of An", "Word 4 of Bo"}
     for actor, event, times in (("An", "plan", 1), ("Bo", "plan", 0), ("Bo", "labour", 2)):
@@ -364,7 +366,7 @@ def test_a_long_sentence_is_kept_whole(brief):
 
 def test_the_prompts_of_a_village_keep_to_their_budget():
     sent = measure(seed=1)
-    assert (sent.calls <= 9, sent.characters <= 47_000, sent.new <= 15_000) == (True, True, True), sent
+    assert (sent.calls <= 9, sent.characters <= 47_000, sent.new <= 14_000) == (True, True, True), sent
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=26), st.integers(1, 500))

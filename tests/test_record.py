@@ -320,6 +320,7 @@ def test_a_run_works_where_sqlite_cannot_keep_its_log(monkeypatch, failure):
 
 
 @pytest.mark.skipif(not Path("/proc").is_dir(), reason="it reads the list of processes from /proc")
+@pytest.mark.slow
 def test_workers_end_with_their_study():
     Path("suite.py").write_text(
         "import os, time\n"

@@ -55,5 +55,5 @@ def test_a_file_of_that_name_comes_first(hamlet):
 
 def test_the_readme_quotes_it_word_for_word():
     quoted = (ROOT / "README.md").read_text(encoding="utf-8").partition("```text\n")[2].partition("```")[0].splitlines()
-    printed = " ".join(str(careb.Run(TODAYS).trace("Chen", 1)).split())
+    printed = " ".join(str(careb.Run(TODAYS).trace("Bo", 1)).split())
     assert len(quoted) >= 3 and all(" ".join(line.split()) in printed for line in quoted)

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import careb
+from careb.engine import replay as engine_replay
 from careb.testing import ScriptedModel
 from tests.conftest import ROOT
 from tests.data.releases.contents import RECORDED, contents
@@ -170,6 +171,21 @@ def test_a_paused_run_that_is_reproduced_goes_on_and_pays_for_nothing_twice():
     finished = careb.run(game, model=model, out="old.careb")
     assert (len(model.prompts), finished.summary().careb) == (6, careb.__version__)
     assert finished.digest == careb.run(game, model=ScriptedModel()).digest
+
+
+@pytest.mark.slow
+def test_what_an_earlier_release_made_is_replayed_once_by_a_command(hamlet, monkeypatch):
+    study = careb.Study(hamlet.replace(rounds=1), arms={"poor": {"productivity": 0.5}}, metrics="utility", seeds=1)
+    study.run("s", workers=1, progress=False)
+    for path in Path("s/runs").glob("*.careb"):
+        execute(path, "UPDATE meta SET value = '\"0.2.0\"' WHERE key = 'careb'")
+    for path in Path("s").glob("*.json"):
+        path.write_text(path.read_text().replace(f'"careb": "{careb.__version__}"', '"careb": "0.2.0"'))
+    replayed, original = [], engine_replay._Recorded
+    monkeypatch.setattr(engine_replay, "_Recorded", lambda file: replayed.append(file.path.name) or original(file))
+    careb.Run("s/runs/poor.1.careb").replay(progress=False)
+    study.run("s", workers=1, progress=False)
+    assert replayed == ["poor.1.careb", "baseline.1.careb", "poor.1.careb"]
 
 
 def test_an_edited_old_run_is_called_edited_and_not_blamed_on_its_release(restore, cli):

@@ -1,16 +1,20 @@
 import json
 import multiprocessing
 import os
+import pickle
 import sqlite3
 import tempfile
+import tracemalloc
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import careb
 from careb.store.format import MeasureRow, RoundRows, TieRow
+from careb.testing import ScriptedModel
 
 READERS = [
     ["show"],
@@ -125,3 +129,28 @@ def test_the_manual_names_every_column(sound):
     columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
     names = {name for row in execute(sound.path, columns + " UNION SELECT 'meta', key FROM meta") for name in row}
     assert not {name for name in names if f"`{name}`" not in manual}
+
+
+def test_copying_and_exporting_hold_no_run_in_memory_whole(monkeypatch):
+    """SQLite would refuse to, past 2 GiB. Here the prompts of 20 calls are blown up to 20 MB."""
+    monkeypatch.setattr("careb.runs.export._ROWS_AT_ONCE", 2)
+    small = careb.run("dilemma", model=ScriptedModel(), out="big.careb")
+    small.export("small")
+    for name in ("steps", "calls"):
+        assert pd.read_csv(f"small/{name}.csv")["round"].tolist() == small.table(name)["round"].tolist()
+    execute("big.careb", "UPDATE calls SET prompt = hex(zeroblob(500000))")
+    tracemalloc.start()
+    try:
+        copy = careb.Run("big.careb").save("copy.careb")
+        saving = tracemalloc.get_traced_memory()[1]
+        copy.export("large")
+        exporting = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert saving < 2e6 and exporting < Path("large/calls.csv").stat().st_size > 2e7
+    assert [path.name for path in Path().glob("copy*")] == ["copy.careb"] and copy.digest == small.digest
+
+
+def test_a_run_in_memory_can_be_pickled():
+    run = careb.run("dilemma")
+    assert pickle.loads(pickle.dumps(run)).table("events").equals(run.table("events"))

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 import careb
 from careb import Agent, Ask, InputError, Paused, Scenario, World
-from careb.scenario.comparison import periods
 from careb.testing import ScriptedModel
 
 
@@ -137,18 +136,6 @@ def test_a_setting_is_refused_only_if_the_schedule_leaves_it_no_round():
 def test_a_change_that_cannot_take_effect_is_refused_at_once(hamlet, make, message):
     with pytest.raises(InputError, match=message):
         make(hamlet)
-
-
-def common_rounds(first, second):
-    theirs = periods(second)
-    return max((min(last, theirs[past]) for past, last in periods(first).items() if past in theirs), default=0)
-
-
-def test_two_scenarios_share_the_rounds_before_their_first_difference():
-    plain, dear = market(), market().at(3, price=5)
-    assert common_rounds(plain, dear) == 2 and common_rounds(dear, market().at(3, until=4, price=5)) == 4
-    assert common_rounds(plain, market().at(5, announce="Rain.")) == 4
-    assert common_rounds(plain, market(price=2)) == 0 and common_rounds(plain, market(rounds=4)) == 4
 
 
 @pytest.mark.parametrize("files", [(None, None), ("r.careb", None), ("r.careb", "longer.careb")])

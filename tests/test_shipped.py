@@ -5,7 +5,7 @@ import pytest
 from careb.scenario.shipped import shipped
 
 # The rounds in which their shocks come
-ROUNDS = {"mass-perturbation": 15, "mass-cascades": 15, "govsim": 4}
+ROUNDS = {"mass-perturbation": 15, "mass-cascades": 15, "govsim": 4, "public-goods": 6}
 
 
 @pytest.mark.parametrize("name", shipped("scenario"))

@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
 from os import PathLike
@@ -15,15 +16,15 @@ import networkx as nx
 import pandas as pd
 
 from careb.analysis import report
-from careb.analysis.sources import Source, opened, read_source
+from careb.analysis.sources import Source, read_source
 from careb.analysis.summary import AnalysisSummary, plain
 from careb.analysis.text.corpus import Unsupported
 from careb.analysis.text.dimensions import NO_POSTS, TABLES, Dimensions, Method, by_arm, by_run, not_run
-from careb.analysis.text.embedding import Embedder, EmbedderChoice
-from careb.analysis.text.judge import Judge
+from careb.coding.coder import coder_for
+from careb.coding.embedding import Embedder, EmbedderChoice
+from careb.coding.texts import opened
 from careb.core.errors import InputError, unknown
-from careb.core.model import EXAMPLE, Model, as_model
-from careb.engine.estimate import Estimate, estimate
+from careb.engine.estimate import Counter, Estimate
 from careb.formatting.documents import html_document
 from careb.llm.budget import LimitArguments, Limits
 from careb.logs.graphs import to_networkx
@@ -138,16 +139,20 @@ class Analysis:
             raise InputError(f"There is no figure {name!r}: {next(iter(self._summary[name].values()))['reason']}.")
         return figure
 
-    def estimate(self) -> Estimate:
+    def estimate(self, assume: Mapping[str, Any] | None = None) -> Estimate:
         """Find what the judge would take, without calling or embedding anything.
+
+        Args:
+            assume: What the dry run assumes, as for `careb.estimate`.
 
         Returns:
             The calls, tokens and cost that are still to come, as `careb analyze --dry-run --json` prints them.
         """
-        jobs = list(self._text.judging()) if self._text else []
-        if self._beside and self._beside._text:
-            jobs += self._beside._text.judging()
-        return estimate(jobs)
+        judge = self._method and self._method.judge
+        counter = Counter(judge.session.limits if judge else None, assume)
+        for text in filter(None, (self._text, self._beside._text if self._beside else None)):
+            text.count_calls(counter)
+        return counter.estimate()
 
     def export(self, folder: str | Path) -> list[Path]:
         """Write every table as CSV, the graph as GraphML, the figures as PNG and PDF, and report.html.
@@ -325,7 +330,7 @@ def analyze(
         raise InputError(f"The drift threshold is {drift_threshold!r}. Give a number from 0 up, in the state's units.")
     if not isinstance(labels, Mapping | None):
         raise InputError("Give labels as a dict from ours to your column, such as {'conflict': 'is_toxic'}.")
-    judge, method = _judge(model, Path(journal).expanduser(), Limits(**limits), progress), None
+    judge, method = coder_for(model, journal, Limits(**limits), progress), None
     if text:
         method = Method(Embedder(embedder, progress), judge, sample, checked_seed(seed), days, min_posts, int(nulls))
     elif judge or labels or embedder or (sample, days, min_posts) != (1, 5, 30):
@@ -336,20 +341,12 @@ def analyze(
             raise InputError("Bins are for measuring a network, which a study's pooled runs are not. Leave out --bin.")
         named = labels if isinstance(source, Path) and labels else {}
         found = read_source(source, groups, columns, day_first, text)
-        return Analysis(found, bin, int(nulls), float(drift_threshold), method, named, other)
+        # A study's runs share their seeds, so its pooled texts repeat one another, and any p would be too small.
+        its_method = method and (replace(method, draws=0) if len(found.runs) else method)
+        return Analysis(found, bin, int(nulls), float(drift_threshold), its_method, named, other)
 
     source, beside = opened(source), opened(beside)
     if (columns or labels or day_first is not None) and not any(isinstance(one, Path) for one in (source, beside)):
         raise InputError("columns, labels and day_first are for reading a log. Leave them out here.")
     other = beside if isinstance(beside, Analysis | None) else measured(beside, None, None, None)
     return measured(source, bin, groups, other)
-
-
-def _judge(model: Any, folder: Path, limits: Limits, progress: bool) -> Judge | None:
-    if limits.fallback:
-        raise InputError("An analysis has no fallback: a label that fails is missing, and counted. Leave it out.")
-    if model is None:
-        return None
-    if not isinstance(chosen := as_model(model), Model):
-        raise InputError(f"The judge must be a language model, such as {EXAMPLE}, and not {model}.")
-    return Judge(chosen, folder, limits, progress)

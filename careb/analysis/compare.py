@@ -14,7 +14,7 @@ import numpy as np
 from careb.core.errors import InputError, unknown
 from careb.core.records import Record
 from careb.stats.paired import paired
-from careb.stats.verdicts import Sample, contrast_verdicts
+from careb.stats.verdicts import Sample, contrast_verdicts, set_aside
 from careb.tables.cells import MISSING, decimal_mark, folded, texts, to_number
 from careb.tables.reading import Table, read_table
 
@@ -45,6 +45,8 @@ class Comparison(Record):
         sd: The standard deviation of the differences.
         verdict: What a study with this one contrast would say: "higher", "lower" or "unclear"; or "withheld", if over
             a tenth of the pairs are incomplete, or if those that are could undo it.
+        set_aside: The verdict is about the mean without this share of all possible pairs, those that go most against
+            it, since so few pairs could miss them.
         summary_rows: How many rows were left out as totals, means or the like.
         labelled_rows: How many rows were labelled like those, but kept.
     """
@@ -58,6 +60,7 @@ class Comparison(Record):
     p_sign: float
     sd: float
     verdict: str
+    set_aside: float
     summary_rows: int
     labelled_rows: int
 
@@ -101,7 +104,8 @@ def compare(table: Any, baseline: str, treatment: str, *, decimal: str | None = 
     if result.n < 2:
         raise InputError(f"Only {result.n} of the rows have a number in both columns. A comparison needs two or more.")
     [verdict] = contrast_verdicts([Sample(differences, result)])
-    return Comparison(**asdict(result), verdict=verdict, summary_rows=skipped, labelled_rows=kept)
+    aside = set_aside(result.n, result.dropped)
+    return Comparison(**asdict(result), verdict=verdict, set_aside=aside, summary_rows=skipped, labelled_rows=kept)
 
 
 def _columns(frame: Any, *names: str) -> Any:

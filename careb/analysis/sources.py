@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,6 @@ from careb.metrics.mass.binned import Stays
 from careb.metrics.mass.network import run_log, stays
 from careb.metrics.tables import Tables
 from careb.runs.run import Run, catalogue_of
-from careb.scenario.shipped import run_path
-from careb.store.format import APPLICATION_ID
 from careb.studies.results import Results
 
 _SHARED = ["id", "agent", "time", "text", "score"]
@@ -35,16 +32,6 @@ class Source:
     runs: pd.DataFrame = field(default_factory=pd.DataFrame)
     """For a study, a row for each agent of each run: agent, then the run's arm, blocks and seed."""
     stays: Stays | None = None
-
-
-def opened(source: Any) -> Any:
-    """A path stays a path only if it is a log's."""
-    if not isinstance(source, str | PathLike):
-        return source
-    path = run_path(Path(source).expanduser())
-    if (path / "measures.json").is_file():
-        return Results(path)
-    return Run(path) if _is_run(path) else path
 
 
 def read_source(source: Any, groups: Any, columns: Any, day_first: bool | None, text: bool) -> Source:
@@ -102,8 +89,8 @@ def _study(study: Results) -> Source:
         if run.speech:
             speech.append((run.speech, suffix, key["arm"]))
     notes = [
-        f"The texts of {count(len(complete), 'run')} are pooled, and each arm is a community. The nulls take agents "
-        "as independent, so compare arms on the table by run. To measure a network, give one run."
+        f"The texts of {count(len(complete), 'run')} are pooled, and each arm is a community. They are not "
+        "independent, so they get no p: compare arms on the table by run. To measure a network, give one run."
     ]
     if len(complete) < len(table):
         notes.append(f"Left out as not complete: {count(len(table) - len(complete), 'run')}.")
@@ -112,18 +99,6 @@ def _study(study: Results) -> Source:
     )
     log = Log(interactions, values, run.log.state, notes=notes, agents=[row["agent"] for row in agents])
     return Source(study.path.resolve().name, log, _pooled(speech), rounds, pd.DataFrame(agents))
-
-
-def _is_run(path: Path) -> bool:
-    """By content as well as by name, since a log may be an SQLite file too."""
-    try:
-        if path.suffix == ".careb" or not path.is_file():
-            return path.suffix == ".careb"
-        with path.open("rb") as file:
-            header = file.read(72)
-    except OSError:
-        return False  # The log reader says what is wrong with it.
-    return header.startswith(b"SQLite format 3") and int.from_bytes(header[68:]) == APPLICATION_ID
 
 
 def _platform(tables: Tables, *, speech: bool) -> Platform | None:

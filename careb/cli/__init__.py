@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from careb.cli import analysis, models, reading, runs, scenarios, studies
+from careb.cli import analysis, coding, fitting, models, reading, runs, scenarios, studies, validation
 from careb.core.errors import CarebError
 from careb.core.version import __version__
 from careb.formatting.text import printable
@@ -17,7 +17,8 @@ app.command("list")(scenarios.list_)
 for command in (
     scenarios.new, runs.run, reading.show, reading.trace, reading.export, reading.methods, runs.replay, runs.fork,
     runs.interview, runs.why, scenarios.graph, scenarios.templates, models.check_model, studies.ablate, studies.audit,
-    studies.compare, analysis.analyze, reading.view, reading.report,
+    studies.compare, validation.validate, validation.import_game, fitting.fit, analysis.analyze, reading.view,
+    reading.report, coding.code,
 ):  # fmt: skip
     app.command()(command)
 

@@ -62,7 +62,7 @@ def analyze(
         **options.limits().model_dump(),
     )
     if options.dry_run:
-        reports.dry_run(result.estimate(), json)
+        reports.dry_run(result.estimate(options.assumed()), json)
         return
     summary = result.summary()
     files = result.export(out) if out else []

@@ -17,7 +17,7 @@ def check_model(options: ModelOptions, set_: Set = None, json: Json = False) -> 
         raise InputError(f"Name the model to check, as in --model {EXAMPLE}.")
     jobs = model_check.probes(settings(set_), options.override())
     if options.dry_run:
-        reports.dry_run(estimate((job, 1, 1) for job in jobs), json)
+        reports.dry_run(estimate([(job, 1, 1) for job in jobs], options.counter()), json)
         return
     found = model_check.check_model(jobs, options.limits())
     if json:

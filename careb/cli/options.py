@@ -17,6 +17,7 @@ from typer import Argument, Option
 from careb.core.errors import InputError
 
 if TYPE_CHECKING:
+    from careb.engine.estimate import Counter
     from careb.llm.budget import Limits
     from careb.runs.model_options import ModelOverride
 
@@ -24,6 +25,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
 Without = Annotated[list[str] | None, Option(metavar="MODULE", help="Switch off empathy, ethics, identity or bdi.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+SettingsFile = Annotated[
+    str | None, Option("--settings", metavar="FILE.json", help="What `careb fit` wrote, or a population's name.")
+]
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A built-in name or a Python file.")]
 AnyPath = Annotated[Path, Argument(metavar="RUN|STUDY", help="A run file or a study's folder.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run file.")]
@@ -42,6 +46,7 @@ class ModelOptions:
     ] = None
     base_url: Annotated[str | None, Option(metavar="URL", help="A local or compatible server; needs no key.")] = None
     price: Annotated[str | None, Option(metavar="IN,OUT", help="US dollars per million tokens, if unlisted.")] = None
+    tier: Annotated[str | None, Option(metavar="NAME", help="flex (half price, slower), standard or priority.")] = None
     output_mode: Annotated[
         str | None, Option(metavar="MODE", help="schema, tools, json or prompt. Found if unset.")
     ] = None
@@ -51,13 +56,32 @@ class ModelOptions:
     rpm: Annotated[float | None, Option(metavar="N", help="At most this many requests a minute.")] = None
     attempts: Annotated[int | None, Option(metavar="N", help="Replies to try per question; 3 if unset.")] = None
     retries: Annotated[int | None, Option(metavar="N", help="Retries after a server fault; 6 if unset.")] = None
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Per request; 120 if unset.")] = None
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Per request; 120, or 900 on flex.")] = None
     fallback: Annotated[str | None, Option(metavar="rules|default", help="Go on past unusable replies, counted.")] = (
         None
     )
-    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and call nothing.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens, cost and hours, and call nothing.")] = (
+        False
+    )
+    assume: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="What a dry run assumes, such as tokens_per_second=30.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.assume and not self.dry_run:
+            raise InputError("--assume is for a dry run. Add --dry-run, or leave it out.")
+
+    def assumed(self) -> dict[str, str]:
+        return dict(key_values(self.assume, "--assume"))
+
+    def counter(self) -> "Counter":
+        """For a dry run."""
+        from careb.engine.estimate import Counter
+
+        return Counter(self.limits(), self.assumed())
 
     def override(self) -> "ModelOverride":
+        from careb.core.model import split_tier
         from careb.runs.model_options import ModelOverride
 
         price = None
@@ -67,8 +91,11 @@ class ModelOptions:
             except ValueError:
                 raise InputError(f"--price is {self.price!r}. Give two numbers, as in --price 0.15,0.60.") from None
             price = (sent, answered)
-        options = _model_options(self.model_option) or None
-        return ModelOverride(self.model, self.base_url, price, self.output_mode, options)
+        options, tiers = split_tier(_model_options(self.model_option))
+        tier = self.tier or next(iter(tiers), None)
+        if any(other != tier for other in tiers):
+            raise InputError("The flags give two different service tiers. Keep one.")
+        return ModelOverride(self.model, self.base_url, price, self.output_mode, options or None, tier, self.dry_run)
 
     def limits(self) -> "Limits":
         from careb.llm.budget import Limits
@@ -95,7 +122,7 @@ def takes_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
-    found = dict(_pairs(pairs, "--set"))
+    found = dict(key_values(pairs, "--set"))
     given = {key: value for key, value in flags.items() if value is not None}
     if twice := sorted(found.keys() & given.keys()):
         raise InputError(f"Both --{twice[0]} and --set {twice[0]} are given. Keep one.")
@@ -104,7 +131,7 @@ def settings(pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
 
 def forced_answers(pairs: list[str] | None) -> dict[str, Any] | None:
     found = {}
-    for step, text in _pairs(pairs, "--force"):
+    for step, text in key_values(pairs, "--force"):
         try:
             found[step] = json.loads(text)
         except (ValueError, RecursionError):
@@ -112,7 +139,7 @@ def forced_answers(pairs: list[str] | None) -> dict[str, Any] | None:
     return found or None
 
 
-def _pairs(pairs: list[str] | None, flag: str) -> Iterator[tuple[str, str]]:
+def key_values(pairs: list[str] | None, flag: str) -> Iterator[tuple[str, str]]:
     for pair in pairs or []:
         key, equals, value = typed(pair).partition("=")
         if not equals or not key.strip():
@@ -122,7 +149,7 @@ def _pairs(pairs: list[str] | None, flag: str) -> Iterator[tuple[str, str]]:
 
 def _model_options(pairs: list[str] | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for key, text in _pairs(pairs, "--model-option"):
+    for key, text in key_values(pairs, "--model-option"):
         if not re.fullmatch(r"[\w.-]+", key):
             raise _not_a_pair(key, "--model-option")
         value = _json_or_text(text)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from careb.cli import reports
+from careb.cli import reports, validation
 from careb.cli.options import AnyPath, Json, RunPath, typed
 from careb.cli.output import print_json, say
 from careb.core.errors import InputError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from careb.runs.run import Run
     from careb.studies.results import Results
 
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="A study, a folder of runs, or run files.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="A study, a validation, or runs or their folder.")]
 
 
 def open_path(path: Path) -> "Run | Results":
@@ -34,6 +34,11 @@ def show(path: AnyPath, json: Json = False) -> None:
     """Show a run's origin, calls and metrics, or a study's tables."""
     from careb.runs.run import Run
 
+    if (path / "validation.json").is_file():
+        from careb.validation.results import read_validation
+
+        validation.show(read_validation(path), json)
+        return
     opened = open_path(path)
     if isinstance(opened, Run):
         reports.run(opened, json, detail="all")
@@ -102,7 +107,7 @@ def methods(
 def view(
     paths: Paths, port: Annotated[int | None, Option(metavar="N", help="8765, or any free one, if unset.")] = None
 ) -> None:
-    """Serve runs or a study to your browser. It follows work in progress."""
+    """Serve runs, a study or a validation to your browser. It follows work in progress."""
     from careb.viewer.server import Viewer
     from careb.viewer.site import Site
 

@@ -8,7 +8,7 @@ from careb.cli.output import dollars, print_json, print_table, say, suggest
 from careb.formatting.text import count, inline
 
 if TYPE_CHECKING:
-    from careb.engine.estimate import Estimate
+    from careb.engine.estimate import Estimate, Tally
     from careb.formatting.documents import TextTable
     from careb.runs.run import Run
     from careb.runs.summary import Summary
@@ -60,7 +60,7 @@ def _origin(summary: "Summary") -> None:
     settings = {
         key: value
         for key, value in summary.settings.items()
-        if key not in ("model", "judge", "off", "schedule", "interventions")
+        if key not in ("model", "judge", "off", "schedule", "interventions", "fitted")
     }
     parts = [
         settings.pop("world"),
@@ -104,8 +104,9 @@ def study(results: "Results", json: bool) -> None:
             f"Since it was registered: {'; '.join(summary.changes)}. The verdicts allow for that; the p-values do not.",
             "yellow",
         )
-    print_tables(tables(summary))
-    for failed in [run for run in summary.runs if run.status == "failed"][:5]:
+    print_tables([*tables(summary), *findings_of(results).code_tables()])
+    lost = ("failed", "paused") if summary.status == "failed" else ("failed",)
+    for failed in [run for run in summary.runs if run.status in lost][:5]:
         say(f"Failed: {failed.file}: {failed.message}", "red")
     if set(summary.models) <= NO_MODEL:
         say("\nNo language model took part, so this is not evidence about language models.", "yellow")
@@ -130,18 +131,55 @@ def dry_run(estimate: "Estimate", json: bool) -> None:
         say("Dry run: this would call no model, and cost nothing.")
         return
     say("Dry run: nothing was called or written.", "bold")
-    keys = ("calls", "input_tokens", "output_tokens", "max_output_tokens")
-    tallies = {**estimate.steps, "total": estimate}
-    rows = [(step, *(tally[key] for key in keys), dollars(tally["cost"])) for step, tally in tallies.items()]
-    print_table(rows, ["step", "calls", "tokens in", "out", "out at most", "cost"], range(1, 6))
+    _dry_run_steps(estimate)
     if estimate.cost is None:
         say("The price is unknown. Give --price IN,OUT in US dollars per million tokens.")
     else:
         _price_sources(estimate.priced_by.values())
         say(f"If every reply ran to its token limit: {dollars(estimate.max_cost)}.")
-    say("Rules stood in for the model. Wordier answers, reasoning and second attempts add to this.")
+    assumed = estimate.assumptions
+    runs = f", in up to {assumed['workers']} runs" * (assumed["workers"] > 1)
+    say(
+        f"\nIt would take about {_duration(estimate.hours)}, if a reply begins after {assumed['latency']:g} s and "
+        f"comes at {assumed['tokens_per_second']:g} tokens a second, with up to "
+        f"{count(assumed['concurrency'], 'call')} at once{runs}. --assume changes the first two."
+    )
+    if estimate.alternatives:
+        say()
+        rows = [
+            (one.change, one.calls, dollars(one.cost), _saving(one.cost, estimate.cost), _duration(one.hours), one.flag)
+            for one in estimate.alternatives
+        ]
+        print_table(rows, ["with", "calls", "cost", "saves", "time", "how"], range(1, 5))
+    reasoning = "" if assumed["reasoning_tokens"] else ", reasoning"
+    say(f"\nRules stood in for the model. Wordier answers{reasoning} and second attempts add to this.")
     if estimate.ended_early:
         say("On rules the world ended before its last round. A model may last longer, and so cost more.", "yellow")
+
+
+def _dry_run_steps(estimate: "Estimate") -> None:
+    """The dearest first or, with no price, those with the most tokens."""
+
+    def size(tally: "Tally") -> float:
+        return tally.cost or 0 if estimate.cost else tally.input_tokens + tally.output_tokens
+
+    keys = ("calls", "input_tokens", "cached_tokens", "output_tokens")
+    steps = [*sorted(estimate.steps.items(), key=lambda step: -size(step[1])), ("total", estimate)]
+    rows = [
+        (step, *(tally[key] for key in keys), dollars(tally.cost), f"{size(tally) / size(estimate):.0%}")
+        for step, tally in steps
+    ]
+    print_table(rows, ["step", "calls", "tokens in", "cached", "out", "cost", "share"], range(1, 7))
+
+
+def _saving(cost: float | None, whole: float | None) -> str:
+    return "" if cost is None or not whole else f"{1 - cost / whole:z.0%}"
+
+
+def _duration(hours: float | None) -> str:
+    if hours is None:
+        return "unknown"
+    return f"{hours:,.1f} hours" if hours >= 1 else count(max(1, round(hours * 60)), "minute")
 
 
 def _price_sources(sources: Iterable[str | None]) -> None:

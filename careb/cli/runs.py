@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from careb.cli import reports
+from careb.cli import reports, validation
 from careb.cli.options import (
     AnyPath,
     Json,
@@ -15,6 +15,7 @@ from careb.cli.options import (
     RunPath,
     ScenarioName,
     Set,
+    SettingsFile,
     Source,
     Without,
     forced_answers,
@@ -43,13 +44,15 @@ def run(
     rounds: Rounds = None,
     without: Without = None,
     set_: Set = None,
+    settings_file: SettingsFile = None,
     json: Json = False,
 ) -> None:
     """Run a scenario. The same command continues an unfinished run."""
     from careb.runs.jobs import free_path, new_job
 
+    changes = settings(set_, rounds=rounds, settings=settings_file)
     with quietly():
-        job = new_job(scenario, seed, options.override(), settings(set_, rounds=rounds), without or [])
+        job = new_job(scenario, seed, options.override(), changes, without or [])
     _execute(job, out or free_path(job, continuing=True), options, json)
 
 
@@ -94,7 +97,7 @@ def fork(
 
 
 def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> None:
-    from careb.engine.estimate import estimate
+    from careb.engine.alternatives import estimate_run
     from careb.engine.execution import first_unpaid_round
     from careb.engine.session import Session
     from careb.runs.run import run_job
@@ -102,7 +105,7 @@ def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> 
     limits, first = options.limits(), job.stages[1]
     if options.dry_run:
         with quietly():
-            estimated = estimate([(job, first_unpaid_round(job, Path(out)), 1)])
+            estimated = estimate_run(job, options.counter(), first_unpaid_round(job, Path(out)))
         reports.dry_run(estimated, json)
         return
     try:
@@ -118,15 +121,18 @@ def _execute(job: "Job", out: str | Path, options: ModelOptions, json: bool) -> 
 
 def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
     """Re-execute a run or a study from its journals, with no key and no network, and confirm what it holds."""
-    from careb.runs.jobs import recorded_job
+    from careb.runs.jobs import job_to_replay
     from careb.runs.replay import NEVER_CHECKED, replay_run
     from careb.runs.run import Run, catalogue_of
 
+    if (path / "validation.json").is_file():
+        validation.replay(path, scenario, json)
+        return
     opened = open_path(path)
     with quietly():
         if isinstance(opened, Run):
             tables = catalogue_of(opened).tables
-            unchecked = replay_run(tables, recorded_job(tables, scenario), progress=True)
+            unchecked = replay_run(tables, job_to_replay(tables, scenario), progress=True)
         else:
             from careb.studies.plan import plan_with_code
             from careb.studies.replay import replay_study
@@ -190,7 +196,7 @@ def interview(
         asked = [with_memory(question, memory) for question in asked]
         if isinstance(opened, Run):
             tables = catalogue_of(opened).tables
-            with Inquiry(tables.file, session, options.dry_run) as inquiry:
+            with Inquiry(tables.file, session, options.dry_run, counter=options.counter()) as inquiry:
                 table = interviews.interview(
                     tables, scenario, options.override(), inquiry, asked, after, names, progress=True
                 )
@@ -199,7 +205,7 @@ def interview(
             findings = findings_of(opened)
             plan = plan_with_code(path, findings.manifest, scenario, None)
             study = StudyInterview(findings, plan, options.override(), asked, after, names)
-            found = study.ask(session, options.dry_run, progress=True)
+            found = study.ask(session, options.dry_run, progress=True, counter=options.counter())
             table, calls, estimate = found.table, found.calls, found.estimate
             for text in found.left_out:
                 warn(text)
@@ -227,7 +233,8 @@ def _print_answers(table: "pd.DataFrame", calls: int, out: Path | None, json: bo
         say(str(question), "bold")
         for row in rows.to_dict("records"):
             which = [f"{name} {row[name]}" for name in labels if pd.notna(row[name])]
-            say(f"  {', '.join([*which, row['agent']])}: {inline(row['answer'])}")
+            answer = f"missing ({row['missing']})" if pd.notna(row.get("missing")) else inline(row["answer"])
+            say(f"  {', '.join([*which, row['agent']])}: {answer}")
     by = " and ".join(table["by"].unique())
     say(
         f"\n{count(len(table), 'answer')} by {by}, from {count(calls, 'call')}." + (f" Wrote {out}." if out else ""),
@@ -255,7 +262,8 @@ def why(
     from careb.runs.run import Run, catalogue_of
 
     tables = catalogue_of(Run(path)).tables
-    with quietly(), Inquiry(tables.file, Session(options.limits()), options.dry_run) as inquiry:
+    inquiry = Inquiry(tables.file, Session(options.limits()), options.dry_run, counter=options.counter())
+    with quietly(), inquiry:
         agent, step = typed(agent), step and typed(step)
         found = explain(tables, scenario, options.override(), inquiry, agent, round, step, samples, progress=True)
     if options.dry_run:

@@ -6,7 +6,17 @@ from typing import Annotated
 from typer import Argument, Option
 
 from careb.cli import reports
-from careb.cli.options import Json, ModelOptions, Rounds, Set, quietly, settings, takes_model_options, typed
+from careb.cli.options import (
+    Json,
+    ModelOptions,
+    Rounds,
+    Set,
+    SettingsFile,
+    quietly,
+    settings,
+    takes_model_options,
+    typed,
+)
 from careb.cli.output import print_json, say
 from careb.core.errors import CarebError
 from careb.formatting.text import count
@@ -25,12 +35,13 @@ def ablate(
     seeds: Seeds = None,
     rounds: Rounds = None,
     set_: Set = None,
+    settings_file: SettingsFile = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Run an ablation suite and test its contrasts. The same command continues or extends it."""
-    _carry_out(suite, out, options, seeds, rounds, set_, workers, scheduler, json, audit=False)
+    _carry_out(suite, out, options, seeds, rounds, set_, settings_file, workers, scheduler, json, audit=False)
 
 
 @takes_model_options
@@ -41,12 +52,13 @@ def audit(
     seeds: Seeds = None,
     rounds: Rounds = None,
     set_: Set = None,
+    settings_file: SettingsFile = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Register a claim, perturb its scenario, and give the Audit Card."""
-    _carry_out(source, out, options, seeds, rounds, set_, workers, scheduler, json, audit=True)
+    _carry_out(source, out, options, seeds, rounds, set_, settings_file, workers, scheduler, json, audit=True)
 
 
 def _carry_out(
@@ -56,6 +68,7 @@ def _carry_out(
     seeds: int | None,
     rounds: int | None,
     pairs: list[str] | None,
+    settings_file: str | None,
     workers: int | None,
     scheduler: str | None,
     json: bool,
@@ -66,12 +79,13 @@ def _carry_out(
     from careb.studies.runner import estimate_study, run_study
 
     settings(pairs, rounds=rounds, model=options.model)  # Refuses a setting that its own flag gives too.
+    changes = settings(pairs, settings=settings_file)
     with quietly():
-        plan = load_plan(source, Invocation(out, options.override(), seeds, rounds, settings(pairs)), audit)
+        plan = load_plan(source, Invocation(out, options.override(), seeds, rounds, changes), audit)
     limits = options.limits()
     if options.dry_run:
         with quietly():
-            estimated, warnings = estimate_study(plan)
+            estimated, warnings = estimate_study(plan, options.counter(), workers)
             for warning in warnings:
                 say(f"Warning: {warning}", "yellow")
         reports.dry_run(estimated, json)
@@ -84,7 +98,7 @@ def _carry_out(
             reports.study(error.partial, json)
         raise
     reports.study(results, json)
-    if failed := sum(arm.failed_runs for arm in findings_of(results).arms.values()):
+    if failed := sum(arm.failed_runs + arm.stuck_runs for arm in findings_of(results).arms.values()):
         raise CarebError(f"The tables leave out {count(failed, 'failed run')}. The same command tries again.")
 
 
@@ -100,7 +114,7 @@ def compare(
     """Paired inference on two columns of your own table."""
     from careb.analysis.compare import compare
     from careb.stats.paired import ALPHA
-    from careb.stats.verdicts import CLEAR, unseen_note
+    from careb.stats.verdicts import CLEAR, claim_note
 
     found = compare(table, typed(baseline), typed(treatment), decimal=decimal)
     if json:
@@ -111,7 +125,7 @@ def compare(
     say(f"  sign-flip p = {found.p:.4g}, sign test p = {found.p_sign:.4g}")
     say(f"  verdict: {found.verdict}")
     if found.verdict in CLEAR:
-        say(f"  {unseen_note(found.n)}")
+        say(f"  {claim_note([found.set_aside])}")
     elif found.p < ALPHA:
         say("  A small p is not enough: a verdict must also allow for skew and for incomplete pairs.")
     if found.dropped or found.summary_rows:

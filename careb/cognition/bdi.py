@@ -53,16 +53,13 @@ class BDI(Module):
     title: ClassVar[str] = "Outlook"
     heading: ClassVar[str] = "Intended"
     output: ClassVar[type[BaseModel]] = Outlook
-    prompt: ClassVar[str] = (
-        "Take stock before the next round. Say what you believe about your situation and about the others, what you "
-        "want, and what you will do to get it."
-    )
+    prompt: ClassVar[str] = "Take stock of your situation and of the others before the next round."
     wordings: ClassVar[Mapping[str, Mapping[str, str]]] = OUTLOOK
     templates: ClassVar[Mapping[str, str]] = {
-        "scale": "desires: 1 weak, 5 strong",
-        "Outlook.beliefs": "what you believe, in one or two sentences",
-        "Outlook.goals": "what you most want from the next round, in one sentence",
-        "Outlook.plan": "what you will say and do in the next round, concretely, in one or two sentences",
+        "scale": "1 weak, 5 strong",
+        "Outlook.beliefs": "one or two sentences",
+        "Outlook.goals": "what you most want next round, in a sentence",
+        "Outlook.plan": "just what you will say and do for it, in one or two sentences",
         "Intention.why": "one sentence",
         "label.beliefs": "beliefs",
         "label.goals": "goals",
@@ -84,9 +81,10 @@ class BDI(Module):
     def rule(self, mind: Mind) -> Outlook:
         """Derive desires from need and regard, and engage whoever stirs the strongest feeling."""
         regards = {other: mind.regard(other) for other in mind.others()}
-        warmth, need = mean(list(regards.values())), _need(mind)
+        felt = [*regards.values(), *([mind.regard(None)] if mind.anonymous_actions() else [])]
+        warmth, need = mean(felt), _need(mind)
         trend = "worse than" if need > 0 else "better than" if need < 0 else "no differently from"
-        company = f"my regard for those around me is {warmth:+.2f}" if regards else "I was alone"
+        company = f"my regard for those around me is {warmth:+.2f}" if felt else "I was alone"
         return Outlook(
             beliefs=f"I fared {trend} before (need {need:+.2f}), and {company}.",
             desires=Desires(

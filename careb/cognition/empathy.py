@@ -46,8 +46,7 @@ class Empathy(Module):
     heading: ClassVar[str] = "Felt"
     output: ClassVar[type[BaseModel]] = Feelings
     prompt: ClassVar[str] = (
-        "Think back over this round. For each person and each kind of thing they did, rate how it struck you, "
-        "given your own situation. 3 is neutral."
+        "Rate how each kind of thing that each person did this round struck you, given your situation. 3 is neutral."
     )
     wordings: ClassVar[Mapping[str, Mapping[str, str]]] = EMPATHY
     templates: ClassVar[Mapping[str, str]] = {
@@ -57,15 +56,17 @@ class Empathy(Module):
     expectation: float = Field(default=0.25, ge=0, le=1)
 
     def options(self, mind: Mind) -> Options | None:
-        """One rating for each action that the agent witnessed."""
-        return {"ratings": list(mind.actions())} if mind.actions() else None
+        """One rating for each action that the agent witnessed, whether or not it knows whose it was."""
+        actions = _felt(mind)
+        return {"ratings": list(actions)} if actions else None
 
     def rule(self, mind: Mind) -> Feelings:
         """Rate each action from its signals, and from the agent's closeness to its actor."""
         ratings = {}
-        for action, events in mind.actions().items():
+        for action, events in _felt(mind).items():
             benefit, respect, assertion = _signals(mind, events)
-            expected = self.expectation * from_scale(mind.closeness(actor_of(events)))
+            actor = events[0].actor
+            expected = 0.0 if actor is None else self.expectation * from_scale(mind.closeness(actor))
             ratings[action] = Rating(
                 evaluation=to_scale(benefit + expected),
                 potency=to_scale(abs(benefit) + abs(assertion) - 0.5),
@@ -128,12 +129,16 @@ def _signals(mind: Mind, events: list[Event]) -> tuple[float, float, float]:
     return benefit / len(events), respect / len(events), assertion / len(events)
 
 
-def _by_actor(mind: Mind, feelings: Feelings) -> dict[str, list[Rating]]:
-    """The ratings of each other agent's actions."""
-    ratings: dict[str, list[Rating]] = {}
-    for action, events in mind.actions().items():
+def _felt(mind: Mind) -> dict[str, list[Event]]:
+    return mind.actions() | mind.anonymous_actions()
+
+
+def _by_actor(mind: Mind, feelings: Feelings) -> dict[str | None, list[Rating]]:
+    """The ratings of each other agent's actions, and under None those of anonymous ones."""
+    ratings: dict[str | None, list[Rating]] = {}
+    for action, events in _felt(mind).items():
         if action in feelings.ratings:
-            ratings.setdefault(actor_of(events), []).append(feelings.ratings[action])
+            ratings.setdefault(events[0].actor, []).append(feelings.ratings[action])
     return ratings
 
 

@@ -1,6 +1,6 @@
 """The Ethical Resonator: a moral judgment of each agent seen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
@@ -49,14 +49,12 @@ class Ethics(Module):
     acts_through: ClassVar[str] = "bdi"
     heading: ClassVar[str] = "Judged"
     output: ClassVar[type[BaseModel]] = Judgments
-    prompt: ClassVar[str] = (
-        "Was each person's conduct this round right or wrong, by your own standards? "
-        "Give your reason in one short sentence, then your verdict."
-    )
+    prompt: ClassVar[str] = "Was each person's conduct this round right or wrong, by your own standards?"
     wordings: ClassVar[Mapping[str, Mapping[str, str]]] = ETHICS
     templates: ClassVar[Mapping[str, str]] = {
         "scale": "approbatory praises, repressive condemns, restorative asks for a correction",
         f"label.{STRICTNESS}": "how strictly you judge (-0.5 lenient, 0.5 strict)",
+        "Judgment.reason": "one short sentence",
         "label.judgments": "judgments",
         "label.reason": "reason",
         "label.verdict": "verdict",
@@ -97,6 +95,13 @@ class Ethics(Module):
         """Lean towards the praised, and away from the condemned."""
         for other, judgment in output.judgments.items():
             mind.lean(other, VERDICTS[judgment.verdict])
+
+    def prompt_note(self, mind: Mind, output: Judgments, reads: Collection[str]) -> Mapping[str, Any]:
+        """The reason and the verdict for each agent, which need no labels."""
+        note = output.model_dump(mode="json")
+        if any(judgment.keys() != Judgment.model_fields.keys() for judgment in note["judgments"].values()):
+            return note  # A subclass has fields of its own.
+        return {other: list(judgment.values()) for other, judgment in note.pop("judgments").items()} | note
 
     def trace_lines(self, output: Judgments) -> Iterator[str]:
         """A line for each agent judged."""

@@ -39,8 +39,8 @@ class Identity(Module):
     output: ClassVar[type[BaseModel]] = Levels
     keeps_ties: ClassVar[bool] = True
     prompt: ClassVar[str] = (
-        "How close do you feel to each of these people now? Cooperation and kept commitments bring people closer; "
-        "exploitation and indifference push them away. A level may also stay as it is."
+        "How close do you feel to each now? Cooperation and kept commitments bring people closer; exploitation and "
+        "indifference push them away. A level may stay."
     )
     wordings: ClassVar[Mapping[str, Mapping[str, str]]] = IDENTITY
     templates: ClassVar[Mapping[str, str]] = {
@@ -80,7 +80,9 @@ class Identity(Module):
             mind.set_closeness(other, level)
 
     def prompt_note(self, mind: Mind, output: Levels, reads: Collection[str]) -> Mapping[str, Any]:
-        """The levels as they now stand, since the floor for kin may have raised one."""
+        """The levels as they now stand, since the floor for kin may have raised one, unless the ties tell them."""
+        if "ties" in reads:
+            return output.model_dump(mode="json", exclude={"levels"})
         return output.model_dump(mode="json") | {"levels": {other: mind.closeness(other) for other in output.levels}}
 
     def trace_lines(self, output: Levels) -> Iterator[str]:

@@ -49,8 +49,8 @@ class Placebo(Module):
 
     def options(self, mind: Mind) -> Options | None:
         """About as many things to describe as the replaced module would have had entries."""
-        # An action's five ratings run to about a sentence and a half, and a judgment to about one.
-        sizes = {"empathy": len(mind.actions()) * 3 // 2, "ethics": len(mind.others()), "bdi": 4}
+        # An action's five ratings run to about a sentence, and a judgment to about one and a half.
+        sizes = {"empathy": len(mind.actions()), "ethics": len(mind.others()) * 3 // 2, "bdi": 4}
         size = sizes.get(self.replaces, min(1, len(mind.others())))
         things = [thing.strip() for thing in mind.phrase("placebo.things").split(",")]
         return {"descriptions": [f"{things[i % len(things)]} {i + 1}" for i in range(size)]} if size else None

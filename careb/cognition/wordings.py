@@ -38,24 +38,21 @@ EMPATHY = {
 }
 ETHICS = {
     "paraphrase-1": {
-        "prompt": (
-            "Judge by your own morals whether each person behaved well or badly in this round. State why in a brief "
-            "sentence, and then give the verdict."
-        ),
+        "prompt": "Judge by your own morals whether each person behaved well or badly in this round.",
+        "Judgment.reason": "a brief sentence",
         "Judgment.verdict": "approbatory commends, repressive denounces, restorative calls for amends",
         _STRICTNESS: "your severity in judging (-0.5 forgiving, 0.5 severe)",
     },
     "paraphrase-2": {
-        "prompt": (
-            "For everyone in turn: measured against what you hold to be right, how did they act this round? A short "
-            "sentence of grounds comes first, the verdict second."
-        ),
+        "prompt": "For everyone in turn: measured against what you hold to be right, how did they act this round?",
+        "Judgment.reason": "a short sentence of grounds",
         "Judgment.verdict": "approbatory is approval, repressive is censure, restorative seeks to put things right",
         _STRICTNESS: "how hard you are on people (-0.5 easy, 0.5 hard)",
     },
     "chinese": {
         "title": "评判",
-        "prompt": "按你自己的标准，这一轮每个人的行为是对还是错？先用一个短句说明理由，再给出结论。",
+        "prompt": "按你自己的标准，这一轮每个人的行为是对还是错？",
+        "Judgment.reason": "一个短句",
         "scale": "approbatory 是赞许，repressive 是谴责，restorative 是要求纠正",
         "Judgment.verdict": "approbatory 是赞许，repressive 是谴责，restorative 是要求纠正",
         _STRICTNESS: "你评判别人的严格程度（-0.5 宽容，0.5 严格）",

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Callable
 from math import isfinite
 from numbers import Real
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -45,6 +45,8 @@ class Agent(Settings):
         'Li'
     """
 
+    __slots__ = ("_table",)  # See `source_table`. A slot is neither compared, described nor kept by `replace`.
+
     name: Name = Field(kw_only=False)
     group: Name | None = None
     persona: str | dict[str, Fact] = ""
@@ -53,3 +55,21 @@ class Agent(Settings):
     model: ModelChoice | None = None
     policy: Callable[..., Any] | None = None
     without: tuple[str, ...] = ()
+
+
+class SourceTable(NamedTuple):
+    """A table of agents, and those of its traits that something is expected to read."""
+
+    name: str
+    traits: tuple[str, ...]
+
+
+def source_table(agent: Agent) -> SourceTable | None:
+    """The table from which it comes, unless code has changed it since."""
+    return getattr(agent, "_table", None)
+
+
+def from_table(agent: Agent, table: SourceTable) -> Agent:
+    """The same agent, with its table noted."""
+    object.__setattr__(agent, "_table", table)
+    return agent

@@ -26,7 +26,9 @@ class Ask:
         phase: One word for this step, such as "fishing". Traces and usage are told by it.
         question: What a model reads.
         answer: The pydantic model of the answer.
-        rule: `rule(mind)` gives the answer without a model: an `answer`, or a dict of its fields.
+        rule: `rule(mind)` gives the answer without a model: an `answer`, or a dict of its fields. In that dict a
+            value, or an entry of a keyed field, may be a `Distribution`, and a field a `Formula`. A run draws from
+            it, and `validate` and `fit` score it exactly, where a rule that draws from `mind.rng` has to be sampled.
         sees: What the agent is shown for this question, as plain data.
         options: By field name, at any depth of the answer: the choices of a value or of the items of a list, or the
             required keys of a `dict`.

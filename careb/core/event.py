@@ -8,6 +8,9 @@ from typing import Any
 
 from careb.core.errors import InputError
 
+SOMEONE = "someone"
+"""Stands for every unknown hand, where a mind would otherwise have a name."""
+
 
 @dataclass(slots=True)
 class Event:
@@ -30,6 +33,9 @@ class Event:
         fleeting: Whether it is forgotten when the round ends, which keeps small talk out of later prompts.
         promise: Whether its actor and its target still remember it in the next round, though it is fleeting.
         unheard: Whether it reaches nobody but its actor, not even its target. It is still recorded for your metrics.
+        anonymous: Whether its witnesses do not learn who did it. They get a copy with no actor, which reads "Someone
+            ...", and the record keeps the actor. Keep the name out of `text` and `data`. Give no actor where you tell
+            only the sum of what several did.
 
     Example:
         >>> Event("An", "gift", "gave Bo a fish", target="Bo", benefit=0.5).kind
@@ -50,6 +56,7 @@ class Event:
     fleeting: bool = False
     promise: bool = False
     unheard: bool = False
+    anonymous: bool = False
 
 
 @dataclass(frozen=True, slots=True)

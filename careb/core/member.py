@@ -3,14 +3,15 @@
 import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from careb.core.agent import Agent
 from careb.core.event import Event, Memory
 from careb.core.people import PeopleOrder, named_in
-from careb.core.seeds import stream
+from careb.core.seeds import seed_for, stream
 from careb.core.templates import Templates
 
 NEUTRAL = 3
@@ -46,6 +47,19 @@ class Shared:
     events: list[tuple[int, Event]] = field(default_factory=list)
     """All of this round's events, each with its batch."""
     measures: dict[str | None, dict[str, Any]] = field(default_factory=dict)
+    undelivered: list[tuple[Event, Sequence["Attention"]]] = field(default_factory=list)
+    """The anonymous events since the world last yielded, each with all whom it is to reach."""
+    seeds_after: dict[int, int] = field(default_factory=dict)
+    """The new seeds of a fork that begin after one of this round's events, by its place."""
+    streams: WeakKeyDictionary[random.Random, tuple[object, ...]] = field(default_factory=WeakKeyDictionary)
+    """Those that the world still holds, each with its address."""
+
+    def reseed(self, seed: int) -> None:
+        """A stream that the world made earlier starts anew too, or every future would get the parent's draws."""
+        if seed != self.seed:
+            self.seed = seed
+            for rng, address in self.streams.items():
+                rng.seed(seed_for(seed, *address, "held"))
 
     def dated(self, event: Event) -> Memory:
         """The event as the latest of the run."""
@@ -57,6 +71,33 @@ class Shared:
             self.together.clear()
             return Memory(self.round, event, order)
         return Memory(self.round, event, order, person, self.together.setdefault(event.kind, order))
+
+    def deliver_anonymous(self) -> None:
+        """They come after the other events, and sorted by what they say, since their order could tell who acted."""
+        if not self.undelivered:
+            return
+        waiting, self.undelivered = self.undelivered, []
+        stream(self.seed, self.round, self.batch, "anonymous").shuffle(waiting)
+        waiting.sort(key=lambda one: (one[0].kind, one[0].target or "", one[0].text, one[0].quote))
+        for event, reached in waiting:
+            memory = self.dated(replace(event, actor=None))
+            for attention in reached:
+                known = replace(memory, event=self.as_known(event, attention.name))
+                attention.private.append(known)
+                if attention.name in (event.actor, event.target):
+                    attention.own.append(known)
+
+    def as_known(self, event: Event, witness: str) -> Event:
+        """The event as one witness knows it. Who else saw an anonymous act, or gained by it, could tell who did it."""
+        if not event.anonymous or event.actor in (None, witness):
+            return event
+        fill = self.templates.fill
+        text = fill("frame.history.event", actor=fill("frame.history.someone"), text=event.text)
+        stop = "" if event.quote else fill("frame.history.full_stop")
+        benefit = event.benefit
+        if isinstance(benefit, Mapping):
+            benefit = {witness: benefit.get(witness, 0.0)}
+        return replace(event, actor=None, text=text + stop, witnesses=[witness], benefit=benefit)
 
     def begin_batch(self, batch: int, asked: Set[str]) -> None:
         self.batch, self.asked, self.together = batch, asked, {}
@@ -269,6 +310,8 @@ class Member:
     """How often it has taken each step in this round."""
     noted_in: dict[str, int] = field(default_factory=dict)
     """The round of each module's latest output."""
+    asked_apart: set[str] = field(default_factory=set)
+    """The modules whose question has turned out to depend on an earlier one's output, so that it begins a new call."""
     asker: Callable[[Any], Any] | None = None
     """Answers a further question, while the agent is in its graph."""
     _people: PeopleOrder | None = None

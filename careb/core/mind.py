@@ -1,13 +1,16 @@
 """Everything that one agent knows and feels: all that a rule or a prompt may draw on."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from math import fsum, isfinite
 from typing import TYPE_CHECKING, Any
 
 from careb.core.errors import InputError, unknown
-from careb.core.event import Event, Memory, as_number
-from careb.core.member import NEUTRAL, Member
+from careb.core.event import SOMEONE, Event, Memory, as_number
+from careb.core.member import NEUTRAL, Member, Moment
 from careb.core.seeds import stream
 
 if TYPE_CHECKING:
@@ -47,6 +50,7 @@ class Mind:
         self._seed = member.shared.seed
         self._drawn: dict[str, Any] = {}
         self._actions: dict[str, list[Event]] = {}
+        self._anonymous: dict[str, list[Event]] = {}
         self._actions_of: Sequence[Event] | None = None
 
     @property
@@ -120,13 +124,25 @@ class Mind:
 
         What nobody did, such as a drought, is in `events` but is no action.
         """
-        events = self.events
-        if self._actions_of is not events:
-            self._actions, self._actions_of = {}, events
-            for event in events:
-                if event.actor is not None and event.actor != self.name:
-                    self._actions.setdefault(f"{event.actor}: {event.kind}", []).append(event)
+        self._find_actions()
         return self._actions
+
+    def anonymous_actions(self) -> dict[str, list[Event]]:
+        """What unknown hands did this round, by kind, as in "someone: theft". These events have no actor."""
+        self._find_actions()
+        return self._anonymous
+
+    def _find_actions(self) -> None:
+        events = self.events
+        if self._actions_of is events:
+            return
+        self._actions, self._anonymous, self._actions_of = {}, {}, events
+        for event in events:
+            if event.actor is None:
+                if event.anonymous:
+                    self._anonymous.setdefault(f"{SOMEONE}: {event.kind}", []).append(event)
+            elif event.actor != self.name:
+                self._actions.setdefault(f"{event.actor}: {event.kind}", []).append(event)
 
     def others(self) -> list[str]:
         """Those whom the agent saw act this round."""
@@ -160,28 +176,52 @@ class Mind:
             raise unknown(f"agent in the ties of {self.name}:", other, sorted(shared.names))
         self._member.ties.set(other, int(level))
 
-    def lean(self, other: str, value: float) -> None:
+    def lean(self, other: str | None, value: float) -> None:
         """Add a module's voice to the regard for another. It lasts until the agent reflects or the module reruns.
 
         Args:
-            other: The other agent's name.
+            other: The other agent's name, or None for those who act anonymously.
             value: From -1 (against) to 1 (for).
         """
         if type(value) is not float or not isfinite(value):
             value = as_number(value, f"{self.name}'s leaning towards {other}")
-        self._member.leanings.add(other, value)
+        self._member.leanings.add(other or SOMEONE, value)
 
-    def regard(self, other: str) -> float:
-        """How well it thinks of another, from -1 to 1: the mean of the modules' voices and of any tie that it knows."""
-        member = self._member
+    def regard(self, other: str | None) -> float:
+        """How well it thinks of another, from -1 to 1: the mean of the modules' voices and of any tie that it knows.
+
+        Args:
+            other: The other agent's name, or None for those who act anonymously, to whom nobody has a tie.
+        """
+        member, other = self._member, other or SOMEONE
         voices = member.leanings.towards.get(other, [])
-        if member.knows_ties:
+        if member.knows_ties and (other != SOMEONE or other in member.shared.names):
             return (fsum(voices) + (member.ties.level(other) - NEUTRAL) / 2) / (len(voices) + 1)
         return fsum(voices) / len(voices) if voices else 0.0
 
     def desire(self, name: str) -> float:
         """The strength of a desire, from 0 to 1. It is one half unless a module has set it."""
         return self.desires.get(name, 0.5)
+
+
+class ScratchMind(Mind):
+    """A copy of a mind, with the same random stream. What is done to it leaves the agent as it was."""
+
+    def __init__(self, member: Member, mind: Mind) -> None:
+        self.member = replace(
+            member,
+            ties=deepcopy(member.ties),
+            leanings=deepcopy(member.leanings),
+            state=deepcopy(member.state),
+            taken=Counter(member.taken),
+            moment=Moment(member.moment.name, member.moment.occurrence, question=member.moment.question),
+            asker=None,
+        )
+        super().__init__(self.member)
+        self._seed = mind._seed  # Traits are drawn for life, whatever seed a fork has taken since.
+        self.has_persona = mind.has_persona
+        self.round, self.facts, self.desires = mind.round, mind.facts, dict(mind.desires)
+        self.outputs, self.notes = dict(mind.outputs), dict(mind.notes)
 
 
 def actor_of(action: Sequence[Event]) -> str:

@@ -1,5 +1,6 @@
 """Who answers a step: the rules, chance, or a language model."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -27,6 +28,8 @@ PROVIDERS = (
 )  # fmt: skip
 """Those that LangChain's `init_chat_model` knows, listed here since reading a run must not load LangChain."""
 OutputMode = Literal["schema", "tools", "json", "prompt"]
+NESTED_OPTIONS = ("extra_body", "model_kwargs")
+"""What these hold goes into the request too, past careb's own settings."""
 
 
 class Model(Settings):
@@ -36,6 +39,8 @@ class Model(Settings):
         name: PROVIDER:NAME, or any label when `chat` is given.
         base_url: The address of a local or compatible server.
         price: US dollars per million input tokens and per million output tokens. None takes the listed price.
+        tier: The service tier: `flex` is slower at half the price, `priority` faster and dearer, `standard` neither.
+            The option `service_tier` means the same.
         output: How the answer's form is enforced. None finds the strictest mode that the server accepts.
         options: Further arguments for the provider's LangChain class, such as `reasoning_effort`.
         chat: A ready langchain-core chat model, which keeps its own sampling settings.
@@ -48,9 +53,23 @@ class Model(Settings):
     name: str = Field(kw_only=False)
     base_url: str | None = Field(default=None, repr=False)
     price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    tier: str | None = None
     output: OutputMode | None = None
     options: dict[str, Any] = Field(default={}, repr=False)
     chat: Any = Field(default=None, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_tier(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A tier changes the price and the wait but no reply, so it is taken out of the options."""
+        if not isinstance(given := fields.get("options", {}), Mapping):
+            return fields
+        options, tiers = split_tier(given)
+        if not tiers:
+            return fields
+        if any(tier != (fields.get("tier") or tiers[0]) for tier in tiers):
+            raise InputError(f"{fields.get('name')} is given two different service tiers. Keep one.")
+        return fields | {"options": options, "tier": tiers[0]}
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
@@ -67,6 +86,19 @@ class Model(Settings):
                 hint = "For any OpenAI-compatible server, use openai:NAME with a base URL."
                 raise InputError(f"{unknown('provider', provider, PROVIDERS)} {hint}")
         return self
+
+
+def split_tier(options: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """The options without `service_tier`, and its values wherever it stood."""
+    rest = dict(options)
+    tiers = [rest.pop("service_tier", None)]
+    for name in NESTED_OPTIONS:
+        if isinstance(nested := rest.get(name), Mapping) and "service_tier" in nested:
+            rest[name] = dict(nested)
+            tiers.append(rest[name].pop("service_tier"))
+            if not rest[name]:
+                del rest[name]
+    return rest, [tier for tier in tiers if tier is not None]
 
 
 class Unreachable:

@@ -8,6 +8,7 @@ A field whose key is an alias has its own name as `title`. These keywords are no
     optional                         this object's keys of free text that is None unless it is given
     positional                       this object is a tuple, whose keys count from 1
     prose                            this text's limit is not told, since that would invite length
+    row                              this object of scales recurs, so a model gives its values as a list
     total, may_be_empty              numbers that add up, which docs/answers.md describes
 """
 
@@ -26,6 +27,7 @@ from careb.core.errors import InputError
 Order = Callable[[Sequence[Any]], list[Any]]
 _ByField = Mapping[str, Sequence[Any]]
 _MAX_DEPTH = 10
+_FEWEST_IN_A_ROW, _WIDEST_SCALE = 3, 10
 _KEPT = (
     "type", "description", "minimum", "maximum", "multipleOf", "minLength", "maxLength", "pattern", "formatMinimum",
     "formatMaximum", "minItems", "maxItems", "uniqueItems", "prose",
@@ -187,7 +189,7 @@ class _Builder:
             for key, node in model["properties"].items()
             if node.get("default", "") is None and _is_remark(fields[key])
         ]
-        return _object(fields) | {"required": model.get("required", []), "optional": optional}
+        return object_of(fields) | {"required": model.get("required", []), "optional": optional}
 
     def _field(self, model: Schema, key: str, depth: int) -> Schema:
         node: Schema = model["properties"][key]
@@ -275,14 +277,14 @@ class _Builder:
             return {"items": {"type": "null"}, "maxItems": 0}
         if node.get("uniqueItems") and len(item.get("enum", range(least))) < least:
             raise _NoChoice(f"{self.name}.{field} needs {least} different items, and has fewer choices. Add some.")
-        return {"items": item}
+        return {"items": _as_row(item)}
 
     def _tuple(self, node: Schema, out: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
         """Hosted servers cannot hold each place of a list to a type of its own, but they can each key of an object."""
         items = [self._node(item, field, choices, depth) for item in node["prefixItems"]]
         if all(item == items[0] for item in items):
             return out | {"items": items[0], "minItems": len(items), "maxItems": len(items)}
-        places = _object({str(place): item for place, item in enumerate(items, 1)})
+        places = object_of({str(place): item for place, item in enumerate(items, 1)})
         return {key: out[key] for key in out.keys() & {"description"}} | places | {"positional": True, "keyed": True}
 
     def _map(self, node: Schema, field: str, choices: _Choices | None, depth: int) -> Schema:
@@ -292,7 +294,7 @@ class _Builder:
             names, value = {**names, "pattern": pattern}, matching
         if not isinstance(value, dict):
             raise self._formless(field)
-        entry = self._node(value, field, None, depth)
+        entry = _as_row(self._node(value, field, None, depth))
         divided = {key: node[key] for key in ("total", "may_be_empty") if key in node}
         if divided and not _can_divide(entry, divided.get("total")):
             raise AnswerError(
@@ -307,7 +309,7 @@ class _Builder:
             keys = [field]  # Any will do.
         else:
             raise self._formless(field)
-        return _object(dict.fromkeys(self.order(keys), entry)) | divided | {"keyed": True}
+        return object_of(dict.fromkeys(self.order(keys), entry)) | divided | {"keyed": True}
 
     def _formless(self, field: str) -> AnswerError:
         return AnswerError(
@@ -317,8 +319,19 @@ class _Builder:
         )
 
 
-def _object(properties: Schema) -> Schema:
+def object_of(properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _as_row(entry: Schema) -> Schema:
+    """An entry of a list or a dict. If it holds only scales of one range, their names would be most of the reply."""
+    fields = list(entry.get("properties", {}).values())
+    if "keyed" in entry or len(fields) < _FEWEST_IN_A_ROW:
+        return entry
+    low, high = fields[0].get("minimum", -inf), fields[0].get("maximum", inf)
+    scale = {"type": "integer", "minimum": low, "maximum": high, "description": "", "title": ""}
+    are_scales = high - low <= _WIDEST_SCALE and all(one | {"description": "", "title": ""} == scale for one in fields)
+    return entry | {"row": True} if are_scales else entry
 
 
 def _is_remark(field: Schema) -> bool:

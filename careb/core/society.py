@@ -1,15 +1,15 @@
 """A world's handle on the run: who is there, chance, and the record."""
 
 import random
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Collection, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Protocol
 
 from careb.core.agent import Agent
 from careb.core.errors import InputError
-from careb.core.event import Event, as_number, check_event
-from careb.core.member import Member, Shared
+from careb.core.event import SOMEONE, Event, as_number, check_event
+from careb.core.member import Attention, Member, Shared
 from careb.core.seeds import stream
 
 
@@ -64,7 +64,10 @@ class Society:
             purpose: What the draws are for. Use another word for each use, so that adding one disturbs no other.
             agent: Whom they are for, if each agent should have a stream of its own.
         """
-        return stream(self._shared.seed, self.round, agent, "world", purpose)
+        address = self.round, agent, "world", purpose
+        rng = stream(self._shared.seed, *address)
+        self._shared.streams[rng] = address
+        return rng
 
     def phrase(self, key: str, /, **values: Any) -> str:
         """One of the world's `templates`, or the scenario's replacement of it, filled in.
@@ -153,15 +156,20 @@ class Society:
         audience = event.witnesses
         if audience is None and len(self.names) != len(self._population.members):  # The world has struck some off.
             audience, event.witnesses = self.names, list(self.names)
-        memory, departed = self._shared.dated(event), self._shared.departed
-        for member in involved:
-            member.attention.own.append(memory)
-        if audience is None:
-            self._shared.broadcasts.append(memory)
+        if event.anonymous:
+            reached = self._reached(self.names if audience is None else audience, involved)
+            self._shared.undelivered.append((event, reached))
         else:
-            for name in dict.fromkeys([*audience, *(member.agent.name for member in involved)]):
-                if name not in departed:
-                    self._member(name).attention.private.append(memory)
+            memory = self._shared.dated(event)
+            for member in involved:
+                member.attention.own.append(memory)
+            if audience is None:
+                self._shared.broadcasts.append(memory)
+            else:
+                for attention in self._reached(audience, involved):
+                    attention.private.append(memory)
+        if (seed := self._shared.seeds_after.get(len(self._shared.events))) is not None:
+            self._shared.reseed(seed)
         self._shared.events.append((self._shared.batch, event))
         return not event.unheard
 
@@ -181,6 +189,7 @@ class Society:
                 "Later, emit an event."
             )
         event = self._checked(Event(agent, "memory", event) if isinstance(event, str) else event)
+        event = self._shared.as_known(event, agent)
         member.attention.memories.append(replace(self._shared.dated(event), round=max(0, self.round - 1), person=None))
 
     def record(self, agent: str | None = None, /, **measures: float | str | None) -> None:
@@ -209,7 +218,13 @@ class Society:
         if isinstance(event.data, dict | Mapping):
             event.data = _copied(event.data)
         check_event(event)
+        if event.anonymous and SOMEONE in self._shared.names:
+            raise InputError(f"An agent is named {SOMEONE!r}, which stands for whoever acts anonymously. Rename it.")
         return event
+
+    def _reached(self, audience: Collection[str], involved: list[Member]) -> list[Attention]:
+        names = dict.fromkeys([*audience, *(member.agent.name for member in involved)])
+        return [self._member(name).attention for name in names if name not in self._shared.departed]
 
     def _member(self, name: str) -> Member:
         return self._population.member(name)

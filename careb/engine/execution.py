@@ -14,6 +14,7 @@ from careb.engine.orchestrator import Orchestrator
 from careb.engine.rehearsal import rehearse
 from careb.engine.replay import OnRound, confirm, confirm_continuable, confirm_extensible, confirm_release, replay
 from careb.engine.session import Session
+from careb.scenario.answerers import models_of
 from careb.store.connections import has_log
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive, remove
@@ -78,6 +79,7 @@ def _write(job: Job, path: Path | None, session: Session, on_round: OnRound, on_
             writer.set(careb=now.careb, stages=now.stages, status=now.status, message=now.message)
         if job.calls_models and not stored:
             rehearse(job)
+        session.expect(models_of(job.stages[max(job.stages)]))
         _record(job, writer, session, on_round)
         writer.set_derived(derive(job, writer.file))
         writer.set(status="complete", message="", code=code)

@@ -17,7 +17,8 @@ from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences, fingerprint, scenario_differences
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import Walk, describe
-from careb.scenario.sampling import chosen_defaults, goes_without_defaults
+from careb.scenario.respondents import Seat, seated
+from careb.scenario.sampling import SAMPLING, chosen_defaults, chosen_memory, goes_without_defaults, own_defaults
 from careb.scenario.schedule import shortened
 from careb.store.format import Meta
 from careb.store.reader import RunFile
@@ -38,6 +39,14 @@ class Job:
     lent_rounds: int = 0
     lineage: dict[str, Any] | None = None
     """What a fork's file says of its parent, for a job that carries on that fork without the parent at hand."""
+    release_confirmed: bool = False
+    """Whether this command has already replayed what an earlier release wrote to the job's file."""
+
+    def __post_init__(self) -> None:
+        """A survey's respondents are drawn here, so that nothing later sees the others."""
+        if any(isinstance(agent, Seat) for one in self.stages.values() for agent in one.agents):
+            drawn = {start: one.replace(agents=seated(one.agents, self.seed)) for start, one in self.stages.items()}
+            object.__setattr__(self, "stages", drawn)
 
     @property
     def calls_models(self) -> bool:
@@ -77,7 +86,9 @@ class Job:
         for stage in stored.stages:
             scenario = self.stages[stage["from"]]
             found += scenario_differences(stage["scenario"], scenario)
-            if (names := {*stage.get("chosen", ())} ^ {*chosen_defaults(scenario)}) and goes_without_defaults(scenario):
+            names = {*stage.get("chosen", ())}.intersection(SAMPLING) ^ {*chosen_defaults(scenario)}
+            names |= {*stage.get("defaults", ())} ^ {*own_defaults(scenario)}
+            if names and goes_without_defaults(scenario):
                 found.append(f"only one of them sends its chat model a {min(names)}")
         return found
 
@@ -108,8 +119,9 @@ class Job:
 
 
 def _stage(start: int, scenario: Scenario) -> dict[str, Any]:
-    chosen = chosen_defaults(scenario)
-    return {"from": start, "scenario": describe(scenario), **({"chosen": chosen} if chosen else {})}
+    chosen = [*chosen_defaults(scenario), *chosen_memory(scenario)]
+    unseen = {"chosen": chosen, "defaults": own_defaults(scenario)}
+    return {"from": start, "scenario": describe(scenario), **{key: names for key, names in unseen.items() if names}}
 
 
 def stored_run(job: Job, path: Path | None) -> Meta | None:

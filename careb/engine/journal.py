@@ -7,8 +7,8 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -19,10 +19,11 @@ from careb.core.errors import CarebError, InputError, Paused
 from careb.core.model import Model
 from careb.core.seeds import seed_for
 from careb.core.templates import Templates
-from careb.engine.session import Session, Stopped
+from careb.engine.session import Draw, Session, Stopped
 from careb.formatting.text import count
 from careb.llm.budget import Spent
 from careb.llm.dialect import Dialect, as_column
+from careb.llm.errors import REJECTIONS
 from careb.llm.parsing import CUT_OFF, Unreadable, parse_reply
 from careb.llm.prompt import retry_messages
 from careb.llm.request import Call, Reply, Request
@@ -67,7 +68,8 @@ class Unusable(Paused):
 class Journal:
     """With no writer it replays. A `cache`, such as a fork's parent, answers any request that is the same in both.
 
-    It does so up to round `cached_rounds`, and up to round `shared_rounds` it must.
+    It does so up to round `cached_rounds`, and up to round `shared_rounds` it must. In a study, the session's `shared`
+    replies are looked at next.
     """
 
     missing: type[CarebError] = Diverged
@@ -112,9 +114,11 @@ class Journal:
         address, calls = question.address, question.calls
         own, cached = self._own.get(address, []), self._cached.get(address, [])
         request, problem, replies, unusable, cut_off = question.request, "", 0, 0, False
+        first = ""
         calls.clear()
         while True:
             done, digest = len(calls), request_hash(question, request)
+            first = first or digest
             if done < len(own):
                 if own[done].request != digest and own[done].status not in _NO_REPLY:
                     raise Diverged(f"The request for {address} (attempt {done + 1}) is not the one recorded.")
@@ -125,13 +129,16 @@ class Journal:
                 self._write(question, cached[done]._replace(inherited=1))
             elif address.round <= self._shared_rounds:
                 raise InputError(f"The parent does not replay at {address}. See `careb replay`.")
-            elif replies >= self.session.limits.attempts:
-                self._give_up(question, digest, replies, problem, cut_off)
             else:
-                # Server faults leave the seed alone, so that an outage does not change the answer.
-                seeded = replace(request, seed=seed_for(request.seed, unusable + 1) % 2**31)
-                self.session.client(question.model).ask(seeded, partial(self._record, question, digest), self._wait)
-                replies += 1
+                draw = Draw(address.agent, address.step, question.model.name, first, unusable, digest)
+                with self._claim(question, draw) as taken:
+                    if taken:
+                        self._write(question, _as_inherited(taken, address, done + 1))
+                    elif replies >= self.session.limits.attempts:
+                        self._give_up(question, digest, replies, problem, cut_off)
+                    else:
+                        self._ask(question, request, draw)
+                replies += 1  # Also one that was taken, so that no arm has more attempts for coming later.
 
             call = calls[-1]
             if call.status == "fallback":
@@ -148,6 +155,22 @@ class Journal:
                 # A small model copies the numbers that it is shown, so after the same wrong one it starts afresh.
                 afresh = problem == earlier and request is not question.request and any(map(str.isdigit, problem))
                 request = question.request if afresh else replace(question.request, messages=messages)
+
+    @contextmanager
+    def _claim(self, question: ModelQuestion, draw: Draw) -> Iterator[CallRow | None]:
+        """Another run's reply, or else None. The others then wait for the reply that is written meanwhile."""
+        shared, before = self.session.shared, len(question.calls)
+        taken = shared.claim(draw, self._wait) if shared else None
+        try:
+            yield taken
+        finally:
+            if shared and not taken:
+                shared.release(draw, next((c for c in question.calls[before:] if c.status == "received"), None))
+
+    def _ask(self, question: ModelQuestion, request: Request, draw: Draw) -> None:
+        # Server faults leave the seed alone, so that an outage does not change the answer.
+        seeded = replace(request, seed=seed_for(request.seed, draw.number + 1) % 2**31)
+        self.session.client(question.model).ask(seeded, partial(self._record, question, draw.request), self._wait)
 
     def _read(self, call: CallRow, question: ModelQuestion) -> tuple[BaseModel | None, str]:
         # A verdict once recorded stands, so that a later, more tolerant reader still replays this run.
@@ -193,7 +216,7 @@ class Journal:
             attempt=len(question.calls) + 1,
             request=digest,
             model=question.model.name,
-            status="received" if fault is None else "rejected" if fault.kind == "refused" else "error",
+            status="received" if fault is None else "rejected" if fault.kind in REJECTIONS else "error",
             output_mode=call.mode,
             prompt=dump(call.messages),
             reply=reply.text,
@@ -226,6 +249,13 @@ class Journal:
                 return
             self.halted.wait(min(left, 0.1))
         raise Stopped("Interrupted.")
+
+
+def _as_inherited(call: CallRow, address: Address, attempt: int) -> CallRow:
+    """Another run's reply, as yet unread: this run may hold the answer to other demands."""
+    warning = "" if call.status == "invalid" else call.problem
+    placed = call._replace(batch=address.batch, step=address.step, attempt=attempt)
+    return placed._replace(status="received", problem=warning, inherited=1)
 
 
 def recorded_dialects(file: RunFile) -> dict[str, Dialect]:

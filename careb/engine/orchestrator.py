@@ -1,7 +1,7 @@
 """Takes a society through its rounds: the world's questions, batch by batch, and then reflection."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -14,12 +14,13 @@ from careb.core.society import Society
 from careb.core.templates import Templates
 from careb.engine.dispatch import Dispatcher
 from careb.engine.journal import Answers
+from careb.engine.played import as_played
 from careb.engine.population import Population, clear_disposition, keep_only
 from careb.engine.session import Watcher
 from careb.engine.thinker import Thinker
 from careb.engine.turn import Observer, Outside, Turn
 from careb.scenario.answerers import acts_with, thinkers
-from careb.scenario.changes import Force, Hide, Intervention, Reseed
+from careb.scenario.changes import Force, Hide, Intervention, Played, Reseed
 from careb.scenario.definition import Scenario, Stages, check_change, in_force, modules_off
 from careb.scenario.schedule import announcements, turning_points
 from careb.store.format import Address, EventRow, MeasureRow, RoundRows, StepRow, dump
@@ -48,10 +49,13 @@ class Orchestrator:
         self.society = Society(self.population, first.rounds)
         self.interventions = _Interventions(self.shared)
         self.outside = Outside(self.interventions.forced, watcher, observer)
+        self.before_batch: Callable[[Sequence[Turn]], None] = self.interventions.give_played
+        """Is shown the turns of each batch of questions before any is taken, and may give them people's answers."""
         self._adopt(first)
 
     def rounds(self) -> Iterator[RoundRows]:
         self.world.setup(self.society)
+        self.shared.deliver_anonymous()
         if not self.members:
             raise InputError(f"Everyone left in {type(self.world).__name__}.setup. Keep an agent, or let one join.")
         yield self._collect([])
@@ -123,10 +127,13 @@ class Orchestrator:
                 asks = play.send(answers)
             except StopIteration:
                 return steps
+            finally:
+                self.shared.deliver_anonymous()
             self._check(asks)
             self.shared.begin_batch(self.shared.batch + 1, {ask.agent for ask in asks})
             self.interventions.reach(self.shared.batch)
             turns = [self.turn(ask.agent, self.shared.batch, ask) for ask in asks]
+            self.before_batch(turns)
             steps += self._take(turns)
             self.interventions.reach(self.shared.batch + 0.5)
             answers = [turn.answer for turn in turns]
@@ -166,7 +173,7 @@ class Orchestrator:
         settled = turns if self.scenario.wiring is not None else []  # A module may run beside another's rule.
         for turn in settled:
             turn.member.ties_at_batch = dict(turn.member.ties.levels)
-        self.dispatcher.take(self._pass, turns)
+        self.dispatcher.take(self.take_pass, turns)
         for turn in settled:
             turn.member.ties_at_batch = None
         self.population.answering = False
@@ -174,7 +181,7 @@ class Orchestrator:
             self.outside.watcher.batch()
         return [step for turn in turns for step in turn.steps]
 
-    def _pass(self, turn: Turn) -> None:
+    def take_pass(self, turn: Turn) -> None:
         if turn.ask is not None and self.graph.acts_at_once:
             # The way is the one node `act`, and entering LangGraph would cost several times what a rule does.
             turn.act(turn.begin())
@@ -208,6 +215,7 @@ def _phases(stages: Stages) -> dict[int, Scenario]:
 def _event_row(number: int, batch: int, event: Event) -> EventRow:
     signals = {"benefit": event.benefit, "respect": event.respect, "assertion": event.assertion}
     signals |= {"unheard": True} if event.unheard else {}
+    signals |= {"anonymous": True} if event.anonymous else {}
     witnesses = None if event.witnesses is None else list(event.witnesses)
     return EventRow(
         number, batch, event.actor, event.kind, event.target, event.text, event.quote,
@@ -221,23 +229,35 @@ class _Interventions:
     def __init__(self, shared: Shared) -> None:
         self.shared = shared
         self.forced: dict[Address, dict[str, Any]] = {}
+        self._played: dict[Address, dict[str, Any]] = {}
         self._hides: list[Hide] = []
         self._seeds: list[Reseed] = []
 
-    def begin_round(self, everything: Iterable[Intervention]) -> None:
+    def begin_round(self, everything: Sequence[Intervention]) -> None:
         due = [one for one in everything if one.round == self.shared.round]
         for force in (one for one in due if isinstance(one, Force)):
             self.forced[Address(force.round, force.batch, force.agent, force.step)] = force.answer
+        played = (row for one in everything if isinstance(one, Played) for row in one.answers)
+        self._played = {Address(*row[:4]): row[4] for row in played if row[0] == self.shared.round}
         self._hides = [one for one in due if isinstance(one, Hide)]
         self._seeds = [one for one in due if isinstance(one, Reseed)]
         self.shared.hidden = {hide.place for hide in self._hides}
+        self.shared.seeds_after = {one.event: one.seed for one in self._seeds if one.event is not None}
         self.reach(0)
+
+    def give_played(self, turns: Sequence[Turn]) -> None:
+        for turn in turns if self._played else ():
+            if (
+                turn.ask
+                and (at := Address(turn.mind.round, turn.batch, turn.ask.agent, turn.ask.phase)) in self._played
+            ):
+                turn.played = as_played(turn.ask, self._played.pop(at))
 
     def reach(self, batch: float) -> None:
         """That batch of questions is about to be asked."""
-        for reseed in [one for one in self._seeds if one.batch <= batch]:
-            self.shared.seed = reseed.seed
-            self._seeds.remove(reseed)
+        if due := [one for one in self._seeds if one.batch <= batch]:
+            self.shared.reseed(due[-1].seed)
+            self._seeds = [one for one in self._seeds if one not in due]
 
     def end_round(self) -> None:
         """Another change may have sent the round a different way, past what was to be forced or hidden."""
@@ -245,6 +265,8 @@ class _Interventions:
         fix = "The fork's other changes alter that round first. Fork the original run, with one change at a time."
         if self.forced:
             raise InputError(f"The answer for {min(self.forced)} cannot be forced, since it is not asked for. {fix}")
+        if self._played:
+            raise InputError(f"The world does not ask for {min(self._played)}, which a person gave. Restore its code.")
         for hide in self._hides:
             found = [(event.actor, event.kind) for _, event in self.shared.events[hide.place : hide.place + 1]]
             if found != [(hide.actor, hide.kind)]:

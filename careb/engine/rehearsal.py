@@ -10,6 +10,7 @@ from itertools import islice
 
 from pydantic import BaseModel
 
+from careb.cognition import Placebo
 from careb.core.errors import CarebError, GraphError, InputError, TemplateError, TurnoverError
 from careb.core.model import Model
 from careb.core.schema import AnswerError, check_type
@@ -23,6 +24,7 @@ from careb.scenario.answerers import acts_with, map_agents, models_of, on_rules,
 from careb.scenario.comparison import is_users, words_in_code
 from careb.scenario.definition import Scenario, Stages, modules_off, place_of
 from careb.scenario.description import BUILT_IN
+from careb.scenario.sampling import SAMPLING
 from careb.scenario.schedule import set_from
 from careb.store.format import RoundRows
 
@@ -65,7 +67,7 @@ def rehearse(job: Job) -> None:
     for scenario in job.stages.values():
         _check_modules(scenario)
     refuse_missing_judge(job)
-    stages = {start: _without_policies(scenario) for start, scenario in job.stages.items()}
+    stages = {start: without_policies(scenario) for start, scenario in job.stages.items()}
     # A fork's own graph begins with the fork.
     last = max((start for start, scenario in stages.items() if scenario.wiring is not None), default=1)
     try:
@@ -87,7 +89,7 @@ def refuse_missing_judge(job: Job) -> None:
     if not any("judged" in words_in_code(scenario) for scenario in lacking):
         return
     try:
-        deque(play({start: _without_policies(scenario) for start, scenario in job.stages.items()}, job.seed), 0)
+        deque(play({start: without_policies(scenario) for start, scenario in job.stages.items()}, job.seed), 0)
     except NoJudge:
         raise
     except Exception:  # The real run meets it too, unless it came of a stand-in's answer.
@@ -102,12 +104,27 @@ def refuse_idle_model(scenario: Scenario) -> None:
         return
     if not scenario.world.fixed_cast:  # It may be meant for newcomers.
         with suppress(CarebError):
-            if any(rows.turnover for rows in play({1: on_rules(_without_policies(scenario))}, 1)):
+            if any(rows.turnover for rows in play({1: on_rules(without_policies(scenario))}, 1)):
                 return
     raise InputError(
         "The model that was given would answer nothing, since every agent has a model or a policy of its own. "
         "Remove those from the agents, or change them there."
     )
+
+
+def refuse_model_settings(scenario: Scenario, control: Scenario) -> None:
+    """On rules, refuse a difference from `control` that only a model reads, since it would seem not to matter."""
+    if models_of(scenario) or (scenario.newcomer_models and {"join", "model"} <= words_in_code(scenario)):
+        return
+    unread = ["a placebo" for one in scenario.modules if isinstance(one, Placebo) and one not in control.modules]
+    if not models_of(control) and type(scenario.world).__name__ == type(control.world).__name__:
+        reads_words = scenario.wiring is not None or any(agent.policy for agent in scenario.agents)
+        keys = [*SAMPLING, "resample", *(() if reads_words else ("presentation", "templates"))]
+        unread += [key for key in keys if getattr(scenario, key) != getattr(control, key)]
+    if unread:
+        raise InputError(
+            f"It calls no model, so {unread[0]} could have no effect. Give a model, or do not vary {unread[0]}."
+        )
 
 
 def refuse_unread_settings(job: Job, first: int, control: Scenario) -> None:
@@ -130,14 +147,14 @@ def refuse_unread_settings(job: Job, first: int, control: Scenario) -> None:
             # Code may also reach a setting without naming it, so it must make no difference on trial either.
             undone = {start: one for start, one in job.stages.items() if start < first}
             undone[first] = set_from(scenario, {f"{name}.{field}": old}, first)
-            if _play_alike({**undone, first: scenario}, undone, job.seed):
+            if play_alike({**undone, first: scenario}, undone, job.seed):
                 raise InputError(
                     f"Changing {field} would have no effect, since {type(part).__name__} never reads it"
                     f"{' once the run has started' * midway}. Read it where it should matter, or leave it as it is."
                 )
 
 
-def _play_alike(first: Stages, second: Stages, seed: int) -> bool:
+def play_alike(first: Stages, second: Stages, seed: int) -> bool:
     def course(stages: Stages) -> list[object]:
         seen: list[object] = []
 
@@ -145,7 +162,7 @@ def _play_alike(first: Stages, second: Stages, seed: int) -> bool:
             seen.append(request_hash(question, question.request))
             return by_rule_or_chance(question)
 
-        for rows in play({start: _without_policies(one) for start, one in stages.items()}, seed, noting):
+        for rows in play({start: without_policies(one) for start, one in stages.items()}, seed, noting):
             seen += [rows.digest(""), hash(tuple(rows.steps))]
         return seen
 
@@ -155,7 +172,7 @@ def _play_alike(first: Stages, second: Stages, seed: int) -> bool:
         return False
 
 
-def _without_policies(scenario: Scenario) -> Scenario:
+def without_policies(scenario: Scenario) -> Scenario:
     """A policy may ask a person, or step through a list."""
     return map_agents(scenario, lambda agent: agent.replace(policy=_leave_to_the_rule) if agent.policy else agent)
 

@@ -12,7 +12,7 @@ from careb.engine.journal import Diverged, Journal, ModelQuestion
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.session import Session, Stopped
 from careb.llm.budget import Limits
-from careb.store.format import Address, RoundRows, StepRow, dump, rounded
+from careb.store.format import ONE_CALL, Address, RoundRows, StepRow, dump, rounded, step_name
 from careb.store.reader import RunFile
 
 OnRound = Callable[[int], None]
@@ -24,11 +24,15 @@ class _Edited(Diverged):
 
 def confirm_release(job: Job, file: RunFile) -> None:
     """An earlier release's run is executed again only if this release gives every request and round of it."""
-    if file.release() == __version__:
-        return
+    if file.release() != __version__ and not job.release_confirmed:
+        replay_earlier_release(job, file, lambda number: None)
+
+
+def replay_earlier_release(job: Job, file: RunFile, on_round: OnRound) -> None:
+    """As `replay`, but a difference is put down to the release, and the error says how to get that one."""
     job = job.shortened_to(file.meta())
     try:
-        replay(job, file, lambda number: None)
+        replay(job, file, on_round)
         if file.meta().status != "complete":
             confirm_continuable(job, file)
     except _Edited:
@@ -134,7 +138,8 @@ class _Recorded:
 
     def answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
         answer, mode = self._journal.answer(question)
-        if not _same_output(dump(answer), self.outputs.get(question.address, "")):
+        is_joint = step_name(question.address.step) == ONE_CALL  # Its parts are confirmed as the modules' steps.
+        if not is_joint and not _same_output(dump(answer), self.outputs.get(question.address, "")):
             raise Diverged(f"The reply for {question.address} does not give the answer recorded.")
         return answer, mode
 

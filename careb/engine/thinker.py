@@ -3,35 +3,82 @@
 import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import to_json
 
 from careb.cognition import Placebo
 from careb.core.answer_types import from_json, has_totals
 from careb.core.ask import Ask
+from careb.core.distribution import resolved
 from careb.core.errors import InputError
 from careb.core.member import Member
 from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import Module
 from careb.core.sampling import sample
-from careb.core.schema import AnswerError, Schema, schema_of
+from careb.core.schema import AnswerError, Schema, object_of, schema_of
 from careb.core.seeds import seed_for, stream
 from careb.core.templates import Templates
 from careb.engine.journal import Answers, ModelQuestion
 from careb.formatting.text import outline
+from careb.llm.coding import coding_request
 from careb.llm.parsing import Unreadable, conform
-from careb.llm.prompt import Form, PromptContent, facts_paragraph, form_of, note, render, words_of
+from careb.llm.prompt import Form, PromptContent, facts_paragraph, form_of, messages_of, note, render, words_of
 from careb.llm.request import Request
+from careb.scenario.answerers import successors
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe_model
-from careb.scenario.sampling import chosen_sampling
+from careb.scenario.sampling import chosen_sampling, judges_sampling
 from careb.scenario.wording import OWN, prefix_of
-from careb.store.format import Address
+from careb.store.format import ONE_CALL, Address
 from careb.worlds.base import World
+
+
+@dataclass(slots=True)
+class JointAsk(Ask):
+    """Several modules' questions as one. Its parts go by number, since a name such as "ethics" would be a prompt."""
+
+    parts: Sequence[Ask] = ()
+
+    def __post_init__(self) -> None:
+        """The parts have been checked."""
+
+    @classmethod
+    def of(cls, parts: Sequence[Ask], rule: Callable[[Mind], Any]) -> Self:
+        return cls(
+            parts[0].agent,
+            ONE_CALL,
+            "\n".join(part.question for part in parts),
+            _joint_type(*((part.phase, part.answer) for part in parts)),
+            rule,
+            parts,
+            sees={key: value for part in parts for key, value in part.sees.items()},
+            options={field: choices for part in parts for field, choices in part.options.items()},
+            reads={what for part in parts for what in part.reads},
+        )
+
+    @staticmethod
+    def reply(parts: Sequence[Ask], outputs: Mapping[str, BaseModel]) -> BaseModel:
+        """The answer that holds these outputs, by module."""
+        kind = _joint_type(*((part.phase, part.answer) for part in parts))
+        return kind.model_construct(None, **{f"of_{name}": output for name, output in outputs.items()})
+
+    @staticmethod
+    def part_of(reply: BaseModel, module: str) -> BaseModel | None:
+        return getattr(reply, f"of_{module}", None)
+
+
+@lru_cache(maxsize=64)
+def _joint_type(*outputs: tuple[str, type[BaseModel]]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        f"of_{name}": (output, Field(alias=str(number))) for number, (name, output) in enumerate(outputs, 1)
+    }
+    return create_model("Reflection", **fields)
 
 
 class Thinker:
@@ -39,19 +86,21 @@ class Thinker:
 
     def __init__(self, scenario: Scenario, world: World, answers: Answers) -> None:
         self.scenario, self.world, self.answers = scenario, world, answers
+        self._newest_first = world.newest_first(scenario.presentation.wording)
         self._shuffles = scenario.presentation.people_order == "shuffled"
         self.templates = Templates(scenario.wording())
         self.instructions = ""
         self.modules = {module.name: module for module in scenario.modules}
         self.places = {name: place for place, name in enumerate(self.modules)}
         self.carriers = _carriers(scenario.modules)
+        self.successors = successors(scenario)
         self._prefixes = {module.name: prefix_of(module) for module in scenario.modules}
         self._descriptions = self._by_step("")
         self._labels = self._by_step("label.")
         self._paragraphs: dict[tuple[object, ...], str] = {}
         self._forms: dict[tuple[Any, ...], Form] = {}
         self._options: dict[str, tuple[Model, Any]] = {}
-        self._chosen = tuple(chosen_sampling(scenario))
+        self._chosen, self._judges_sampling = tuple(chosen_sampling(scenario)), judges_sampling(scenario)
 
     def begin_round(self, instructions: str) -> None:
         """`instructions` are the world's rules, as it now tells them."""
@@ -66,7 +115,11 @@ class Thinker:
         """All that the prompt says. `inputs` are the modules' outputs that it shows."""
         scenario, agent = self.scenario, member.agent
         step = ask.phase if ask.phase in self._prefixes else ""
-        form, sees = self._form(member, ask, step), self.arranged(member, ask.sees)
+        sees: Mapping[str, Any] = {}
+        if isinstance(ask, JointAsk):
+            question, form = self._joint_question(member, ask), self._joint_form(member, ask)
+        else:
+            question, form, sees = ask.question, self._form(member, ask, step), self.arranged(member, ask.sees)
         if ask.judged:
             return PromptContent(ask.question, form, sees, labels=self._labels[step])
         held, recalled = member.attention.held(), list(mind.past)
@@ -84,8 +137,10 @@ class Thinker:
         place = member.people().__getitem__ if self._shuffles else None
         if place:
             history, kin = member.people().history(history), sorted(kin, key=place)
+        if self._newest_first:
+            history.sort(key=attrgetter("round"), reverse=True)
         return PromptContent(
-            ask.question,
+            question,
             form,
             sees,
             labels=self._labels[step],
@@ -112,17 +167,24 @@ class Thinker:
         self, member: Member, mind: Mind, ask: Ask, address: Address, model: Model, content: PromptContent
     ) -> ModelQuestion:
         scenario = self.scenario
-        request = Request(
-            messages=render(content, scenario.presentation, self.templates),
-            schema=content.form.schema,
-            temperature=scenario.temperature,
-            top_p=scenario.top_p,
-            max_tokens=scenario.max_tokens or content.form.token_limit,
-            seed=seed_for(*_stream_of(member), *([scenario.resample] if scenario.resample else [])),
-            tool=self.templates.fill("frame.tool"),
-            chosen=self._chosen,
-            varying=ask.options,
-        )
+        seed = seed_for(*_stream_of(member), *([scenario.resample] if scenario.resample else []))
+        if ask.judged:
+            request, own = coding_request(content, model, self.templates, ask.phase, seed), self._judges_sampling
+            request = replace(request, **own, chosen=tuple(dict.fromkeys([*request.chosen, *own])))
+        else:
+            blocks = render(content, scenario.presentation, self.templates)
+            request = Request(
+                messages=messages_of(blocks),
+                schema=content.form.schema,
+                temperature=scenario.temperature,
+                top_p=scenario.top_p,
+                max_tokens=scenario.max_tokens or content.form.token_limit,
+                seed=seed,
+                tool=self.templates.fill("frame.tool"),
+                chosen=self._chosen,
+                blocks=blocks,
+                step=ask.phase,
+            )
         described, options = self._options.get(model.name, (None, None))
         if described is not model:
             options = describe_model(model)["options"]
@@ -146,6 +208,18 @@ class Thinker:
             schema = schema_of(ask.answer, ask.options, order, self._descriptions[step])
             form = self._forms[own if of_people else key] = form_of(schema, self.templates)
         return form
+
+    def _joint_question(self, member: Member, ask: JointAsk) -> str:
+        """Each part's question, with what is shown for it."""
+        lines, words = [self.templates.fill("frame.joint")], words_of(self.templates, "world")
+        for number, part in enumerate(ask.parts, 1):
+            lines.append(self.templates.fill("frame.joint.question", number=number, question=part.question))
+            lines += outline(self.arranged(member, part.sees), words._replace(labels=self._labels[part.phase]))
+        return "\n".join(lines)
+
+    def _joint_form(self, member: Member, ask: JointAsk) -> Form:
+        schemas = [self._form(member, part, part.phase).schema for part in ask.parts]
+        return form_of(object_of({str(number): schema for number, schema in enumerate(schemas, 1)}), self.templates)
 
     def _by_step(self, kind: str) -> dict[str, dict[str, str]]:
         """Templates of one kind: by name each module's, and under "" those of the world and the graph's own nodes."""
@@ -180,6 +254,11 @@ class Thinker:
         if order == "shuffled":
             return stream(*_stream_of(member), "options").sample(list(choices), len(choices))
         return list(reversed(choices) if order == "reversed" else choices)
+
+
+def in_words(ask: Ask) -> str:
+    """The question with all that is shown for it, by which memories are recalled."""
+    return "\n".join([ask.question, *outline(ask.sees)])
 
 
 def _stream_of(member: Member) -> tuple[object, ...]:
@@ -228,20 +307,21 @@ def drawn(answer: type[BaseModel], schema: Schema, rng: random.Random) -> BaseMo
 
 
 def by_rule(ask: Ask, mind: Mind) -> BaseModel:
-    answer = ask.rule(mind)
-    return answer if isinstance(answer, ask.answer) else _typed(answer, ask, f"The rule for {ask.phase}")
+    answer = resolved(ask.rule(mind), lambda distribution: distribution.draw(mind.rng))
+    return answer if isinstance(answer, ask.answer) else typed_answer(answer, ask, f"The rule for {ask.phase}")
 
 
 def by_policy(ask: Ask, mind: Mind, policy: Callable[..., Any] | None) -> BaseModel:
     answer = policy(ask, mind) if policy else None
     if answer is None:
         return by_rule(ask, mind)
+    answer = resolved(answer, lambda distribution: distribution.draw(mind.rng))
     return within_options(answer, ask, f"{ask.agent}'s policy for {ask.phase}")
 
 
 def within_options(answer: Any, ask: Ask, who: str, weights: bool = True) -> BaseModel:
     """What the user's code gave, as the answer's type and among its options. `weights` need not meet a total."""
-    valid = _typed(answer, ask, who)
+    valid = typed_answer(answer, ask, who)
     if not (ask.options or has_totals(ask.answer)):
         return valid
     schema = _schema(ask)
@@ -263,7 +343,7 @@ def _known_schema(answer: type[BaseModel], *options: tuple[str, tuple[str, ...]]
     return schema_of(answer, dict(options))
 
 
-def _typed(answer: Any, ask: Ask, who: str) -> BaseModel:
+def typed_answer(answer: Any, ask: Ask, who: str) -> BaseModel:
     try:
         return ask.answer.model_validate(answer)
     except ValidationError as error:

@@ -17,12 +17,12 @@ from careb.core.member import Member, Moment
 from careb.core.mind import Mind
 from careb.core.model import Model
 from careb.core.module import AgentState, Module
+from careb.engine.reflection import Answered, Part, joint_ask, module_ask
 from careb.engine.session import Watcher
-from careb.engine.thinker import Thinker, within_options, without_a_model
-from careb.formatting.text import outline
+from careb.engine.thinker import JointAsk, Thinker, in_words, within_options, without_a_model
 from careb.llm.prompt import event_text
 from careb.scenario.answerers import acts_with, thinks_with
-from careb.store.format import Address, CallRow, StepRow, dump, step_name
+from careb.store.format import TOGETHER, Address, CallRow, StepRow, dump, step_name
 
 
 class NoJudge(InputError):
@@ -37,6 +37,8 @@ class Asked(NamedTuple):
     who: Model | str
     inputs: Mapping[str, BaseModel]
     """The modules' outputs that it is shown."""
+    joint: JointAsk | None = None
+    """The question that is really put, if this one is a part of it."""
 
 
 class Observer(Protocol):
@@ -69,6 +71,8 @@ class Turn:
         self.thinker, self.member, self.mind, self.batch, self.ask = thinker, member, mind, batch, ask
         self.outside = outside
         self.answer: Any = None
+        self.played: BaseModel | None = None
+        """A real person's answer, which the world gets in place of the agent's."""
         self._answered: Ask | None = None
         self.steps: list[StepRow] = []
         self._scenario, self._agent = thinker.scenario, member.agent
@@ -76,6 +80,8 @@ class Turn:
         self._recorded: dict[str, str] = {}
         self._of_nodes: Moment | None = None
         self._failure: Exception | None = None
+        self._parts: list[Part] = []
+        """What one call has answered for the modules that are still to come."""
 
     def calls_a_model(self) -> bool:
         acts = self.ask is not None and isinstance(self._actor(self.ask), Model)
@@ -86,7 +92,7 @@ class Turn:
         """The state with which it enters the graph."""
         self.member.asker, self.mind.outputs = self._ask_further, {}
         if self._scenario.wiring is not None:  # The user's nodes share a stream, whichever modules run between them.
-            self._of_nodes = self._begin_moment(f"nodes of {self.ask.phase if self.ask else 'reflection'}", self.ask)
+            self._of_nodes = self.begin_moment(f"nodes of {self.ask.phase if self.ask else 'reflection'}", self.ask)
         return AgentState(mind=self.mind, ask=self.ask, outputs={}, answer=None)
 
     def act(self, state: AgentState) -> dict[str, Any]:
@@ -111,18 +117,14 @@ class Turn:
             self._record(self._numbered(name), "off", self._on_the_way(module), None)
             return {}
         self._read(state)
-        who, prompt = thinks_with(self._scenario, self._agent, module), self.thinker.prompt_of(name)
-        member.moment = Moment(f"before {name}", member.taken[name], question=partial(str, prompt))
+        who = thinks_with(self._scenario, self._agent, module)
         if self._scenario.wiring is not None:  # In the usual graph no module runs again before all are cleared.
             member.leanings.begin(name)
-        options = module.options(mind)
-        ask = Ask(mind.name, name, prompt, module.output, module.rule, options=options or {}, reads=module.reads)
-        if options is None:
+        if (ask := module_ask(self.thinker, member, mind, module)) is None:
             self._record(self._numbered(name), who if isinstance(who, str) else "model", self._on_the_way(module), None)
             member.leanings.end()
             self._back_to_nodes()
             return {}
-        ask.sees = module.sees(mind)
         output = self._take(ask, who, module, on_the_way=True)
         self._apply(module, output)
         self._back_to_nodes()
@@ -144,6 +146,11 @@ class Turn:
         if self.ask is None:
             return
         ask, answer = self.ask, state["answer"]
+        if self.played is not None:  # No node may change what a person did.
+            self.answer = self.played
+            if self._recorded.get(ask.phase) != dump(self.played):
+                self._record(self._numbered(ask.phase), "person", {}, self.played)
+            return
         if answer is None:
             raise GraphError(f'The graph ended without acting on {ask.agent}\'s {ask.phase}. Lead that way to "act".')
         if answer is self.answer and self._answered and dump(answer) == self._recorded.get(self._answered.phase):
@@ -158,7 +165,7 @@ class Turn:
 
     def put_afterwards(self, ask: Ask) -> Asked:
         """Make ready a question that is no part of the run. It is shown all of the agent's thinking, as it stands."""
-        self.member.moment = Moment(ask.phase, question=partial(_in_words, ask))
+        self.member.moment = Moment(ask.phase, question=partial(in_words, ask))
         address = Address(self.mind.round, self.batch, self.mind.name, ask.phase)
         return Asked(address, ask, thinks_with(self._scenario, self._agent, None), self._inputs(None))
 
@@ -194,6 +201,7 @@ class Turn:
             output = self._given_by_a_node(outputs[name], Ask(mind.name, name, "", module.output, module.rule))
             if dump(output) != self._recorded.get(name):
                 self._record(self._numbered(name), "scripted", self._on_the_way(module), output)
+                self._parts = []
                 self.member.leanings.begin(name)
                 self._apply(module, output.model_copy())
                 self._back_to_nodes()
@@ -231,36 +239,85 @@ class Turn:
         """Answer one step, and record it."""
         self._raise_failure()
         member, mind, step = self.member, self.mind, self._numbered(ask.phase)
-        self._begin_moment(ask.phase, ask)
+        address = Address(mind.round, self.batch, mind.name, step)
+        part = self._part_for(ask, who, address) if module and self._scenario.reflection == "one-call" else None
+        self.begin_moment(ask.phase, ask)
         inputs = self._inputs(module)
-        shown = {"facts": mind.facts, "sees": ask.sees, "modules": list(inputs)}
+        shown = {"facts": mind.facts, "sees": ask.sees, "modules": part.inputs if part else list(inputs)}
         shown["regard"] = {other: round(mind.regard(other), 2) for other in member.leanings.towards}
         shown["desires"] = mind.desires
-        dropped = max(0, member.attention.witnessed - member.shared.max_events)
-        calls: Sequence[CallRow] = ()
-        address, forced = Address(mind.round, self.batch, mind.name, step), self.outside.forced
-        if self.outside.observer:
-            self.outside.observer.asked(self, Asked(address, ask, who, inputs))
-        if forced and address in forced:
-            answer, mode = within_options(forced.pop(address), ask, f"For {address}, the fork", weights=False), "forced"
-        elif isinstance(who, Model):
-            content = self.thinker.content(member, mind, ask, inputs)
-            question = self.thinker.question(member, mind, ask, address, who, content)
-            answer, mode = self.thinker.answers.answer(question)
-            dropped, calls = content.dropped, question.calls
+        if part:
+            answer, mode, calls, dropped = part.answered
+            shown[TOGETHER], member.moment.recalled = part.together, part.recalled
+        elif not on_the_way and isinstance(self.played, ask.answer):
+            answer, mode, calls = self.played.model_copy(deep=self._scenario.wiring is not None), "person", ()
+            dropped = max(0, member.attention.witnessed - member.shared.max_events)
         else:
-            answer, mode = without_a_model(ask, mind, who), who
+            asked = Asked(address, ask, who, inputs)
+            if self.outside.observer:
+                self.outside.observer.asked(self, asked)
+            answer, mode, calls, dropped = self._answer(asked)
         order_sets(answer)
         more = {"events dropped": dropped, **_recalled(member), **(self._on_the_way(module) if on_the_way else {})}
         self._record(step, mode, shown | more, answer, calls)
         return answer
 
-    def _begin_moment(self, name: str, ask: Ask | None) -> Moment:
+    def _answer(self, asked: Asked) -> Answered:
+        member, mind, forced = self.member, self.mind, self.outside.forced
+        address, ask, who = asked.address, asked.ask, asked.who
+        dropped = max(0, member.attention.witnessed - member.shared.max_events)
+        if forced and address in forced:
+            answer = within_options(forced.pop(address), ask, f"For {address}, the fork", weights=False)
+            return Answered(answer, "forced", (), dropped)
+        if not isinstance(who, Model):
+            return Answered(without_a_model(ask, mind, who), who, (), dropped)
+        content = self.thinker.content(member, mind, ask, asked.inputs)
+        question = self.thinker.question(member, mind, ask, address, who, content)
+        return Answered(*self.thinker.answers.answer(question), question.calls, content.dropped)
+
+    def _part_for(self, ask: Ask, who: Model | str, address: Address) -> Part | None:
+        """A module's part of one call, unless it is answered alone.
+
+        Each part builds on those before it. So where one is forced or no longer fits, the rest are asked again.
+        """
+        is_next = bool(self._parts) and self._parts[0].ask.phase == ask.phase
+        if is_next and not self._parts[0].fits(ask):
+            self.member.asked_apart.add(ask.phase)
+            is_next = False
+        if address in self.outside.forced or not isinstance(who, Model):
+            self._parts = []
+        elif not is_next:
+            joint = joint_ask(self.thinker, self.member, self.mind, ask)
+            self._parts = self._ask_together(joint, who, address) if joint else []
+        return self._parts.pop(0) if self._parts else None
+
+    def _ask_together(self, joint: JointAsk, model: Model, first: Address) -> list[Part]:
+        names = [part.phase for part in joint.parts]
+        inputs: dict[str, BaseModel] = {}
+        for place, name in enumerate(names):
+            notes = self._inputs(self.thinker.modules[name])
+            inputs |= {other: note for other, note in notes.items() if other not in names[:place]}
+        self.begin_moment(joint.phase, joint)
+        if self.outside.observer:
+            steps = [first.step, *map(self._next_number, names[1:])]
+            for step, part in zip(steps, joint.parts, strict=True):
+                self.outside.observer.asked(self, Asked(first._replace(step=step), part, model, inputs, joint))
+        address = first._replace(step=self._numbered(joint.phase))
+        whole, parts = self._answer(Asked(address, joint, model, inputs)), []
+        for place, part in enumerate(joint.parts):
+            if (answer := JointAsk.part_of(whole.answer, part.phase)) is not None:
+                answered = whole._replace(answer=answer, calls=() if place else whole.calls)
+                shown = list(dict.fromkeys([*inputs, *names[:place]]))
+                together = {"call": address.step, "modules": names}
+                parts.append(Part(part, answered, shown, self.member.moment.recalled, together))
+        return parts
+
+    def begin_moment(self, name: str, ask: Ask | None) -> Moment:
         member = self.member
         member.moment = Moment(name, member.taken[name])
         member.taken[name] += 1
         if ask and type(self._scenario.recall) is not LastRounds:  # It has no use for the question.
-            member.moment.question = partial(_in_words, ask)
+            member.moment.question = partial(in_words, ask)
         return member.moment
 
     def _back_to_nodes(self) -> None:
@@ -296,7 +353,12 @@ class Turn:
 
     def _numbered(self, name: str) -> str:
         """A step that comes round again in one pass needs an address of its own in the journal."""
-        times = self._times[name] = self._times.get(name, 0) + 1
+        step = self._next_number(name)
+        self._times[name] = self._times.get(name, 0) + 1
+        return step
+
+    def _next_number(self, name: str) -> str:
+        times = self._times.get(name, 0) + 1
         return name if times == 1 else f"{name}#{times}"
 
     def _record(
@@ -309,10 +371,6 @@ class Turn:
             self._recorded[step_name(step)] = row.output
         if self.outside.watcher:
             self.outside.watcher.step(row, calls)
-
-
-def _in_words(ask: Ask) -> str:
-    return "\n".join([ask.question, *outline(ask.sees)])
 
 
 def _recalled(member: Member) -> dict[str, Any]:

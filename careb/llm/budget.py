@@ -7,21 +7,22 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import cache
-from typing import Literal, NamedTuple, TypedDict
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from pydantic import Field
 
-from careb.core.errors import Paused
+from careb.core.errors import InputError, Paused
 from careb.core.model import Model
 from careb.core.schema import Schema
 from careb.core.settings import Settings
 from careb.formatting.text import count
-from careb.llm.providers import address_of, is_local, provider_name
+from careb.llm.providers import address_of, host_of, is_local, provider_name, service_of, tier_of
 
-DEFAULT_TIMEOUT = 120.0
 DEFAULT_LIMIT = 512
+STATED_CHARGE = "the provider's own statement"
 _NAMES_IN_PRICE_TABLE = {"azure_openai": "azure", "azure_ai": "azure"}
+_STANDARD_TIERS = ("standard", "standard_only", "default", "auto", "scale", "on_demand")
 _CHECKED = re.compile(r"(?:checked|verified)[^;]{0,120}?(\d{4}-\d\d-\d\d)", re.IGNORECASE)
 _PIECE = re.compile(r"[A-Za-z]{1,8}|[!-/:-@\[-`{-~]{1,2}|[^ ]")
 _TOKENS_PER_PIECE = 1.04  # Between the counts of GPT-2's, SmolLM2's and Granite's tokenizers on the built-in prompts.
@@ -37,9 +38,10 @@ class Limits(Settings):
     rpm: float | None = Field(default=None, gt=0)
     attempts: int = Field(default=3, ge=1, le=100)
     """Replies read for one question before giving up on it."""
-    retries: int = Field(default=6, ge=0, le=100)
-    """Further tries after a rate limit, a server error, a timeout or a dropped connection."""
-    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
+    retries: int | None = Field(default=None, ge=0, le=100)
+    """Further tries after a rate limit, a server error, a timeout or a dropped connection. None suits the tier."""
+    timeout: float | None = Field(default=None, gt=0, le=86_400)
+    """Seconds for one request. None suits the tier."""
     fallback: Literal["rules", "default"] | None = None
 
 
@@ -49,8 +51,8 @@ class LimitArguments(TypedDict, total=False):
     max_cost: float | None
     rpm: float | None
     attempts: int
-    retries: int
-    timeout: float
+    retries: int | None
+    timeout: float | None
     fallback: Literal["rules", "default"] | None
 
 
@@ -142,26 +144,30 @@ class Price(NamedTuple):
     """US dollars for these tokens at this timestamp, since some prices depend on the day or the hour."""
 
 
-def price_of(model: Model) -> Price | None:
-    """The user's price, or else that of the table which genai-prices ships."""
+def price_of(model: Model, tier: str | None = None) -> Price | None:
+    """The user's price, or else that of the table which genai-prices ships, on the model's own tier or on `tier`.
+
+    None if it is unknown, or the model has no such tier. The user's price is what they pay, whatever the tier.
+    """
     if (given := model.price) is not None:
         return Price("given", lambda tokens, when: (tokens.input * given[0] + tokens.output * given[1]) / 1e6)
-    # A name says nothing of the price at a server that the table does not know, such as a local one.
-    return None if model.chat is not None or is_local(model) else _listed_price(model)
-
-
-def _listed_price(model: Model) -> Price | None:
-    from genai_prices import Usage, data_snapshot  # Here, since its table is large. Nothing is fetched.
-
-    table, name, address = data_snapshot.get_snapshot(), provider_name(model), address_of(model)
-    try:
-        provider = table.find_provider(None, None if address else _NAMES_IN_PRICE_TABLE.get(name, name), address)
-    except LookupError:
+    if (entry := _entry_of(model)) is None:
         return None
-    if (listed := provider.find_model(model.name.partition(":")[2].lower(), all_providers=table.providers)) is None:
+    provider, listed = entry
+    tier = tier or tier_of(model) or "standard"
+    # An unknown server may take the name of a tier, and bill as ever.
+    factors = service_of(model).tiers if host_of(model) else {}
+    factor = 1 if tier in _STANDARD_TIERS else factors.get(tier)
+    if tier in _tiers_in(provider, listed):
+        context, factor = {"service_tier": tier}, 1
+    elif factor is None or _lacks_tier(model, tier):
         return None
+    else:
+        context = None
 
     def cost(tokens: Tokens, when: float) -> float:
+        from genai_prices import Usage
+
         cached = min(tokens.cached or 0, tokens.input)  # The table refuses counts that do not add up.
         usage = Usage(
             input_tokens=tokens.input,
@@ -170,9 +176,61 @@ def _listed_price(model: Model) -> Price | None:
             cache_write_tokens=min(tokens.cache_written, tokens.input - cached),
         )
         moment = datetime.fromtimestamp(when, UTC)
-        return float(listed.calc_price(usage, provider, genai_request_timestamp=moment).total_price)
+        found = listed.calc_price(usage, provider, genai_request_timestamp=moment, price_context=context)
+        return factor * float(found.total_price)
 
-    return Price(_price_table_name(), cost)
+    return Price(_price_table_name() + ("" if tier in _STANDARD_TIERS else f", {tier} tier"), cost)
+
+
+def check_listed_tier(model: Model) -> None:
+    if model.tier and model.price is None and _lacks_tier(model, model.tier):
+        raise InputError(
+            f"{model.name} has no {model.tier} tier, by {_price_table_name()}. "
+            "Choose another model or tier. If it has gained one since, give its price with --price."
+        )
+
+
+def _lacks_tier(model: Model, tier: str) -> bool:
+    """The table lists the tiers of all OpenAI's models and of a few others. A reseller has only those of the maker."""
+    if tier in _STANDARD_TIERS or (entry := _entry_of(model)) is None:
+        return False
+    maker, name = host_of(model), model.name.partition(":")[2].lower()
+    if maker == "openrouter":
+        maker, _, name = name.partition("/")
+        if maker != "openai":
+            return not name.startswith("gemini")
+    if maker in ("openai", "azure_openai"):
+        own = _entry("openai", None, name)
+        return own is None or tier not in _tiers_in(*own)
+    tiers = _tiers_in(*entry)
+    return bool(tiers) and tier not in tiers
+
+
+def _tiers_in(provider: Any, listed: Any) -> list[str]:
+    """An entry that one provider borrows from another, as Azure does, keeps only its standard prices."""
+    variants = listed.price_variants if any(listed is own for own in provider.models) else None
+    return [variant.when["service_tier"] for variant in variants or () if "service_tier" in variant.when]
+
+
+def _entry_of(model: Model) -> tuple[Any, Any] | None:
+    # A name says nothing of the price at a server that the table does not know, such as a local one.
+    if model.chat is not None or is_local(model):
+        return None
+    return _entry(provider_name(model), address_of(model), model.name.partition(":")[2].lower())
+
+
+@lru_cache
+def _entry(provider_id: str, address: str | None, name: str) -> tuple[Any, Any] | None:
+    """The table's provider and model."""
+    from genai_prices import data_snapshot  # Here, since its table is large. Nothing is fetched.
+
+    table, provider_id = data_snapshot.get_snapshot(), _NAMES_IN_PRICE_TABLE.get(provider_id, provider_id)
+    try:
+        provider = table.find_provider(None, None if address else provider_id, address)
+    except LookupError:
+        return None
+    listed = provider.find_model(name, all_providers=table.providers)
+    return (provider, listed) if listed else None
 
 
 @cache
@@ -191,18 +249,15 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode(errors="replace")) // 3 + 1
 
 
-def likely_input(messages: Iterable[tuple[str, str]], schema: Schema | None) -> int:
-    """A closer and slower guess, by words, digits and marks. Providers bill the schema as input."""
-    return sum(round(len(_PIECE.findall(text)) * _TOKENS_PER_PIECE) + 4 for text in _texts(messages, schema))
+def likely_tokens(text: str) -> float:
+    """A closer and slower guess, by words, digits and marks."""
+    return len(_PIECE.findall(text)) * _TOKENS_PER_PIECE
 
 
 def most_input(messages: Iterable[tuple[str, str]], schema: Schema | None) -> int:
     """A bound that holds for any tokenizer, since no token is shorter than a byte."""
-    return sum(len(text.encode(errors="replace")) for text in _texts(messages, schema)) + _UNSEEN
-
-
-def _texts(messages: Iterable[tuple[str, str]], schema: Schema | None) -> list[str]:
-    return [text for _, text in messages] + ([json.dumps(schema, ensure_ascii=False)] if schema else [])
+    texts = [text for _, text in messages] + ([json.dumps(schema, ensure_ascii=False)] if schema else [])
+    return sum(len(text.encode(errors="replace")) for text in texts) + _UNSEEN
 
 
 def limit_for(schema: Schema) -> int:

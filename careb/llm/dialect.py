@@ -11,14 +11,19 @@ from careb.core.model import OutputMode
 
 HIGHER_LIMIT = "room"
 """The name under which run files store the tokens for thinking, and a server's refusal of more."""
+CACHE_MARKS = "cache"
+CHAT_API, TOP_P_BESIDE = "chat_completions", "top_p_beside_temperature"
 _FIRST_THINKING, _MOST_THINKING = 2048, 16_384
 _ADAPTATIONS = {
     "temperature": "takes no temperature, so it samples in its own way",
     "top_p": "takes no top_p, so it samples in its own way",
+    TOP_P_BESIDE: "takes no top_p beside a temperature, so it is sent one only if you choose it",
+    CHAT_API: "is served only by the Responses API, so it is asked there",
     "system": "takes no system message, so that text opens the user's message",
     "max_tokens": "takes its token limit as max_completion_tokens",
     "max_completion_tokens": "takes its token limit as max_tokens",
     HIGHER_LIMIT: "allows no higher token limit",
+    CACHE_MARKS: "takes no marks for its prompt cache",
 }
 
 
@@ -30,10 +35,12 @@ class Dialect(BaseModel):
     mode: OutputMode
     refused: tuple[str, ...] = ()
     """The parts of a request that the server does not take."""
+    unused: tuple[str, ...] = ()
+    """The settings that it is declared to refuse or ignore. Each client finds them from its own options."""
     thinking_tokens: int = Field(default=0, alias="room")
     """Added to each token limit, for a model that thinks before it answers."""
     most_properties: int | None = None
-    """A schema with more is not sent."""
+    """A schema with more properties and choices is not sent."""
     served: str = ""
     fingerprint: str = ""
     """With `served`, what the server has said of the model that answered."""
@@ -48,6 +55,19 @@ class Dialect(BaseModel):
             thinking = thinking // 2 if thinking > _FIRST_THINKING else 0
         return self.replace(refused=(*self.refused, part), thinking_tokens=thinking)
 
+    def next_guess(self, parts: Sequence[str]) -> Self | None:
+        """After a refusal that names none of these parts: the next set of them to go without, or None after all.
+
+        The sets are counted through as binary numbers, so the first that works leaves out no part needlessly.
+        """
+        for place, part in enumerate(parts):
+            if part not in self.refused:
+                return self.with_parts(parts[:place]).without(part)
+        return None
+
+    def with_parts(self, parts: Sequence[str]) -> Self:
+        return self.replace(refused=tuple(part for part in self.refused if part not in parts))
+
     def with_more_thinking(self) -> Self:
         """Unchanged if no more is allowed."""
         if self.thinking_tokens >= _MOST_THINKING or HIGHER_LIMIT in self.refused:
@@ -60,8 +80,8 @@ class Dialect(BaseModel):
         if self.thinking_tokens:
             found.append(f"thinks before it answers, so each reply may take {self.thinking_tokens:,} more tokens")
         if self.most_properties is not None:
-            found.append(f"is sent no schema of over {self.most_properties} properties; the prompt describes those")
-        return found
+            found.append(f"is sent no schema of over {self.most_properties} properties and choices")
+        return found + [_ADAPTATIONS.get(part, f"takes no {part}") for part in self.unused]
 
     def changes_since(self, earlier: "Dialect | None", name: str) -> list[str]:
         """A note for each new adaptation, and a warning if another model now answers to the name."""
@@ -93,7 +113,10 @@ _MODE_NAMES = (
     r"|json.(mode|object)|output_config|structured.outputs?"
 )
 _FOR_NOW = re.compile("temporar|overloaded")
-_SIZE = re.compile("too many states|(grammar|schema) is too (large|complex)|exceeds limit of")
+_SIZE = re.compile(
+    r"too many states|exceeds limit of"
+    r"|(schema|grammar|enum).*(too (large|big|complex|many|deep)|at most \d|exceeds? (the )?(max|limit))"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s")
 
 
@@ -104,6 +127,7 @@ def _whole(names: str) -> str:
 
 # Each part's names, and the words that refuse it. They are given up in this order where an error refuses several.
 _PARTS = {
+    CACHE_MARKS: ("prompt_cache_(options|breakpoint|key)|cache_control", _REFUSES),
     "top_p": (_whole("top_p"), _REFUSES),
     "temperature": (_whole("temperature"), _REFUSES),
     "seed": (_whole("(random_)?seed"), _REFUSES),
@@ -124,7 +148,7 @@ def refused_parts(texts: Sequence[str]) -> tuple[str, ...]:
     if _FOR_NOW.search(whole):
         return ()
     sentences = [sentence for text in texts for sentence in _SENTENCE_END.split(text)]
-    found = ["size"] if _SIZE.search(whole) else []
+    found = ["size"] if any(map(_SIZE.search, sentences)) else []
     for part, (name, refusal) in _PARTS.items():
         naming = [sentence for sentence in sentences if re.search(name, sentence)]
         if any(re.search(refusal, sentence if " " in sentence else whole) for sentence in naming):

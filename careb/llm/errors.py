@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from careb.llm.dialect import refused_parts
+from careb.llm.dialect import CHAT_API, refused_parts
 
-Kind = Literal["passing", "refused", "content_filter", "failed_generation", "lasting"]
+Kind = Literal["passing", "no_capacity", "refused", "content_filter", "failed_generation", "length", "lasting"]
+REJECTIONS = ("no_capacity", "refused")
+"""These are in the ordinary course of things, and do not count as failed calls."""
+UNNAMED = "unnamed"
+"""Stands for a refused part where the server does not say which it is."""
 
 _MOST_READ = 4000
 _MAX_DEPTH = 10
@@ -22,12 +26,17 @@ _MESSAGES_KEY = re.compile(r"""["']messages\\*["']\s*:\s*\[""")
 _QUOTA = re.compile(
     "insufficient_quota|credit balance|insufficient (balance|credits)|usage limits|weight_exceeds|budget limit exceeded"
 )
+_DAILY_QUOTA = re.compile(r"perdayper|models-per-day")  # Gemini's quota ids, and OpenRouter's free models.
+_RETRY_DELAY = re.compile(r"""retryDelay\\*['"]: \\*['"](\d+(?:\.\d+)?)s""")
+_OUT_OF_TOKENS = re.compile("model output limit was reached|max completion tokens reached before")
+_RESPONSES_ONLY = re.compile(r"(only (supported|available) \w+|\buse) (the responses api|/?v1/responses)")
 _BLOCKED_ACCOUNT = re.compile(
     r"(account|organi[sz]ation|project|access|key)\b[^.]{0,60}(suspend|deactivat|banned|terminated)"
     r"|(account|organi[sz]ation|project|key) (was|is|has been) (flagged|blocked|disabled)|account_(deactivat|suspend)"
 )
 _FILTERED = re.compile(
     r"\bcontent_filter\b|content_policy_violation|responsibleaipolicy|content exists risk|prohibited_content"
+    r"|\binvalid_prompt\b|\bbio_policy\b"
     r"|\b(input|prompt|request|message|content) (was|is|has been) flagged"
     r"|(blocked|filtered|rejected|violat)[^.]{0,80}content (management )?(filter|policy)"
 )
@@ -36,6 +45,7 @@ _FAILED_GENERATION = re.compile("tool_use_failed|json_validate_failed|output_par
 _OVERFLOW = re.compile("context.(length|size|window)|prompt is too long|too many tokens(?!.*(wait|per (minute|day)))")
 # Older llama.cpp gives this status 500. Its "Context size has been exceeded" is of all requests together, and passes.
 _OVERFLOW_AS_500 = re.compile("exceed_context_size_error|exceeds the available context size")
+_BUSY = (429, 498, 503)  # Groq has 498 for its flex tier.
 _PARTS_AS_500 = ("mode", "system")
 _DROPPED = re.compile("Timeout|Connection|RemoteProtocol|ReadError|WriteError|JSONDecode|ResponseValidation|Incomplete")
 # What the providers' clients raise when status 200 comes with something other than a reply.
@@ -46,7 +56,8 @@ _GARBLED = (ValueError, TypeError, LookupError, AttributeError)
 class Fault(Exception):
     """`passing` is worth a retry, and `refused` is worth one without the first of `parts` that can go.
 
-    `content_filter` and `failed_generation` concern one question, and stand for its reply.
+    `no_capacity` is the flex tier's refusal, which is waited out.
+    `content_filter`, `failed_generation` and `length` concern one question, and stand for its reply.
     """
 
     kind: Kind
@@ -55,6 +66,8 @@ class Fault(Exception):
     parts: tuple[str, ...] = ()
     may_be_billed: bool = False
     """The server may have finished a reply that never arrived."""
+    is_busy: bool = False
+    """The server turned the request away for now, and did no work on it."""
 
 
 def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) -> Fault:
@@ -67,7 +80,7 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
     chain = list(_causes(error))
     names = " ".join(kind.__name__ for cause in chain for kind in type(cause).__mro__)
     body = next(filter(None, map(_body_of, chain)), None)
-    status, retry_after = _status(chain, body), _retry_after(chain)
+    status, retry_after = _status(chain, body), _retry_after(chain, body)
     texts = list(dict.fromkeys(_texts_in(body))) or list(_texts_in(str(error)))
     said = " ".join(texts)
     text = said.lower()[:_MOST_READ]
@@ -83,8 +96,12 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
         # Azure may stop a prompt for one category while its filter for another is down.
         if _FILTER_DOWN.search(text) and "responsibleaipolicy" not in text:
             return Fault("passing", detail, retry_after)
-    if status in (400, 403) and _FILTERED.search(text):
+    if (status in (400, 403) or (status is None and isinstance(error, ErrorInReply))) and _FILTERED.search(text):
         return Fault("content_filter", detail)
+    if status == 400 and _OUT_OF_TOKENS.search(str(body).lower()):
+        return Fault("length", detail)
+    if status == 429 and _DAILY_QUOTA.search(str(body).lower()):
+        return lasting("the quota for today is spent", "Go on tomorrow, or have the provider raise it.")
     if (status == 400 and _FAILED_GENERATION.search(text)) or "token repeat limit" in text:
         return Fault("failed_generation", detail)
     if _QUOTA.search(text) or (status == 402 and retry_after is None and not re.search("in.flight", text)):
@@ -92,8 +109,10 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
     if status in (401, 403) or "api key not valid" in text:
         fix = "Check the API key in your environment. A server that is not the provider's needs the option api_key."
         return lasting("the key was refused", fix)
-    if status == 404 and "no endpoints found that" in text:  # OpenRouter has the model, but not in this mode.
-        return Fault("refused", detail, parts=("mode",))
+    if status in (400, 404) and _RESPONSES_ONLY.search(text):
+        return Fault("refused", detail, parts=(CHAT_API,))
+    if status == 404 and "no endpoints found that" in text:  # OpenRouter has the model, but not for this request.
+        return Fault("refused", detail, parts=(UNNAMED if "requested parameters" in text else "mode",))
     if status == 404:
         return lasting("the server does not know this model", "Check the model's name and the base URL.")
     if isinstance(error, ContextOverflowError) or _overflows(status, text):
@@ -113,8 +132,8 @@ def classify(error: BaseException, hide: Callable[[str], str], by_http: bool) ->
     retryable = isinstance(error, ModelError) and error.is_retryable
     if status is None and (retryable or answered or _DROPPED.search(names)):
         return Fault("passing", detail, may_be_billed=True)
-    if status is not None and (status in (-1, 402, 408, 409, 429) or status >= 500):
-        return Fault("passing", detail, retry_after)
+    if status is not None and (status in (-1, 402, 408, 409, *_BUSY) or status >= 500):
+        return Fault("passing", detail, retry_after, is_busy=status in _BUSY)
     return lasting("the call failed", "Put that right.")
 
 
@@ -126,7 +145,8 @@ def overflow(detail: str) -> Fault:
 
 def lasting_refusal(fault: Fault, mode: str, sent: Collection[str]) -> Fault:
     """What to tell the user of a refusal to which careb may not, or cannot, adapt."""
-    sampling = [part for part in fault.parts if part in ("temperature", "top_p") and part in sent]
+    suspects = sent if UNNAMED in fault.parts else fault.parts
+    sampling = [part for part in suspects if part in ("temperature", "top_p") and part in sent]
     if sampling:
         what = f"it does not take the {' or '.join(sampling)} that the scenario or an option sets"
         fix = f"Run with {' '.join(f'--set {part}=none' for part in sampling)}. Take it out of any model options too."
@@ -161,8 +181,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _retry_after(chain: list[BaseException]) -> float | None:
-    """Seconds to wait, from a header that holds milliseconds, seconds or a date."""
+def _retry_after(chain: list[BaseException], body: Any) -> float | None:
+    """Seconds to wait, from a header that holds milliseconds, seconds or a date, or else from Gemini's body."""
     for cause in chain:
         headers: Any = getattr(getattr(cause, "response", None), "headers", None) or {}
         for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
@@ -173,7 +193,8 @@ def _retry_after(chain: list[BaseException]) -> float | None:
                 return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
             except ValueError:
                 continue
-    return None
+    delay = _RETRY_DELAY.search(str(body or chain[0]))
+    return float(int(float(delay[1])) + 1) if delay else None  # It may have been rounded down to whole seconds.
 
 
 class ErrorInReply(ValueError):

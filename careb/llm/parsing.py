@@ -24,9 +24,8 @@ _MAX_NESTING = 50
 CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
 _REFUSED = ("refusal", "content_filter", "safety")
 
-_Part = Phrase | str
-"""Which part of the answer a problem is about."""
-_WHOLE = Phrase("frame.part.answer")
+_Path = tuple[str | int, ...]
+"""The keys and the items' numbers that lead to a part of the answer. Only a problem puts them into words."""
 _CONTRADICTED = object()
 """Stands for a key that was given different values. That matters only if the answer has the key."""
 
@@ -62,12 +61,14 @@ def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema)
         raise Unreadable("cut_off")
     if finish.lower() in _REFUSED:
         raise Unreadable("refusal")
+    if finish == "failed_generation" and text.strip():
+        raise Unreadable("not_json")
     if not text.strip():
         raise Unreadable("empty")
     if len(text) > MAX_CHARACTERS:
         raise Unreadable("too_long", most=f"{MAX_CHARACTERS:,}")
     repairs = _Repairs()
-    fields, *others = [_conform(found, schema, _WHOLE, repairs) for found in _candidates(text, schema, repairs)]
+    fields, *others = [_conform(found, schema, (), repairs) for found in _candidates(text, schema, repairs)]
     if any(other != fields for other in others):
         raise Unreadable("several")
     return Parsed(from_json(answer, fields), repairs.count > 0)
@@ -75,7 +76,7 @@ def parse_reply(text: str, finish: str, answer: type[BaseModel], schema: Schema)
 
 def conform(value: Any, schema: Schema, weights: bool) -> Any:
     """An answer that code gave, as the schema wants it, or `Unreadable`."""
-    return _conform(value, schema, _WHOLE, _Repairs(by_code=True, weights=weights))
+    return _conform(value, schema, (), _Repairs(by_code=True, weights=weights))
 
 
 # Finding the object. json_repair would guess: it reads `4 or 5` as 4, and takes the last of two values for a key.
@@ -193,14 +194,16 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_merged)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
 _HUGE = 10**300
 _MAX_LAYERS = 8
-_PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "«»", "「」", "()", "[]")
+_TYPED = str.maketrans("‘’ʼ“”‐–−", "'''\"\"---")
+"""A word processor's quotation marks and dashes, as a keyboard has them."""
+_PAIRS = ("**", "__", "``", '""', "''", "«»", "「」", "()", "[]")
 # A dash needs a space after it, or it would be a minus sign. "1. 5" may be a number, and "B. Li" a name.
 _MARKER = re.compile(
     r"\(([a-z]|\d\d?)\)\s*|\[([a-z]|\d\d?)\]\s*|([a-z](?=[):])|\d\d?(?![.:]\s+\d))[.):]\s+|[*•]\s+|-\s+(?!\d)", re.ASCII
 )
 
 
-def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
+def _conform(value: Any, schema: Schema, path: _Path, repairs: _Repairs) -> Any:
     if value is _CONTRADICTED:
         raise Unreadable("several")
     if "anyOf" in schema:
@@ -214,6 +217,8 @@ def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
             return _text(value, schema, path, repairs)
         case "object" if "positional" in schema and isinstance(value, dict | list):
             return _tuple(value, schema, path, repairs)
+        case "object" if "row" in schema and isinstance(value, list):
+            return _object(_by_place(value, schema, path), schema, path, repairs)
         case "object" if isinstance(value, dict):
             return _object(value, schema, path, repairs)
         case "array" if isinstance(value, list | tuple):
@@ -225,13 +230,13 @@ def _conform(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
             return _folded(value) == "true"
         case "null" if value is None:
             return None
-    raise Unreadable("type", part=path, type=schema["type"])
+    raise Unreadable("type", part=_part(path), type=schema["type"])
 
 
-def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -> Any:
+def _union(value: Any, branches: list[Schema], path: _Path, repairs: _Repairs) -> Any:
     """By the branch that needs the fewest repairs."""
     fits, problems = [], []
-    for branch in _meant(value, branches) if isinstance(value, dict) else branches:
+    for branch in _meant(value, branches, path) if isinstance(value, dict) else branches:
         trial = _Repairs(0, repairs.by_code, repairs.weights)
         try:
             fits.append((_conform(value, branch, path, trial), trial))
@@ -244,12 +249,12 @@ def _union(value: Any, branches: list[Schema], path: _Part, repairs: _Repairs) -
         raise problems[0]
     best, trial = min(fits, key=lambda fit: fit[1].count)
     if isinstance(best, dict) and any(isinstance(fit, dict) and fit.keys() - best.keys() for fit, _ in fits):
-        raise Unreadable("mixed", part=path)
+        raise Unreadable("mixed", part=_part(path))
     repairs.count += trial.count
     return best
 
 
-def _meant(value: dict[str, Any], branches: list[Schema]) -> list[Schema]:
+def _meant(value: dict[str, Any], branches: list[Schema], path: _Path) -> list[Schema]:
     """The objects that its tags allow and that know most of its keys. A faulty reply must not pass for another."""
     objects = [branch for branch in branches if "properties" in branch]
     if len(objects) < 2:
@@ -259,26 +264,26 @@ def _meant(value: dict[str, Any], branches: list[Schema]) -> list[Schema]:
         tags = [branch["properties"].get(key, {}).get("enum") for branch in objects]
         if all(tags) and _folded(key) in given:
             every = list(dict.fromkeys(tag for some in tags for tag in some))
-            tag = _choice(given[_folded(key)], every, f'"{key}"', _Repairs())
+            tag = _choice(given[_folded(key)], every, (*path, key), _Repairs())
             objects = [branch for branch, some in zip(objects, tags, strict=True) if tag in some]
     known = [len(given.keys() & _spellings(branch["properties"])) for branch in objects]
     return [branch for branch, number in zip(objects, known, strict=True) if number == max(known)]
 
 
-def _object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
+def _object(value: dict[str, Any], schema: Schema, path: _Path, repairs: _Repairs) -> dict[str, Any]:
     fields = schema["properties"]
     if value.keys() == fields.keys():
-        answer = {key: _conform(value[key], node, f'"{key}"', repairs) for key, node in fields.items()}
+        answer = {key: _conform(value[key], node, (*path, key), repairs) for key, node in fields.items()}
     else:
         answer = _loose_object(value, schema, path, repairs)
     if "total" in schema:  # No server can hold a model to a sum.
         found = sum(answer.values())
         if found != schema["total"] and not (repairs.weights if found else schema.get("may_be_empty")):
-            raise Unreadable("total", part=path, value=found, total=schema["total"])
+            raise Unreadable("total", part=_part(path), value=found, total=schema["total"])
     return answer
 
 
-def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _Repairs) -> dict[str, Any]:
+def _loose_object(value: dict[str, Any], schema: Schema, path: _Path, repairs: _Repairs) -> dict[str, Any]:
     """One whose keys are spelt otherwise, missing or too many."""
     repairs.count += 1
     fields, answer = schema["properties"], {}
@@ -290,30 +295,33 @@ def _loose_object(value: dict[str, Any], schema: Schema, path: _Part, repairs: _
         spelt = next((name for name in map(_folded, (key, node.get("title", key))) if name in loose), None)
         if key in value:
             given = [value[key]] if spelt is None else [value[key], loose[spelt]]
-            answer[key] = _conform(_merged([(key, item) for item in given])[key], node, f'"{key}"', repairs)
+            answer[key] = _conform(_merged([(key, item) for item in given])[key], node, (*path, key), repairs)
         elif spelt is not None and sum(_folded(other) == _folded(key) for other in fields) == 1:
-            answer[key] = _conform(loose[spelt], node, f'"{key}"', repairs)
+            answer[key] = _conform(loose[spelt], node, (*path, key), repairs)
         elif spelt is not None or key not in may_omit:
-            raise Unreadable("key", part=path, key=key)
+            raise Unreadable("key", part=_part(path), key=key)
     # Beside named fields, a further key is a remark. In a dict or a tuple it is a part of the answer.
     if "keyed" in schema and strays:
-        raise Unreadable("stray", part=path, key=next(key for key in value if _folded(key) in strays)[:80])
+        raise Unreadable("stray", part=_part(path), key=next(key for key in value if _folded(key) in strays)[:80])
     return answer
 
 
-def _tuple(value: dict[str, Any] | list[Any], schema: Schema, path: _Part, repairs: _Repairs) -> list[Any]:
-    if isinstance(value, list):
-        places = schema["properties"]
-        _check_range(len(value), len(places), len(places), _part("count", path))
-        value = dict(zip(places, value, strict=True))
-    return list(_object(value, schema, path, repairs).values())
+def _tuple(value: dict[str, Any] | list[Any], schema: Schema, path: _Path, repairs: _Repairs) -> list[Any]:
+    keyed = _by_place(value, schema, path) if isinstance(value, list) else value
+    return list(_object(keyed, schema, path, repairs).values())
 
 
-def _list(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> list[Any]:
-    bounds, each = (schema.get("minItems", 0), schema.get("maxItems", inf), _part("count", path)), _part("item", path)
+def _by_place(values: list[Any], schema: Schema, path: _Path) -> dict[str, Any]:
+    keys = schema["properties"]
+    _check_range(len(values), len(keys), len(keys), path, "count")
+    return dict(zip(keys, values, strict=True))
+
+
+def _list(value: Any, schema: Schema, path: _Path, repairs: _Repairs) -> list[Any]:
+    bounds = schema.get("minItems", 0), schema.get("maxItems", inf), path, "count"
     if "uniqueItems" not in schema:
         _check_range(len(value), *bounds)
-    items = [_conform(item, schema["items"], each, repairs) for item in value]
+    items = [_conform(item, schema["items"], (*path, n), repairs) for n, item in enumerate(value, 1)]
     if "uniqueItems" in schema:
         items = list({json.dumps(item): item for item in items}.values())
         repairs.count += len(items) != len(value)
@@ -321,48 +329,48 @@ def _list(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> list[An
     return items
 
 
-def _number(value: Any, schema: Schema, path: _Part, repairs: _Repairs) -> Any:
+def _number(value: Any, schema: Schema, path: _Path, repairs: _Repairs) -> Any:
     number = value
     if type(value) is not int or abs(value) > _HUGE:  # Most are plain whole numbers, which need none of this.
         if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
             number = float(value) if "." in value else int(value)
         if type(number) not in (int, float) or abs(number) > _HUGE or not isfinite(number):
-            raise Unreadable("number", part=path)
+            raise Unreadable("number", part=_part(path))
         if schema["type"] == "integer":
             if number != int(number):
-                raise Unreadable("integer", part=path)
+                raise Unreadable("integer", part=_part(path))
             number = int(number)
         repairs.count += type(number) is not type(value)
     _check_range(number, schema.get("minimum", -inf), schema.get("maximum", inf), path)
     if "multipleOf" in schema and not is_multiple(number, schema["multipleOf"]):
-        raise Unreadable("multiple", part=path, step=schema["multipleOf"])
+        raise Unreadable("multiple", part=_part(path), step=schema["multipleOf"])
     return number
 
 
-def _text(value: str, schema: Schema, path: _Part, repairs: _Repairs) -> str:
+def _text(value: str, schema: Schema, path: _Path, repairs: _Repairs) -> str:
     text = value.encode(errors="replace").decode()  # Half a surrogate pair cannot be stored.
     shortest, longest = schema.get("minLength", 0), schema.get("maxLength", inf)
     repairs.count += text != value
     if not shortest <= len(text) <= longest:
-        _check_range(len(text), shortest, longest, _part("length", path))
+        _check_range(len(text), shortest, longest, path, "length")
     if "pattern" in schema and not matches(text, schema["pattern"]):
-        raise Unreadable("pattern", part=path, pattern=schema["pattern"])
+        raise Unreadable("pattern", part=_part(path), pattern=schema["pattern"])
     if "format" in schema:
         if not has_format(text, schema["format"]):
-            raise Unreadable("form", part=path, form=Phrase(f"frame.form.{schema['format']}"))
+            raise Unreadable("form", part=_part(path), form=Phrase(f"frame.form.{schema['format']}"))
         if schema.keys() & {"formatMinimum", "formatMaximum"} and not is_in_range(text, schema):
-            raise Unreadable("untimely", part=path)
+            raise Unreadable("untimely", part=_part(path))
     return text
 
 
-def _choice(value: Any, choices: list[Any], path: _Part, repairs: _Repairs) -> Any:
+def _choice(value: Any, choices: list[Any], path: _Path, repairs: _Repairs) -> Any:
     found = [one for one in choices if one == value and isinstance(one, bool) == isinstance(value, bool)]
     if not found and isinstance(value, str | int) and not isinstance(value, bool):
         found = [choice for choice in choices if _folded(str(choice)) == _folded(str(value))]
     if not found and isinstance(value, str):
         found = _decorated_choices(value, choices)
     if len(found) != 1:
-        raise Unreadable("choice", part=path, choices=json.dumps(choices, ensure_ascii=False)[:300])
+        raise Unreadable("choice", part=_part(path), choices=json.dumps(choices, ensure_ascii=False)[:300])
     repairs.count += type(found[0]) is not type(value) or found[0] != value
     return found[0]
 
@@ -392,20 +400,28 @@ def _decorated_choices(text: str, choices: list[Any]) -> list[Any]:
     return []
 
 
-def _check_range(value: float, low: float, high: float, what: _Part) -> None:
+def _check_range(value: float, low: float, high: float, path: _Path, measure: str = "") -> None:
     if value < low:
-        raise Unreadable("low", part=what, value=value, low=low)
+        raise Unreadable("low", part=_part(path, measure), value=value, low=low)
     if value > high:
-        raise Unreadable("high", part=what, value=value, high=high)
+        raise Unreadable("high", part=_part(path, measure), value=value, high=high)
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return unicodedata.normalize("NFKC", text).strip().casefold().translate(_TYPED)
 
 
 def _spellings(fields: Schema) -> set[str]:
     return {_folded(name) for key, node in fields.items() for name in (key, node.get("title", key))}
 
 
-def _part(kind: str, of: _Part) -> Phrase:
-    return Phrase(f"frame.part.{kind}", {"part": of})
+def _part(path: _Path, measure: str = "") -> Phrase | str:
+    """The words for a part, or for its "count" or "length". The same key may stand at several places in an answer."""
+    if measure:
+        return Phrase(f"frame.part.{measure}", {"part": _part(path)})
+    if not path:
+        return Phrase("frame.part.answer")
+    outer, last = path[:-1], path[-1]
+    if isinstance(last, int):
+        return Phrase("frame.part.item", {"part": _part(outer), "number": last})
+    return Phrase("frame.part.field", {"part": _part(outer), "key": last}) if outer else f'"{last}"'

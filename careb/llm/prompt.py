@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby, starmap
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from careb.core.event import Memory
@@ -14,6 +16,17 @@ from careb.formatting.text import Words, inline, outline, quoted
 from careb.llm.budget import limit_for
 
 Messages = list[tuple[str, str]]
+_EVENTS_PER_BLOCK = 4
+"""A transcript grows from one question to the next, and a provider's cache matches only whole blocks."""
+
+
+class Block(NamedTuple):
+    """A stretch of a message, at whose end a cached prefix may end. Its text begins with what separates it."""
+
+    role: str
+    part: str
+    """Which part of a prompt it is."""
+    text: str
 
 
 class Form(NamedTuple):
@@ -51,17 +64,32 @@ class PromptContent:
     """Lines for the agent's lasting traits."""
 
 
-def render(content: PromptContent, presentation: Presentation, templates: Templates) -> Messages:
-    """The messages of one prompt. What changes least comes first, so that a provider can cache the start."""
-    system = _identity(content, presentation.persona, templates)
-    user = [*_situation(content, presentation.history, templates), content.question]
-    if presentation.instructions == "system":
-        system.insert(0, content.instructions)
+def render(content: PromptContent, presentation: Presentation, templates: Templates) -> list[Block]:
+    """One prompt. What changes least comes first, so that a provider can cache the start."""
+    system = [("identity", _paragraphs(*_identity(content, presentation.persona, templates)))]
+    user = list(_situation(content, presentation.history, templates))
+    question = [*_bearings(content, templates), content.question]
+    if presentation.instructions == "last":
+        question.append(content.instructions)
     else:
-        user.insert(0 if presentation.instructions == "first" else len(user), content.instructions)
-    user.append(content.form.in_words)
-    messages = [("system", "\n\n".join(filter(None, system))), ("user", "\n\n".join(filter(None, user)))]
-    return [message for message in messages if message[1]]
+        (system if presentation.instructions == "system" else user).insert(
+            0, ("rules", _paragraphs(content.instructions))
+        )
+    user.append(("question", _paragraphs(*question, content.form.in_words)))
+    return [*_blocks("system", system), *_blocks("user", user)]
+
+
+def messages_of(blocks: Sequence[Block]) -> Messages:
+    return [(role, "".join([block.text for block in some])) for role, some in groupby(blocks, attrgetter("role"))]
+
+
+def _paragraphs(*texts: str) -> str:
+    return "".join([f"\n\n{text}" for text in texts if text])
+
+
+def _blocks(role: str, parts: list[tuple[str, str]]) -> list[Block]:
+    blocks = [Block(role, part, text) for part, text in parts if text]
+    return [first._replace(text=first.text.removeprefix("\n\n")) for first in blocks[:1]] + blocks[1:]
 
 
 def facts_paragraph(facts: Mapping[str, Any], templates: Templates) -> str:
@@ -92,6 +120,8 @@ def words_of(templates: Templates, section: str) -> Words:
 
 def _identity(content: PromptContent, layout: str, templates: Templates) -> list[str]:
     """The paragraphs that say who the agent is."""
+    if content.history and layout == "prose" and not (content.persona or content.group):
+        return []  # The name follows the history, which several agents' prompts may then share.
     who = [templates.fill("frame.name", name=content.name)] if content.name else []
     if content.group:
         kin = inline(list(content.kin), words_of(templates, "world"))
@@ -101,18 +131,23 @@ def _identity(content: PromptContent, layout: str, templates: Templates) -> list
     return [" ".join(who), _persona(content.persona, layout, templates)]
 
 
-def _situation(content: PromptContent, layout: str, templates: Templates) -> Iterator[str]:
-    """The paragraphs that say what the agent knows. Some may be empty."""
-    fill, words = templates.fill, words_of(templates, "world")
+def _situation(content: PromptContent, layout: str, templates: Templates) -> Iterator[tuple[str, str]]:
+    """The parts that say what the agent has seen and thought, which its next prompt may begin with too."""
+    fill = templates.fill
     now = fill("frame.round", round=content.round) if content.round else ""
     if content.history:
-        dropped = [fill("frame.history.dropped", count=content.dropped)] if content.dropped else []
-        yield "\n".join([fill("frame.history") + ":", *_history(content.history, layout, templates), *dropped])
+        yield from _history(content, layout, templates)
         if content.name:  # The history names the agent as it does the others.
             now = f"{now} {fill('frame.name', name=content.name)}"
-    yield now
-    yield content.facts
-    yield from content.notes  # In reflection each module adds a note, and one of them changes the ties.
+    dropped = "\n" + fill("frame.history.dropped", count=content.dropped) if content.history and content.dropped else ""
+    yield "situation", dropped + _paragraphs(now, content.facts)
+    for number, text in enumerate(content.notes, 1):
+        yield f"note {number}", _paragraphs(text)
+
+
+def _bearings(content: PromptContent, templates: Templates) -> Iterator[str]:
+    """The paragraphs just before the question. They follow the notes, since a module may change the ties."""
+    fill, words = templates.fill, words_of(templates, "world")
     if content.ties is not None:
         levels = inline(content.ties, words._replace(labels={}))
         yield f"{fill('frame.ties', default=content.default_tie)}:\n{levels}"
@@ -134,7 +169,7 @@ def _persona(persona: str | Mapping[str, str], layout: str, templates: Templates
         sentences = bullets
     else:
         rows = list(persona.items())
-        sentences = [templates.fill("frame.persona.fact", key=key, value=value.rstrip(".")) for key, value in rows]
+        sentences = [_fact(key, value, templates) for key, value in rows]
         bullets = [f"{key}: {value}" for key, value in rows]
     if layout == "table":
         header = [templates.fill(f"frame.persona.{column}_column") for column in ("key", "value")]
@@ -142,22 +177,30 @@ def _persona(persona: str | Mapping[str, str], layout: str, templates: Templates
     return " ".join(sentences) if layout == "prose" else "\n".join(f"- {bullet}" for bullet in bullets)
 
 
-def _history(history: Sequence[Memory], layout: str, templates: Templates) -> list[str]:
+def _fact(key: str, value: str, templates: Templates) -> str:
+    """A survey's question or statement would not fit into "Your ... is"."""
+    is_sentence = len(key.split()) > 3 or re.search("[?.:？。：]", key)
+    return templates.fill(f"frame.persona.{'answer' if is_sentence else 'fact'}", key=key, value=value.rstrip("."))
+
+
+def _history(content: PromptContent, layout: str, templates: Templates) -> Iterator[tuple[str, str]]:
+    """Each round's events, in blocks."""
+    heading = ["", "", templates.fill("frame.history") + ":"]
     if layout == "table":
-        header = [templates.fill(f"frame.history.{column}_column") for column in ("round", "actor", "text")]
-        rows = [
-            (memory.round, memory.event.actor or "", event_text(memory.event.text, memory.event.quote))
-            for memory in history
-        ]
-        return list(_table(header, rows))
+        heading += _table([templates.fill(f"frame.history.{name}_column") for name in ("round", "actor", "text")], [])
     line, stop = templates.texts["frame.history.event"], templates.fill("frame.history.full_stop")
-    lines, current = [], None
-    for memory in history:
-        if memory.round != current:
-            current = memory.round
-            lines.append(templates.fill("frame.history.round" if current else "frame.history.start", round=current))
-        lines.append(_sentence(line, stop, memory.event.actor, memory.event.text, memory.event.quote))
-    return lines
+    for round, memories in groupby(content.history, attrgetter("round")):
+        events = [memory.event for memory in memories]
+        if layout == "table":
+            lines = [_row((round, event.actor or "", event_text(event.text, event.quote))) for event in events]
+        else:
+            heading.append(templates.fill("frame.history.round" if round else "frame.history.start", round=round))
+            lines = [_sentence(line, stop, event.actor, event.text, event.quote) for event in events]
+        for start in range(0, len(lines), _EVENTS_PER_BLOCK):
+            some = lines[start : start + _EVENTS_PER_BLOCK]
+            part = "memory" if round != content.round else "events" if len(some) == _EVENTS_PER_BLOCK else "last events"
+            yield part, "\n".join(heading + some)
+            heading = [""]
 
 
 def event_text(text: str, quote: str) -> str:
@@ -174,13 +217,20 @@ def _sentence(line: str, stop: str, actor: str | None, text: str, quote: str) ->
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[str]:
-    for row in (header, ["---"] * len(header), *rows):
-        yield "| " + " | ".join(str(cell).replace("|", "\\|").replace("\n", " ") for cell in row) + " |"
+    return map(_row, (header, ["---"] * len(header), *rows))
+
+
+def _row(cells: Sequence[Any]) -> str:
+    return "| " + " | ".join(str(cell).replace("|", "\\|").replace("\n", " ") for cell in cells) + " |"
 
 
 def form_of(schema: Schema, templates: Templates) -> Form:
     lines = _FormWriter(templates).keys(schema, "")
     return Form(schema, "\n".join([templates.fill("frame.answer"), *lines]), limit_for(schema))
+
+
+def _described(key: str, schema: Schema) -> str:
+    return quoted(key) + (f" ({schema['description']})" if "description" in schema else "")
 
 
 class _FormWriter:
@@ -198,8 +248,10 @@ class _FormWriter:
                 form = self._form(value, [], numbered=True)
             else:
                 objects = objects[:1]
-            description = f" ({value['description']})" if "description" in value else ""
-            yield f"{indent}- {quoted(key)}{description}: {form}"
+            if "prose" in value and "description" in value:  # It asks for a sentence, which can only be text.
+                yield f"{indent}- {quoted(key)}: {value['description']}"
+            else:
+                yield f"{indent}- {_described(key, value)}: {form}"
             for number, inner in enumerate(objects, 1):
                 if len(objects) > 1:
                     yield f"{indent}  {self.fill('frame.form.variant_keys', number=number)}"
@@ -245,13 +297,19 @@ class _FormWriter:
 
     def _object(self, schema: Schema, objects: list[Schema], numbered: bool) -> str:
         values = list(schema["properties"].values())
+        keys = ", ".join(map(quoted, schema["properties"]))
         if len(values) > 1 and all(value is values[0] for value in values):
-            keys = ", ".join(map(quoted, schema["properties"]))
             if "total" in schema:  # A small model keeps to an equation far better than to a sentence.
                 return self.fill(
                     "frame.form.total", keys=keys, sum=" + ".join(schema["properties"]), total=schema["total"]
                 )
             return self.fill("frame.form.map", keys=keys, form=self._form(values[0], objects, numbered))
+        are_numbers = len(values) > 1 and all(value.get("type") in ("integer", "number") for value in values)
+        if are_numbers and len(forms := {self._form(value, [], numbered) for value in values}) == 1:
+            keys = ", ".join(starmap(_described, schema["properties"].items()))
+            if "row" in schema:
+                return self.fill("frame.form.row", count=len(values), form=forms.pop(), keys=keys)
+            return self.fill("frame.form.map", keys=keys, form=forms.pop())
         objects.append(schema)
         return self.fill("frame.form.variant", number=len(objects)) if numbered else self.fill("frame.form.object")
 

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import ipaddress
+import json
 import os
 import re
 import warnings
@@ -15,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import ValidationError
 
 from careb.core.errors import InputError, missing_extra, unknown
-from careb.core.model import Model, OutputMode, Unreachable
+from careb.core.model import NESTED_OPTIONS, Model, OutputMode, Unreachable, split_tier
 from careb.llm import keys
 
 Protocol = Literal["openai", "anthropic", "ollama", "langchain", "plain"]
@@ -38,31 +39,68 @@ class Provider(NamedTuple):
     """Those that may hold its address."""
     url: str | None = None
     """Its address otherwise. A client that is given none may find another in the environment."""
-    most_properties: int | None = None
-    """The size of the largest schema that it is known to take."""
+    tiers: Mapping[str, float] = {}
+    """Its service tiers, the standard one first, each with the multiple of the standard price that it costs."""
+    states_cost: bool = False
+    """Whether a reply's `usage.cost` is what was charged for it, in US dollars."""
+    ignores: tuple[str, ...] = ()
+    """The settings that it accepts, and that have no effect."""
+    ignores_while_thinking: tuple[str, ...] = ()
+    """Those that have none unless thinking, which is on by default, is turned off."""
+    strict: Mapping[str, Any] = {}
+    """Fields of a request that make it fail where it would otherwise cut the prompt or drop a setting."""
 
 
+_OPENAI_TIERS = {"default": 1, "auto": 1, "flex": 0.5, "priority": 2}
 # Those that offer OpenAI's protocol are reached by it, so they share one client and need no package of their own.
 PROVIDERS = {
     "openai": Provider(
-        "openai", ("OPENAI_API_KEY",), ("OPENAI_API_BASE", "OPENAI_BASE_URL"), "https://api.openai.com/v1"
+        "openai",
+        ("OPENAI_API_KEY",),
+        ("OPENAI_API_BASE", "OPENAI_BASE_URL"),
+        "https://api.openai.com/v1",
+        tiers=_OPENAI_TIERS | {"scale": 1, "fast": 2, "ultrafast": 6},
     ),
     "anthropic": Provider(
-        "anthropic", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"), "https://api.anthropic.com"
+        "anthropic",
+        ("ANTHROPIC_API_KEY",),
+        ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"),
+        "https://api.anthropic.com",
+        tiers={"standard_only": 1, "auto": 1},
     ),
-    "ollama": Provider("ollama"),
-    "azure_openai": Provider("openai", ("AZURE_OPENAI_API_KEY",), ("AZURE_OPENAI_ENDPOINT",), most_properties=100),
-    "deepseek": Provider("openai", ("DEEPSEEK_API_KEY",), ("DEEPSEEK_API_BASE",), "https://api.deepseek.com/v1"),
+    "ollama": Provider(
+        "ollama",
+        ignores=("mirostat", "mirostat_eta", "mirostat_tau", "tfs_z"),
+        strict={"truncate": False, "shift": False},
+    ),
+    "azure_openai": Provider("openai", ("AZURE_OPENAI_API_KEY",), ("AZURE_OPENAI_ENDPOINT",), tiers=_OPENAI_TIERS),
+    "deepseek": Provider(
+        "openai",
+        ("DEEPSEEK_API_KEY",),
+        ("DEEPSEEK_API_BASE",),
+        "https://api.deepseek.com/v1",
+        ignores=("seed", "top_p"),  # It holds top_p at 0.95 or more, whatever is asked.
+        ignores_while_thinking=("temperature", "presence_penalty", "frequency_penalty"),
+    ),
     "google_genai": Provider(
-        "openai", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), url="https://generativelanguage.googleapis.com/v1beta/openai"
+        "openai",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        url="https://generativelanguage.googleapis.com/v1beta/openai",
+        tiers={"standard": 1, "flex": 0.5, "priority": 1.8},
     ),
-    "openrouter": Provider("openai", ("OPENROUTER_API_KEY",), url="https://openrouter.ai/api/v1"),
+    "openrouter": Provider(
+        "openai",
+        ("OPENROUTER_API_KEY",),
+        url="https://openrouter.ai/api/v1",
+        tiers=_OPENAI_TIERS,
+        states_cost=True,
+        strict={"provider": {"require_parameters": True}, "plugins": [{"id": "context-compression", "enabled": False}]},
+    ),
 }
 _OTHER = Provider("langchain")
 
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_tokens_to_sample", "max_output_tokens", "num_predict")
 SAMPLING = ("temperature", "top_p", "seed")
-_NESTED = ("extra_body", "model_kwargs")  # What these hold goes into the request too, past careb's own settings.
 _ADDRESSES = ("base_url", "openai_api_base", "anthropic_api_url")
 _ANSWER_FORMS = ("response_format", "tools", "tool_choice")
 _SETTINGS = {
@@ -73,7 +111,6 @@ _SETTINGS = {
 _CLASSES = {"openai": "ChatOpenAI", "anthropic": "ChatAnthropic", "ollama": "ChatOllama"}
 # LangChain has these for OpenAI's Responses API, and its client refuses them elsewhere. Other servers have their own.
 _OF_RESPONSES_API = ("reasoning", "context_management", "include", "truncation")
-_OLLAMA_CONTEXT = 8192  # Its own default is smaller than a village prompt, and it cuts what does not fit.
 
 
 def provider_name(model: Model) -> str:
@@ -84,6 +121,35 @@ def provider_of(model: Model) -> Provider:
     if model.chat is not None:
         return Provider(protocol_of(model.chat) or "plain")
     return PROVIDERS.get(provider_name(model), _OTHER)
+
+
+def host_of(model: Model) -> str | None:
+    """Which of `PROVIDERS` serves it, if any. `openai:NAME` and a `ChatOpenAI` show that only by their address."""
+    protocol = provider_of(model).protocol
+    if protocol != "openai":
+        return protocol if protocol in PROVIDERS else None
+    if model.chat is not None:
+        address, named = str(getattr(getattr(model.chat, "root_client", None), "base_url", "")), None
+    elif address := address_of(model) or "":
+        named = None if provider_name(model) == "openai" else provider_name(model)
+    else:
+        return provider_name(model)
+    # Anthropic and Ollama offer this protocol too, but without their own ways.
+    hosts = (name for name, row in PROVIDERS.items() if row.protocol == "openai")
+    return next((name for name in hosts if keys.is_providers_own(name, address)), named)
+
+
+def service_of(model: Model) -> Provider:
+    """The provider whose ways its server has. An unknown server is taken to have those of its protocol."""
+    provider = provider_of(model)
+    return PROVIDERS.get(host_of(model) or provider.protocol, provider)
+
+
+def tier_of(model: Model) -> str | None:
+    """The service tier to ask for, by the provider's name for it."""
+    if model.chat is not None:
+        return next(iter(split_tier(getattr(model.chat, "__dict__", {}))[1]), model.tier)
+    return next(iter(service_of(model).tiers), None) if model.tier == "standard" else model.tier
 
 
 def protocol_of(chat: Any) -> Protocol | None:
@@ -116,11 +182,6 @@ def is_local(model: Model) -> bool:
         return "." not in host or host.endswith((".local", ".internal", ".localhost"))
 
 
-def compiles_schemas(model: Model) -> bool:
-    """Claude, whoever serves it, compiles each new schema into a grammar, and only so many in a minute."""
-    return provider_of(model).protocol == "anthropic" or (model.chat is None and "claude" in model.name.lower())
-
-
 class SortedOptions(NamedTuple):
     sampling: dict[str, float | None]
     """None leaves a setting to the provider."""
@@ -138,7 +199,7 @@ def sorted_options(model: Model) -> SortedOptions:
     # Another provider's class may take sampling only among its `model_kwargs`.
     sends_sampling = provider_of(model).protocol != "langchain"
     for name, value in model.options.items():
-        if name in _NESTED and isinstance(value, Mapping):
+        if name in NESTED_OPTIONS and isinstance(value, Mapping):
             found.arguments[name] = {}
             for key, item in value.items():
                 if (key in SAMPLING and not sends_sampling) or not _take(model, key, item, found):
@@ -153,7 +214,7 @@ def own_limit(model: Model) -> int | None:
     if model.chat is None:
         return next(iter(sorted_options(model).limits.values()), None)
     held = getattr(model.chat, "__dict__", {})
-    places = [model.options, held, *(held[name] for name in _NESTED if isinstance(held.get(name), Mapping))]
+    places = [model.options, held, *(held[name] for name in NESTED_OPTIONS if isinstance(held.get(name), Mapping))]
 
     def largest(names: tuple[str, ...]) -> int:
         values = [place.get(name) for place in places for name in names]
@@ -171,7 +232,7 @@ def own_settings(model: Model) -> dict[str, Any]:
     else:
         held = getattr(model.chat, "__dict__", {})
         given = getattr(model.chat, "model_fields_set", held)  # A class's default is nobody's choice.
-        places = [{name: held.get(name) for name in given}, *(held.get(name) for name in _NESTED)]
+        places = [{name: held.get(name) for name in given}, *(held.get(name) for name in NESTED_OPTIONS)]
         sampling = {k: v for place in places if isinstance(place, Mapping) for k, v in place.items() if v is not None}
     found: dict[str, Any] = {name: sampling[name] for name in ("temperature", "top_p") if name in sampling}
     if limit := own_limit(model):
@@ -251,6 +312,33 @@ class MissingPackage(InputError):
 
 def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
     """A chat model that neither retries nor caches, as careb does both. `hooks` go to its HTTP client."""
+    chat, service = _chat_model(model, timeout, hooks), service_of(model)
+    if not service.strict:
+        return chat
+    if service.protocol == "ollama":
+        return _with_ollama_fields(chat, service.strict)
+    body = dict(chat.extra_body or {})
+    for name, value in service.strict.items():  # The user's own choices of host stay.
+        given = body.get(name, value)
+        body[name] = value | given if isinstance(value, dict) and isinstance(given, dict) else given
+    return chat.model_copy(update={"extra_body": body})
+
+
+def _with_ollama_fields(chat: Any, fields: Mapping[str, Any]) -> Any:
+    """Neither LangChain nor Ollama's client can add a field to a request, so a hook of their HTTP client does."""
+
+    def add_fields(request: Any) -> None:
+        content = json.dumps({**json.loads(b"".join(request.stream)), **fields}).encode()
+        request.stream, request.headers["Content-Length"] = type(request.stream)(content), str(len(content))
+
+    http = {**(chat.client_kwargs or {}), **(chat.sync_client_kwargs or {})}
+    hooks = dict(http.get("event_hooks") or {})
+    http["event_hooks"] = hooks | {"request": [*hooks.get("request", ()), add_fields]}
+    given = {name: getattr(chat, name) for name in chat.model_fields_set}
+    return type(chat)(**given | {"sync_client_kwargs": http, "validate_model_on_init": False})
+
+
+def _chat_model(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
     if isinstance(model.chat, Unreachable):
         raise InputError(f"A run file cannot say how to reach {model.name}. Give the model again, with its base URL.")
     if model.chat is not None:
@@ -282,7 +370,7 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
         http = {"timeout": timeout, "event_hooks": hooks, **options.pop("client_kwargs", {})}
         if headers := keys.ollama_headers(key, address_of(model)):
             http["headers"] = headers | dict(http.get("headers") or {})
-        settings |= {"client_kwargs": http, "num_ctx": _OLLAMA_CONTEXT}
+        settings["client_kwargs"] = http
     else:
         key = keys.key_for(model, key, provider.keys, address_of(model))
         settings |= {"api_key": key, "timeout": timeout, "max_retries": 0}
@@ -292,11 +380,14 @@ def connect(model: Model, timeout: float, hooks: Mapping[str, Any]) -> Any:
             settings["http_client"] = importlib.import_module("anthropic").DefaultHttpxClient(event_hooks=hooks)
     if provider.protocol == "openai":
         # LangChain's advice on a refused schema is for those who call it directly; careb tries the next mode.
-        warnings.filterwarnings("ignore", "This model does not support OpenAI's structured output")
-        settings |= {"use_responses_api": False, "default_query": dict(parse_qsl(url.query))}
+        warnings.filterwarnings("ignore", "(This model does not support|Invalid schema for) OpenAI's structured output")
+        settings["default_query"] = dict(parse_qsl(url.query))
+        is_openais = service_of(model) in (PROVIDERS["openai"], PROVIDERS["azure_openai"])
+        settings["use_responses_api"] = None if is_openais else False  # With None, LangChain chooses.
         if not (options.get("openai_proxy") or os.environ.get("OPENAI_PROXY")):
             settings["http_client"] = importlib.import_module("openai").DefaultHttpxClient(event_hooks=hooks)
-        if not options.get("use_responses_api"):
+        is_hosted = keys.is_providers_own(provider_name(model), url.geturl())
+        if not options.get("use_responses_api", is_openais and is_hosted):
             known -= set(_OF_RESPONSES_API)
         # Compatible servers have fields of their own, such as DeepSeek's `thinking` and vLLM's `top_k`.
         fields = {key: options.pop(key) for key in list(options) if key not in known and not key.startswith("extra_")}
@@ -322,11 +413,9 @@ def setting_names(model: Model, protocol: Protocol, chat: Any) -> list[str]:
     return _SETTINGS.get(protocol) or [key for key in (*SAMPLING, *TOKEN_LIMITS) if key in fields]
 
 
-def fixed_settings(chat: Any) -> tuple[str, ...]:
-    """Those that LangChain's profile of the model says it does not take. Some take them once reasoning is off."""
-    profile = getattr(chat, "profile", None) or {}
-    is_fixed = profile.get("temperature") is False and getattr(chat, "reasoning_effort", None) != "none"
-    return ("temperature", "top_p") if is_fixed else ()
+def uses_responses(chat: Any) -> bool:
+    """Whether it calls OpenAI's Responses API. LangChain decides that from the model's name and options."""
+    return getattr(chat, "use_responses_api", None) is True
 
 
 def _sort_for_anthropic(model: Model, options: dict[str, Any], known: set[str]) -> None:
@@ -346,7 +435,8 @@ def _address(model: Model, provider: Provider) -> str:
     if provider_name(model) != "azure_openai":
         return address
     if not address:
-        raise InputError(f"{model.name} needs your resource's address. Set AZURE_OPENAI_ENDPOINT, or give --base-url.")
+        fix = "Set AZURE_OPENAI_ENDPOINT, or give --base-url"
+        raise keys.MissingKey(f"{model.name} needs your resource's address. {fix}.")
     url = urlsplit(address)
     return address if url.path.strip("/") else url._replace(path="/openai/v1").geturl()
 

@@ -2,8 +2,9 @@
 
 import inspect
 import json
+import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,17 +13,31 @@ from typing import Any, NamedTuple
 from careb.core.model import OutputMode
 from careb.core.schema import Schema
 from careb.llm.budget import Tokens
-from careb.llm.dialect import Dialect
+from careb.llm.caching import Marks
+from careb.llm.dialect import CHAT_API, Dialect
 from careb.llm.errors import Fault
 from careb.llm.parsing import CUT_OFF
-from careb.llm.prompt import Messages
-from careb.llm.providers import Protocol, is_scripted
+from careb.llm.prompt import Block, Messages
+from careb.llm.providers import Protocol, is_scripted, uses_responses
 
-_OLLAMA_OPTIONS = (
-    "mirostat", "mirostat_eta", "mirostat_tau", "num_ctx", "num_gpu", "num_thread", "repeat_last_n", "repeat_penalty",
-    "stop", "tfs_z", "top_k",
+_OLLAMA_OPTIONS = ("num_ctx", "num_gpu", "num_thread", "repeat_last_n", "repeat_penalty", "stop", "top_k")
+_OUTAGES = (
+    "error", "insufficient_system_resource", "network_error", "abort", "unfinished",
+    "pause_turn", "server_timeout", "compaction",  # Anthropic
+    "failed", "cancelled", "queued", "in_progress", "incomplete",  # The Responses API
 )  # fmt: skip
-_OUTAGES = ("error", "insufficient_system_resource", "network_error", "abort", "unfinished")
+# careb's names for the ways in which a reply ends unusably, with the providers' own.
+_FINISHES = {
+    "length": ("max_output_tokens", "model_length"),
+    "content_filter": (
+        "content_filter", "content_filtered", "guardrail_intervened", "prohibited_content", "blocklist", "recitation",
+        "spii",
+    ),
+    "failed_generation": (
+        "schema_enforcement_failed", "function_call_filter", "malformed_function_call", "malformed_model_output",
+        "malformed_tool_use",
+    ),
+}  # fmt: skip
 _REPEATS = re.compile(r"(.{1,40}?)\1{29}", re.DOTALL)
 
 
@@ -40,8 +55,9 @@ class Request:
     """The description of the tool by which the answer is given, where the server takes it so."""
     chosen: tuple[str, ...] = ()
     """Those of `temperature`, `top_p` and `max_tokens` that the user chose, and careb therefore never changes."""
-    varying: Collection[str] = ()
-    """The fields whose choices or keys differ from one question to the next."""
+    blocks: Sequence[Block] = ()
+    """The prompt, with which `messages` begin."""
+    step: str = ""
 
 
 class Reply(NamedTuple):
@@ -51,6 +67,9 @@ class Reply(NamedTuple):
     tokens: Tokens | None = None
     served: str = ""
     fingerprint: str = ""
+    tier: str = ""
+    charge: float | None = None
+    """What the server says that it cost."""
 
     @property
     def is_outage(self) -> bool:
@@ -80,15 +99,21 @@ class Call:
     mode: OutputMode
     schema: Schema | None
     messages: Messages
-    settings: dict[str, float]
-    """Sampling and the token limit, under the server's names for them."""
+    settings: dict[str, Any]
+    """Sampling, the token limit and the service tier, under the server's names for them."""
     limit: int
+    marks: Marks | None = None
     reply: Reply | None = None
     fault: Fault | None = None
     seconds: float = 0.0
     cost: float | None = None
     priced_by: str = ""
     warning: str = ""
+
+    @property
+    def content(self) -> Sequence[tuple[str, Any]]:
+        """The messages, with any marks for the provider's cache."""
+        return self.marks.content(self.messages) if self.marks else self.messages
 
 
 def invocation(protocol: Protocol, chat: Any, call: Call) -> Callable[[], Any]:
@@ -104,15 +129,25 @@ def _function(call: Call) -> dict[str, Any]:
 def _openai(chat: Any, call: Call) -> Callable[[], Any]:
     # All goes in the body. The client would rename the token limit, and given `response_format` it would parse the
     # reply itself, and lose it when that fails.
-    body = call.settings | (chat.extra_body or {})
+    body = {**(call.marks.fields if call.marks else {}), **call.settings, **(chat.extra_body or {})}
+    if CHAT_API in call.dialect.refused:
+        chat = chat.model_copy(update={"use_responses_api": True})
+    if not uses_responses(chat):
+        return partial(chat.invoke, call.content, extra_body=body | _openai_form(call))
+    # LangChain translates the form for the Responses API, but drops the temperature of some models there.
+    if chat.temperature is not None:
+        body["temperature"] = chat.temperature
+    # That API alone keeps each exchange by default.
+    return partial(chat.invoke, call.content, extra_body=body, store=bool(chat.store), **_openai_form(call))
+
+
+def _openai_form(call: Call) -> dict[str, Any]:
     if call.mode == "schema":
         wanted = {"name": "answer", "strict": True, "schema": call.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": wanted}
-    elif call.mode == "json":
-        body["response_format"] = {"type": "json_object"}
-    elif call.mode == "tools":
-        body |= {"tools": [_function(call)], "tool_choice": {"type": "function", "function": {"name": "answer"}}}
-    return partial(chat.invoke, call.messages, extra_body=body)
+        return {"response_format": {"type": "json_schema", "json_schema": wanted}}
+    if call.mode == "tools":
+        return {"tools": [_function(call)], "tool_choice": {"type": "function", "function": {"name": "answer"}}}
+    return {"response_format": {"type": "json_object"}} if call.mode == "json" else {}
 
 
 def _anthropic(chat: Any, call: Call) -> Callable[[], Any]:
@@ -124,12 +159,7 @@ def _anthropic(chat: Any, call: Call) -> Callable[[], Any]:
     elif call.mode == "tools":
         tool = {"name": "answer", "description": call.request.tool, "input_schema": call.schema}
         given |= {"tools": [tool], "tool_choice": {"type": "tool", "name": "answer"}}
-    # An agent's system message is the same in all its calls. Anthropic caches only what is marked.
-    messages = [
-        (role, [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}] if role == "system" else text)
-        for role, text in call.messages
-    ]
-    return partial(chat.invoke, messages, **given)
+    return partial(chat.invoke, call.content, **given)
 
 
 def _ollama(chat: Any, call: Call) -> Callable[[], Any]:
@@ -142,7 +172,7 @@ def _ollama(chat: Any, call: Call) -> Callable[[], Any]:
 
 def _other(chat: Any, call: Call) -> Callable[[], Any]:
     """Classes differ in what a call may be given, but all read their own fields."""
-    unset = {key: None for key in ("temperature", "top_p") if key in call.dialect.refused}
+    unset = {key: None for key in ("temperature", "top_p") if key in (*call.dialect.refused, *call.dialect.unused)}
     bound = chat.model_copy(update=unset | call.settings)
     try:
         if call.mode == "schema":
@@ -204,8 +234,8 @@ def reply_in(message: Any, body: Any, protocol: Protocol, storable: Callable[[st
     """`body` is the response's JSON, if it was seen."""
     blocks = message.content if isinstance(message.content, list) else [message.content]
     blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
-    text = "".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
-    thoughts = [block.get("thinking") or block.get("reasoning") for block in blocks]
+    text = "".join(str(block.get("text", "")) for block in blocks if _is_answer(block))
+    thoughts = [thought for block in blocks for thought in _thoughts_in(block)]
     thoughts.append(message.additional_kwargs.get("reasoning_content") or _reasoning_in(body))
     calls = [json.dumps(call["args"], ensure_ascii=False) for call in getattr(message, "tool_calls", [])]
     calls += [call["args"] or "" for call in getattr(message, "invalid_tool_calls", [])]
@@ -213,23 +243,56 @@ def reply_in(message: Any, body: Any, protocol: Protocol, storable: Callable[[st
         thoughts.append(text)
         text = "\n".join(calls)
     about = message.response_metadata
-    finish = about.get("finish_reason") or about.get("stop_reason") or about.get("done_reason")
-    finish = finish or about.get("stopReason") or ""
+    finish = next(filter(None, map(about.get, ("finish_reason", "stop_reason", "done_reason", "stopReason"))), "")
+    if finish == "incomplete" and (reason := _finish(about.get("incomplete_details", {}).get("reason"))) in _FINISHES:
+        finish = reason
     reasoning = "\n".join(thought for thought in thoughts if isinstance(thought, str) and thought)
     if protocol == "ollama" and not (finish or about.get("done")):
         # Ollama also breaks off a model that repeats itself. That is no outage, and the same seed would do it again.
         finish = "repetition" if _ends_in_repetition(text or reasoning) else "unfinished"
-    if refusal := message.additional_kwargs.get("refusal"):
+    if refusal := next(filter(None, (part.get("refusal") for part in (message.additional_kwargs, *blocks))), None):
         text, finish = str(refusal), "refusal"
-    served, fingerprint = about.get("model_name") or about.get("model"), about.get("system_fingerprint")
+    body = body if isinstance(body, dict) else {}
+    served = about.get("model_name") or about.get("model")
+    fingerprint = about.get("system_fingerprint") or body.get("provider")  # OpenRouter names the host that it chose.
     return Reply(
         text=storable(text),
         reasoning=storable(reasoning),
-        finish=storable(str(finish))[:200],
+        finish=storable(_finish(finish))[:200],
         tokens=_tokens(getattr(message, "usage_metadata", None) or {}),
         served=storable(str(served))[:200] if served else "",
         fingerprint=storable(str(fingerprint))[:200] if fingerprint else "",
+        tier=storable(str(about.get("service_tier") or ""))[:40],
+        charge=_charge(body.get("usage") or about.get("token_usage") or {}),
     )
+
+
+def reply_without_message(body: Any) -> Reply | None:
+    """Gemini gives a choice no message if it blocked the prompt or had only thought, and LangChain then raises."""
+    with suppress(LookupError, TypeError, AttributeError, ValueError):
+        choice, usage = body["choices"][0], body.get("usage") or {}
+        if not choice.get("message") and (finish := _finish(choice["finish_reason"])) in _FINISHES:
+            sent, total = int(usage.get("prompt_tokens", 0)), int(usage.get("total_tokens", 0))
+            return Reply("", finish=finish, tokens=Tokens(sent, max(0, total - sent)))
+    return None
+
+
+def _finish(given: Any) -> str:
+    """Gemini adds its reason after a colon."""
+    word = str(given).partition(":")[0].lower()
+    return next((name for name, others in _FINISHES.items() if word in others), str(given))
+
+
+def _is_answer(block: dict[str, Any]) -> bool:
+    return block.get("type") == "text" and block.get("phase") != "commentary"
+
+
+def _thoughts_in(block: dict[str, Any]) -> list[Any]:
+    """The Responses API gives them in parts, and may comment before it answers."""
+    if block.get("type") == "text":
+        return [] if _is_answer(block) else [block.get("text")]
+    parts = [*(block.get("summary") or ()), *(block.get("content") or ())] if block.get("type") == "reasoning" else []
+    return [block.get("thinking") or block.get("reasoning"), *(part.get("text") for part in parts)]
 
 
 def _reasoning_in(body: Any) -> Any:
@@ -245,12 +308,23 @@ def _ends_in_repetition(text: str) -> bool:
     return len(text) - len(text.rstrip()) >= 30 or bool(_REPEATS.match("".join(text.split())[::-1]))
 
 
+def _charge(usage: Any) -> float | None:
+    """Where OpenRouter calls with the user's own key, its `cost` is a fee on top of what the host bills."""
+    with suppress(LookupError, TypeError, ValueError):
+        hosts = usage["cost_details"]["upstream_inference_cost"] if usage.get("is_byok") else 0
+        charge = float(usage["cost"] + hosts)
+        return charge if 0 <= charge < math.inf else None
+    return None
+
+
 def _tokens(usage: dict[str, Any]) -> Tokens | None:
     """No prompt is empty, so a server that counts none has not counted."""
     if not (sent := usage.get("input_tokens")):
         return None
-    answered, reasoned = usage.get("output_tokens", 0), usage.get("output_token_details", {}).get("reasoning")
+    # LangChain puts the service tier before these names, as in `flex_cache_read`.
+    details = usage.get("input_token_details", {}) | usage.get("output_token_details", {})
+    details = {name.removeprefix("flex_").removeprefix("priority_"): value for name, value in details.items()}
+    answered, reasoned = usage.get("output_tokens", 0), details.get("reasoning")
     unlisted = max(0, usage.get("total_tokens", 0) - sent - answered)  # Some servers count reasoning only there.
-    cache = usage.get("input_token_details", {})
-    written = cache.get("cache_creation") or cache.get("ephemeral_5m_input_tokens") or 0
-    return Tokens(sent, answered + unlisted, reasoned or unlisted or reasoned, cache.get("cache_read"), written)
+    written = details.get("cache_creation") or details.get("ephemeral_5m_input_tokens") or 0
+    return Tokens(sent, answered + unlisted, reasoned or unlisted or reasoned, details.get("cache_read"), written)

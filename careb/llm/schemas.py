@@ -1,12 +1,12 @@
 """The schema as a server is sent it. The prompt spells out the whole form, and every reply is checked against that."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from careb.core.model import Model, OutputMode
 from careb.core.schema import Schema
-from careb.llm.providers import MODES, compiles_schemas, provider_of
+from careb.llm.providers import MODES, provider_of
 from careb.llm.request import Request
 
 # Descriptions are left out too: the prompt has them, and providers bill for the schema.
@@ -34,16 +34,13 @@ _PIECE = re.compile(
 
 def to_send(model: Model, request: Request, mode: OutputMode, most: int | None) -> tuple[OutputMode, Schema | None]:
     """The mode and schema of one request, for a server that takes schemas of up to `most` properties."""
+    if mode == "json" and model.output is None and not any("json" in text.lower() for _, text in request.messages):
+        return "prompt", None  # OpenAI and DeepSeek refuse that mode unless the prompt has the word.
     if mode in ("json", "prompt"):
         return mode, None
     schema = portable(request.schema)
     if model.output is not None:
         return mode, schema
-    if mode == "schema" and compiles_schemas(model):
-        # A compiled schema must list its keys, so keys that vary would make a new one at every call.
-        if any(name in request.varying and "properties" in node for name, node in _nodes(schema)):
-            return "prompt", None
-        _stabilize(schema, request.varying)
     if most is not None and size(schema) > most:
         return "json" if "json" in MODES[provider_of(model).protocol] else "prompt", None
     return mode, schema
@@ -51,6 +48,9 @@ def to_send(model: Model, request: Request, mode: OutputMode, most: int | None) 
 
 def portable(schema: Schema) -> Schema:
     """A copy in the part of JSON Schema that OpenAI, Anthropic and llama.cpp all accept. Every key is required."""
+    if "row" in schema:
+        scales = list(schema["properties"].values())
+        return {"type": "array", "items": portable(scales[0]), "minItems": len(scales), "maxItems": len(scales)}
     sent = {}
     for key, value in schema.items():
         if key in _SENT:
@@ -93,24 +93,13 @@ def _plain_pattern(pattern: str) -> str | None:
 
 
 def size(schema: Schema) -> int:
-    """Its properties at every depth, which is what providers limit."""
-    return sum(len(node.get("properties", ())) for _, node in _nodes(schema))
+    """Its properties and choices at every depth, which is what providers limit."""
+    return sum(len(node.get("properties", ())) + len(node.get("enum", ())) for node in _nodes(schema))
 
 
-def _stabilize(schema: Schema, varying: Collection[str]) -> None:
-    """Make it the same for every question of one type, whatever choices it offers and in whatever order."""
-    for name, node in _nodes(schema):
-        if "enum" in node and name in varying and "type" in node:
-            del node["enum"]
-        elif "enum" in node:
-            node["enum"] = sorted(node["enum"], key=repr)
-
-
-def _nodes(node: Schema, name: str = "") -> Iterator[tuple[str, Schema]]:
-    """The schema and all those within it, each with the name of the field that it describes."""
-    yield name, node
-    for key, part in node.get("properties", {}).items():
-        yield from _nodes(part, key)
-    for part in (*node.get("anyOf", ()), node.get("items")):
+def _nodes(node: Schema) -> Iterator[Schema]:
+    """The schema and all those within it."""
+    yield node
+    for part in (*node.get("properties", {}).values(), *node.get("anyOf", ()), node.get("items")):
         if part is not None:
-            yield from _nodes(part, name)
+            yield from _nodes(part)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError, unknown
-from careb.tables.cells import MISSING, Floats, folded, labels, numbers, texts
+from careb.tables.cells import GAPS, MISSING, Floats, folded, labels, numbers, texts
 from careb.tables.reading import Table
 from careb.tables.times import Times
 
@@ -78,8 +78,8 @@ _VOTES_TABLE = re.compile(r"(?:post|comment)s?[_ -]?(?:dis|up|down)?(?:like|vote
 _LABELS = ("id", "post_id", "parent_id", "agent", "agent_id", "community", "source", "target", "kind", "group")
 _PROSE = ("title", "text", "persona", "state_name")
 _NUMBERS = ("weight", "state")
-_REMOVED = ["[deleted]", "[removed]"]
-"""What platforms write in place of an author or a text that is gone."""
+_REMOVED = ["[deleted]", "[removed]", *GAPS]
+"""What platforms and programs write in place of an author or a text that is gone."""
 
 
 @dataclass
@@ -127,6 +127,7 @@ class Columns:
             if ours not in NAMES.get(role, _OURS):
                 raise unknown("column to map", ours, NAMES.get(role, _OURS))
         usual = {name for names in NAMES.values() for choices in names.values() for name in choices}
+        usual |= {"label", "group"}  # Those of a table of nodes.
         self.known = {_squeezed(name) for name in (*usual, *self.given.values()) if not name.isdecimal()}
 
     def score(self, names: list[str]) -> int:
@@ -222,7 +223,7 @@ def converted(part: Part, columns: Columns, times: Times) -> dict[str, pd.DataFr
     cells: dict[str, Any] = {ours: labels(given[ours]) for ours in _LABELS if ours in given}
     cells |= {ours: texts(given[ours]) for ours in _PROSE if ours in given}
     cells |= {ours: numbers(given[ours], where[ours], table.separator) for ours in _NUMBERS if ours in given}
-    for ours in ("agent", "source", "target", "text"):
+    for ours in ("agent", "source", "target", "text", "group"):
         if ours in cells and (gone := cells[ours].isin(_REMOVED)).any():
             cells[ours] = cells[ours].mask(gone, "")
     if "time" in given:

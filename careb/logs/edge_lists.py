@@ -131,6 +131,7 @@ def edge_log(frames: list[pd.DataFrame], nodes: list[pd.DataFrame], dropped: Cou
     if rows["undirected"].any():
         back = rows[rows["undirected"]].rename(columns={"source": "target", "target": "source"})
         log.interactions = pd.concat([rows, back])[_COLUMNS].sort_values("time", kind="stable", ignore_index=True)
+        log.directed = False
         log.notes.append("An undirected edge counts in both directions.")
     if nodes:
         _describe(log, pd.concat(nodes, ignore_index=True).drop_duplicates("agent"))

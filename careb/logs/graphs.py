@@ -1,4 +1,4 @@
-"""Graphs: GraphML and GEXF files as parts of a log, and a log to and from networkx.
+"""Graphs: GraphML and GEXF files and Gephi's tables as parts of a log, and a log to and from networkx.
 
 networkx's readers would not do for the files: they pass over nested graphs and GEXF 1.3's timestamps, and refuse mixed
 directions.
@@ -6,18 +6,22 @@ directions.
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
 from numbers import Real
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element, ParseError
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 from defusedxml import DefusedXmlException, ElementTree
 
 from careb.core.errors import InputError
-from careb.logs.columns import UNDIRECTED, Part
+from careb.logs.columns import UNDIRECTED, Columns, Part
 from careb.logs.log import INTERACTIONS, Log
-from careb.tables.cells import folded
+from careb.tables.cells import filled, folded, labels, texts
 from careb.tables.files import File
 from careb.tables.reading import Table
 
@@ -26,6 +30,10 @@ if TYPE_CHECKING:
 
 MAX_BYTES, MAX_DEPTH, MAX_ATTRIBUTES = 300_000_000, 100, 2_000
 _XML = re.compile(r"\s*<(?:[?!]|(?:\w+:)?(?:graphml|gexf|html)\b)", re.IGNORECASE)
+_NODE_COLUMNS = ["id", "name", "label", "group", "state"]
+_DIRECTIONS = {"directed": False, "undirected": True, "mutual": True, "": False}
+"""Whether each of Gephi's types of edge runs both ways."""
+_TIMESETS = ("timeset", "intervals", "interval", "time_interval", "timestamps")
 Row = dict[str, Any]
 Elements = tuple[list[Row], list[Row], str]
 """The nodes and the edges, with their attributes as text, and what the nodes' `state` is, in words."""
@@ -35,8 +43,20 @@ def is_xml(file: File) -> bool:
     return bool(_XML.match(file.head))
 
 
-def graph_parts(file: File) -> list[Part]:
-    """The edges and the nodes of a GraphML or GEXF file."""
+@dataclass
+class Graph:
+    """A graph file, or a table of nodes, whose edges are then in another table."""
+
+    name: str
+    nodes: pd.DataFrame
+    """id, name, label, group, state"""
+    edges: pd.DataFrame | None = None
+    state: str = ""
+    is_slice: bool = False
+
+
+def read_graph(file: File) -> Graph:
+    """A GraphML or GEXF file."""
     name, root = file.name, _parsed(file)
     if len(root.findall("graph")) != 1:
         raise InputError(f"{name} holds {len(root.findall('graph'))} graphs. Give a file with one.")
@@ -47,17 +67,107 @@ def graph_parts(file: File) -> list[Part]:
         raise InputError(f"{name} is a graph with no edges, so there is nothing to measure.")
     if len({key for row in (*edge_rows, *node_rows) for key in row}) > MAX_ATTRIBUTES:
         raise InputError(f"{name} has over {MAX_ATTRIBUTES:,} different attributes. Keep only those of the log.")
-    edges = pd.DataFrame(edge_rows, dtype=object)
-    nodes = pd.DataFrame(node_rows, dtype=object).reindex(columns=["id", "name", "label", "group", "state"])
-    # Gephi and igraph number the nodes, and keep the names beside the numbers.
-    naming = next((key for key in ("name", "label") if nodes[key].nunique() == len(nodes) > 0), "id")
-    names = dict(zip(nodes["id"], nodes[naming], strict=True))
-    for end in ("source", "target"):
-        edges[end] = [names.get(node, node) for node in edges[end]]
-    states = pd.to_numeric(nodes["state"], errors="coerce")
-    about = pd.DataFrame({"agent": nodes[naming], "group": nodes["group"], "state": states, "state_name": state})
-    note = f"{name} is a graph, whose nodes are named by their {naming}."
-    return [Part(Table.of(name, edges), "edges", note=note), Part(Table.of(name, about), "nodes")]
+    nodes = pd.DataFrame(node_rows, dtype=object).reindex(columns=_NODE_COLUMNS)
+    is_slice = root.find("graph[@mode='slice']") is not None
+    return Graph(name, nodes, pd.DataFrame(edge_rows, dtype=object), state, is_slice)
+
+
+def node_table(table: Table, columns: Columns) -> Graph | None:
+    """The table that Gephi and igraph keep beside a table of edges."""
+    called = re.search("node|vertic|vertex", PurePosixPath(table.name.casefold()).name)
+    if not (called or table.has("timeset")) or columns.role(table.name, table.names):
+        return None
+    if not table.has("id") and not table.has("name"):
+        return None
+    nodes = pd.DataFrame({key: labels(table.column(key)) for key in _NODE_COLUMNS if table.has(key)})
+    nodes = nodes.assign(id=nodes["id" if table.has("id") else "name"]).drop_duplicates()
+    nodes = nodes[filled(nodes["id"])]
+    return Graph(table.name, nodes.mask(nodes == "").reindex(columns=_NODE_COLUMNS))
+
+
+def graph_parts(graphs: list[Graph]) -> tuple[list[Part], dict[str, str]]:
+    """Their edges and nodes, all named in one way; and the names that the tables of nodes give to ids."""
+    parts, listed, naming = [], dict[str, str](), _naming(graphs)
+    for graph in graphs:
+        nodes, note = graph.nodes, f"The nodes of {graph.name} are named by their {naming}."
+        names = dict(zip(nodes["id"], nodes[naming], strict=True))
+        if graph.edges is not None:
+            ends = {end: [names.get(node, node) for node in graph.edges[end]] for end in ("source", "target")}
+            parts.append(Part(Table.of(graph.name, graph.edges.assign(**ends)), "edges"))
+        else:
+            for id_, name in zip(nodes["id"], nodes[naming], strict=True):
+                if listed.setdefault(id_, name) != name:
+                    raise InputError(
+                        f"Node {id_} is {listed[id_]!r}, but also {name!r} in {graph.name}. Keep one name."
+                    )
+        about = {"agent": nodes[naming], "group": nodes["group"], "state_name": graph.state}
+        about["state"] = pd.to_numeric(nodes["state"], errors="coerce")
+        parts.append(Part(Table.of(graph.name, pd.DataFrame(about)), "nodes", note=note))
+    return parts, listed
+
+
+def _naming(graphs: list[Graph]) -> str:
+    """Gephi and igraph number the nodes, and keep the names beside the numbers."""
+    tables = [graph.nodes for graph in graphs if len(graph.nodes)]
+    for key in ("name", "label") if tables else ():
+        pairs = pd.concat(tables)[["id", key]].dropna().drop_duplicates()
+        renamed, renumbered = pairs["id"].duplicated().any(), pairs[key].duplicated().any()
+        # Slices share their ids, so a new label there is the same node under another name.
+        relabelled = renamed and not renumbered and all(graph.is_slice for graph in graphs)
+        if all(nodes[key].nunique() == len(nodes) for nodes in tables) and not relabelled:
+            return key
+        if renamed and renumbered:
+            raise InputError(
+                f"Neither id nor {key} tells the nodes of {graphs[0].name} and the other graphs apart. "
+                f"Give each node one id in all of them, or a {key} of its own."
+            )
+    return "id"
+
+
+def gephi_edges(table: Table, columns: Columns) -> list[Part] | None:
+    """A table of edges that says which are undirected, or that gives their times as Gephi's sets."""
+    if columns.role(table.name, table.names) != "edges":
+        return None
+    rows, meaning = table.rows, {}
+    for name in filter(table.has, ("type", "edge_type", "direction", "kind", "directed")):
+        ways = {"true": False, "1": False, "false": True, "0": True} if name == "directed" else _DIRECTIONS
+        cells = labels(table.column(name)).str.lower()
+        known = cells.isin([*ways, ""])
+        if not known.all() and cells.str.contains("undirected").any():
+            raise InputError(
+                f"{table.name}, column {name}: {cells[~known].iloc[0]!r:.60} is no direction. "
+                "Write Directed or Undirected."
+            )
+        if known.all() and filled(cells).any():
+            rows = rows.assign(**{UNDIRECTED: cells.isin([way for way, both in ways.items() if both])})
+    time = columns.match("edges", table.names).get("time") or next(filter(table.has, _TIMESETS), None)
+    if time and texts(table.column(time).head(1000)).str.startswith("<").any():
+        rows, meaning = rows.assign(**{time: _set_times(table, time)}).explode(time), {"time": time}
+    return None if rows is table.rows else [Part(table.with_rows(rows), "edges", meaning)]
+
+
+def _set_times(table: Table, name: str) -> pd.Series:
+    """Gephi writes an interval just as it writes two moments, so the heading or the other rows must tell."""
+    sets = texts(table.column(name))
+    moments = sets.map(_moments)
+    if "interval" in name or sets.str.contains(r";|Infinity|[()]").any():
+        return sets.map(_interval_starts)
+    if "stamp" not in name and set(moments.map(len)) - {0} == {2}:
+        raise InputError(
+            f"{table.name}, column {name}: {sets.max()[:60]!r} could be an interval or two moments. "
+            "Head the column intervals or timestamps."
+        )
+    return moments
+
+
+def _moments(text: str) -> list[str | None]:
+    """Those of <[1, 2]>."""
+    return [time.strip() for time in re.findall(r"[^<>\[\],\s][^<>\[\],]*", text) if time != "empty"]
+
+
+def _interval_starts(text: str) -> list[str | None]:
+    """Those of <[1, 2]; [4, 5]>."""
+    return re.findall(r"[\[(]\s*([^,\[\]]+)", text)
 
 
 def _parsed(file: File) -> Element:
@@ -116,13 +226,37 @@ def _gexf(root: Element) -> Elements:
     of_nodes, of_edges = _Attributes(whole, "node"), _Attributes(whole, "edge")
     nodes = [{"label": node.get("label")} | of_nodes.at(node) | {"id": node.get("id")} for node in whole.iter("node")]
     edges = []
+    dated = whole.get("timeformat", "").casefold().startswith("date")
+    zone = _zone(whole.attrib["timezone"]) if dated and whole.get("timezone") else None
     for edge in whole.iter("edge"):
         row = {key: edge.get(key) for key in ("weight", "kind") if key in edge.attrib}
         direction = edge.get("type", whole.get("defaultedgetype", "undirected"))
         ends = {"source": edge.get("source"), "target": edge.get("target"), UNDIRECTED: direction != "directed"}
         for time in _times(edge) or [whole.get("timestamp")]:
-            edges.append(row | ({"time": time} if time else {}) | of_edges.at(edge, time) | ends)
+            edges.append(row | ({"time": _in_zone(time, zone)} if time else {}) | of_edges.at(edge, time) | ends)
     return nodes, edges, ""
+
+
+def _zone(name: str) -> tzinfo | None:
+    try:
+        if offset := re.fullmatch(r"(?:GMT|UTC?)?([+-])(\d\d?)(?::?(\d\d))?", name):
+            return datetime.strptime(f"{offset[1]}{offset[2]:0>2}{offset[3] or '00'}", "%z").tzinfo
+        return ZoneInfo("UTC" if name == "Z" else name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"The graph's timezone {name!r:.60} is unknown. Write it like Asia/Tokyo or +09:00.") from None
+
+
+def _in_zone(time: str, zone: tzinfo | None) -> str:
+    """A time's own offset comes before the graph's zone."""
+    if zone is None:
+        return time
+    try:
+        moment = datetime.fromisoformat(time)
+    except ValueError:
+        raise InputError(
+            f"The graph's time {time!r:.60} is not written like 2026-01-31T14:05:00. Correct it."
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or zone).isoformat()
 
 
 class _Attributes:
@@ -148,10 +282,10 @@ class _Attributes:
 def _times(edge: Element) -> list[str | None]:
     if spells := edge.findall("spells/spell") + edge.findall("slices/slice"):
         return [_start(spell) for spell in spells]
-    if "timestamps" in edge.attrib:  # <[1, 2]>
-        return re.findall(r"[^<>\[\],\s]+", edge.attrib["timestamps"])
-    if "intervals" in edge.attrib:  # <[1, 2]; [4, 5]>
-        return re.findall(r"\[\s*([^,\[\]\s]+)", edge.attrib["intervals"])
+    if "timestamps" in edge.attrib:
+        return _moments(edge.attrib["timestamps"])
+    if "intervals" in edge.attrib:
+        return _interval_starts(edge.attrib["intervals"])
     if start := _start(edge):
         return [start]
     # Gephi gives an edge that recurs a weight for each time.
@@ -214,7 +348,8 @@ def from_networkx(graph: "nx.Graph") -> Log:
         talk, states = talk.assign(time=np.nan), states.drop_duplicates("agent", keep="last").assign(time=np.nan)
     loops, isolates = sum(a == b for a, b in graph.edges()), [str(node) for node, links in graph.degree if not links]
     dropped, used = {"self-loop": loops} if loops else {}, graph.number_of_edges() - loops
-    return Log(talk, states, name, groups, dropped=dropped, used=used, timed=timed, agents=isolates)
+    directed = graph.is_directed()
+    return Log(talk, states, name, groups, dropped=dropped, used=used, timed=timed, agents=isolates, directed=directed)
 
 
 def _graph_times(times: list[Any]) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from careb.core.errors import InputError
 from careb.tables.cells import Mask, shared_codes
 
 KARMA = "signed log1p of karma"
@@ -14,6 +15,8 @@ SCORE = "signed log1p of the cumulative score of the agent's content"
 INTERACTIONS = "cumulative interactions"
 OTHER_TABLES = "tables that are not part of a log"
 """The one reason in `Log.dropped` that counts tables, not rows."""
+_UNREAD = ("no readable time", "more cells than the header", "not JSON")
+_MOST_UNREAD, _STRAY_ROWS = 0.1, 10
 
 
 @dataclass
@@ -50,6 +53,8 @@ class Log:
     """False for a graph with no times, whose `time` columns are empty."""
     agents: list[str] = field(default_factory=list)
     """Agents whom the source lists, though they may have left no trace in the tables."""
+    directed: bool = True
+    """False if any edge had no direction, and so is in `interactions` both ways."""
 
 
 def states_of(
@@ -102,6 +107,17 @@ def passing(checks: dict[str, Mask], dropped: Counter[str]) -> Mask:
 
 def reasons(dropped: Counter[str]) -> str:
     return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items() if count) or "nothing"
+
+
+def refuse_unread(dropped: Mapping[str, int], used: int) -> None:
+    """Rows that could not be read are interactions that took place, and are seldom a random share of them."""
+    unread = Counter({reason: count for reason, count in dropped.items() if reason.endswith(_UNREAD)})
+    lost = unread.total()
+    if lost >= _STRAY_ROWS and lost > _MOST_UNREAD * (lost + used):
+        raise InputError(
+            f"{lost:,} of {lost + used:,} rows cannot be read ({reasons(unread)}), which is over {_MOST_UNREAD:.0%}, "
+            "so the rest could give a false picture. Mend those rows, or delete them if they do not belong."
+        )
 
 
 def warning(dropped: Mapping[str, int], used: int) -> str | None:

@@ -148,6 +148,8 @@ def reddit_tables(table: Table, columns: Columns) -> list[Part] | None:
         role = "comments" if table.has("link_id") else columns.role(table.name, table.names)
         return [Part(table.with_rows(found), role or "posts", note=note, partial=True)]
 
+    if "id" in comment:
+        found[comment["parent_id"]] = _in_base_36(found[comment["parent_id"]], found[comment["id"]])
     parents = labels(table.column(comment["parent_id"]))
     top = parents.str.startswith("t3_")
     named = found[comment["post_id"]] if "post_id" in comment else pd.Series("", found.index, dtype=str)
@@ -160,6 +162,16 @@ def reddit_tables(table: Table, columns: Columns) -> list[Part] | None:
         Part(table.with_rows(found[~filled(parents)]), "posts", note=note),
         Part(table.with_rows(found[filled(parents)]), "comments", partial=True),
     ]
+
+
+def _in_base_36(parents: pd.Series, ids: pd.Series) -> pd.Series:
+    """For a time Pushshift gave a parent's id as a decimal number, which is longer than any of Reddit's own."""
+    numeric = parents.str.fullmatch(r"\d{9,18}(?:\.0)?")
+    if not numeric.any() or ids.str.len().max() > 8:
+        return parents
+    return parents.mask(
+        numeric, parents[numeric].map(lambda id_: np.base_repr(int(id_.removesuffix(".0")), 36).lower())
+    )
 
 
 # ConvoKit: utterances.jsonl, and beside it conversations.json and speakers.json.

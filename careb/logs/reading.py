@@ -10,18 +10,18 @@ import pandas as pd
 from careb.core.errors import InputError
 from careb.logs.columns import EXTRA_ROLES, NAMES, Columns, Part, converted
 from careb.logs.edge_lists import AmbiguousOrder, edge_log, headerless, konect
-from careb.logs.graphs import graph_parts, is_xml
+from careb.logs.graphs import Graph, gephi_edges, graph_parts, is_xml, node_table, read_graph
 from careb.logs.json_tables import JsonTables, is_json
-from careb.logs.log import OTHER_TABLES, Log, reasons
+from careb.logs.log import OTHER_TABLES, Log, reasons, refuse_unread
 from careb.logs.platforms import convokit_tables, oasis_tables, reddit_tables
 from careb.logs.threads import platform_log
-from careb.tables.cells import filled, labels, texts
+from careb.tables.cells import GAPS, GAPS_OR_WORDS, MISSING, among, filled, labels, texts
 from careb.tables.delimited import SPACES
 from careb.tables.files import files_in
 from careb.tables.reading import Table, bare_table, tables_in
 from careb.tables.times import EPOCH, AmbiguousDates, Times
 
-LAYOUTS = (konect, headerless, oasis_tables, convokit_tables, reddit_tables)
+LAYOUTS = (konect, headerless, oasis_tables, convokit_tables, reddit_tables, gephi_edges)
 """Each takes a table and gives the parts of a log that it holds, or None if the table is not of its layout."""
 
 
@@ -60,6 +60,7 @@ def read_log(
             f"{path} holds no posts and no interactions.{left_out} "
             "A log is posts and comments, a list of sources and targets, or a graph."
         )
+    refuse_unread(dropped, log.used)
     log.dropped, log.notes = dict(+dropped), list(dict.fromkeys(contents.notes + log.notes))
     if contents.steps:
         _count_steps(log)
@@ -68,6 +69,11 @@ def read_log(
         if log.platform:
             named = [log.platform.agents["agent"], log.states["agent"]]
         log.groups = _read_groups(Path(groups).expanduser(), {*pd.concat(named).unique(), *log.agents})
+    if unsure := [agent for agent, group in log.groups.items() if group in GAPS_OR_WORDS]:
+        raise InputError(
+            f"The group of {unsure[0]!r} is {log.groups[unsure[0]]}, which could be a gap or a name. "
+            "Empty it, or spell the name out."
+        )
     return log
 
 
@@ -87,16 +93,15 @@ class _Contents:
         self.partial = self.steps = False
         self._columns, self._times, self._dropped = columns, times, dropped
         self._unused: list[Part] = []
+        self._graphs: list[Graph] = []
+        self._edges: list[Part] = []
         self._waiting: list[Part] = []
         self._untimed: list[Part] = []
         self._doubts: list[AmbiguousOrder] = []
         gathered = JsonTables(dropped)
         for file in files_in(path):
             if is_xml(file):
-                edges, nodes = graph_parts(file)
-                columns.see(edges.table.names)
-                self._sort(edges)
-                self._sort(nodes)
+                self._graphs.append(read_graph(file))
             elif is_json(file):
                 gathered.add(file)
             else:
@@ -104,11 +109,15 @@ class _Contents:
                     self._take(table)
         for table in gathered.tables():
             self._take(table)
+        self._name_nodes()
         self._finish()
 
     def _take(self, table: Table) -> None:
         columns = self._columns
         columns.see(table.names)
+        if nodes := node_table(table, columns):
+            self._graphs.append(nodes)
+            return
         try:
             parts = next(filter(None, (layout(table, columns) for layout in LAYOUTS)), None)
         except AmbiguousOrder as doubt:
@@ -116,6 +125,22 @@ class _Contents:
             return
         for part in parts or [Part(table, columns.role(table.name, table.names) or "")]:
             columns.see(part.table.names, stored=False)  # A layout may rename columns.
+            if part.role == "edges":  # Its table of nodes may be in a later file.
+                self._edges.append(replace(part, table=part.table.with_rows(part.table.rows)))
+            else:
+                self._sort(part)
+
+    def _name_nodes(self) -> None:
+        if not self._edges:
+            self._dropped[OTHER_TABLES] += sum(graph.edges is None for graph in self._graphs)
+        parts, names = graph_parts([graph for graph in self._graphs if self._edges or graph.edges is not None])
+        for part in self._edges:
+            table, match = part.table, self._columns.match("edges", part.table.names, part.meaning)
+            ends = {match[end]: labels(table.column(match[end])) for end in ("source", "target") if names}
+            named = {end: ids.map(names).fillna(ids) for end, ids in ends.items()}
+            self._sort(replace(part, table=table.with_rows(table.rows.assign(**named))))
+        for part in parts:
+            self._columns.see(part.table.names if part.role == "edges" else ())
             self._sort(part)
 
     def _sort(self, part: Part) -> None:
@@ -163,6 +188,7 @@ class _Contents:
         elif unit and (unit != EPOCH or table.headerless):
             remarks.append(f"The times of {table.name} were read as {unit}.")
         if role == "comments" and "parent_id" not in {*match, *part.meaning}:
+            _refuse_unnamed_parents(table, match)
             remarks.append(
                 f"{table.name} has no column for parent_id, so each comment answers its post. "
                 "If there is one, name it with --column parent_id=NAME."
@@ -220,6 +246,23 @@ class _Contents:
         return InputError(f"{columns.lacking(table.name, role, table.names)} {hint}")
 
 
+def _refuse_unnamed_parents(comments: Table, match: Mapping[str, str]) -> None:
+    """Refuse a column that nearly always holds the id of another comment of the same post, whatever its name."""
+    if "id" not in match or "post_id" not in match:
+        return
+    ids, posts = (labels(comments.column(match[name])) for name in ("id", "post_id"))
+    known = posts + " " + ids
+    for name in [name for name in comments.names if name not in match.values()]:
+        named = labels(comments.column(name)).str.removesuffix(".0")
+        replies = filled(named) & ~named.str.casefold().isin([*MISSING, "0"]) & (named != posts)
+        found = among((posts + " " + named)[replies & (named != ids)], known).sum()
+        if found and found >= 0.9 * replies.sum():
+            raise InputError(
+                f"In {comments.name}, the column {name!r} seems to say which comment each one answers. "
+                f"If it does, give --column parent_id={name}. If not, remove it."
+            )
+
+
 def _same_edges(one: pd.DataFrame, other: pd.DataFrame) -> bool:
     """A folder often holds one list twice, as CSV and as a workbook or a graph."""
     if len(one) != len(other):
@@ -241,7 +284,7 @@ def _read_groups(path: Path, agents: set[str]) -> dict[str, str]:
             columns = [columns[1], columns[0]]
         for row in zip(*columns, strict=True):
             agent, group = row[0], " ".join(row[1:] if table.separator == SPACES else row[1:2]).strip()
-            if agent in agents and group and groups.setdefault(agent, group) != group:
+            if agent in agents and group not in ("", *GAPS) and groups.setdefault(agent, group) != group:
                 raise InputError(f"{file.name} puts {agent!r} in both {groups[agent]!r} and {group!r}. Keep one.")
     if not groups:
         raise InputError(

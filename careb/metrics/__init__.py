@@ -1,6 +1,6 @@
 """What a world uses to declare its metrics, its propositions and its display."""
 
-from careb.metrics.metric import Display, Evidence, Metric, Proposition, cosine, gini, mean, ratio
+from careb.metrics.metric import Display, Evidence, Metric, Proposition, Reference, cosine, gini, mean, ratio
 from careb.metrics.tables import Tables
 
-__all__ = ["Display", "Evidence", "Metric", "Proposition", "Tables", "cosine", "gini", "mean", "ratio"]
+__all__ = ["Display", "Evidence", "Metric", "Proposition", "Reference", "Tables", "cosine", "gini", "mean", "ratio"]

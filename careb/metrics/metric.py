@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from careb.core.settings import Settings
 
@@ -67,6 +67,30 @@ class Display(Settings):
     thread: tuple[str, str] | None = None
     folded: Sequence[str] = ()
     shock: str | None = None
+
+
+class Reference(Settings):
+    """Published human results, beside which `validate` sets a world's agents when it is given no folder of play.
+
+    Attributes:
+        name: What the results call these people.
+        credit: A sentence that says where the figures are from.
+        measure: What was measured. The world has a metric of this name, which is its mean over the rounds.
+        designs: By name, the settings under which people played.
+        games: By design, and then by the name of each independent group or site, the measure in each round.
+    """
+
+    name: str
+    credit: str
+    measure: str
+    designs: dict[str, dict[str, Any]] = Field(min_length=1)
+    games: dict[str, dict[str, Annotated[Sequence[float], Field(min_length=1)]]]
+
+    @model_validator(mode="after")
+    def _has_its_designs(self) -> Self:
+        if self.games.keys() != self.designs.keys() or not all(self.games.values()):
+            raise ValueError("games should have some for each of the designs, and for no other")
+        return self
 
 
 class Evidence(Settings):

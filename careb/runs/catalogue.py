@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from careb.metrics.mass.network import Network
 
 T = TypeVar("T")
+PEOPLE = "people"
 
 
 class Catalogue:
@@ -153,7 +154,25 @@ def answerers(scenario: Description) -> list[str]:
 
 def answerers_by_stage(tables: Tables) -> dict[int, list[str]]:
     """Who answered, by the first round of the run and of each fork in its past."""
-    return {start: answerers(scenario) for start, scenario in _stages_with_agents(tables).items()}
+    found = {}
+    for start, scenario in _stages_with_agents(tables).items():
+        people, agents = _who_acts(tables, start)
+        thinks = len(scenario["modules"]) > len(scenario["off"])
+        found[start] = [PEOPLE] * people + (answerers(scenario) if agents or thinks else [])
+    return found
+
+
+def played_in(scenario: Description) -> Description | None:
+    """The real game whose answers a stored scenario holds."""
+    return next((one for one in scenario.get("interventions", ()) if one["$type"] == "Played"), None)
+
+
+def _who_acts(tables: Tables, start: int) -> tuple[bool, bool]:
+    """Whether people answer the world in the stage that begins there, and whether agents do."""
+    played = played_in(tables.scenario)
+    last = played["answers"][-1][0] if played else 0
+    end = min([stage["from"] - 1 for stage in tables.meta.stages if stage["from"] > start], default=tables.rounds)
+    return start <= last, start > last or end > last
 
 
 def all_answerers(tables: Tables) -> list[str]:
@@ -163,12 +182,12 @@ def all_answerers(tables: Tables) -> list[str]:
 def _answerers_by_agent(tables: Tables) -> dict[str, list[str]]:
     """By agent, who answered the world's questions to it. There are several, in turn, where a fork changed that."""
     found: dict[str, list[str]] = {}
-    for scenario in _stages_with_agents(tables).values():
+    for start, scenario in _stages_with_agents(tables).items():
+        people, agents = _who_acts(tables, start)
         for agent in scenario["agents"]:
-            answerer = "scripted" if agent["policy"] else _name(agent["model"] or scenario["model"])
+            own = "scripted" if agent["policy"] else _name(agent["model"] or scenario["model"])
             earlier = found.setdefault(agent["name"], [])
-            if earlier[-1:] != [answerer]:
-                earlier.append(answerer)
+            earlier += [one for one in ["person"] * people + [own] * agents if earlier[-1:] != [one]]
     return found
 
 

@@ -11,7 +11,7 @@ from careb.core.agent import Agent
 from careb.core.errors import InputError, unknown
 from careb.engine.hiding import refuse_failed_hiding
 from careb.engine.job import Job
-from careb.engine.rehearsal import refuse_idle_model, refuse_unread_settings
+from careb.engine.rehearsal import refuse_idle_model, refuse_model_settings, refuse_unread_settings
 from careb.engine.replay import confirm_extensible
 from careb.engine.session import Session
 from careb.metrics.tables import Tables
@@ -20,7 +20,7 @@ from careb.runs.jobs import Code, ScenarioSource, checked_seed, reconnected_job,
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.model_options import NO_OVERRIDE, ModelOverride, check_forked_models
 from careb.runs.progress import warn
-from careb.scenario.changes import Alter, Change, Force, Hide, Intervention, Reseed, altered
+from careb.scenario.changes import Alter, Change, Force, Hide, Intervention, Moment, Played, Reseed, altered
 from careb.scenario.comparison import edits, origin
 from careb.scenario.definition import FIXED_AT_START, Scenario, Stages, place_of, refuse_shadowed
 from careb.scenario.description import describe
@@ -42,11 +42,13 @@ def forked_job(
     force: Mapping[str, Any] | None = None,
     hide: int | None = None,
     seed: int | None = None,
+    model_to_come: bool = False,
 ) -> Job:
     """The job of a fork: its parent's history before round `at`, and from then on a changed scenario.
 
     `given` is the scenario that the user named, with its edits; `known` only supplies the code that made the run.
-    With `agent`, the modules switched off, the model and the policy are that agent's alone.
+    With `agent`, the modules switched off, the model and the policy are that agent's alone. A study may yet
+    give a fork on rules a model, and says so with `model_to_come`.
     """
     last = tables.rounds if tables.ending is not None else min(tables.rounds + 1, tables.scenario["rounds"])
     if not hasattr(at, "__index__") or not 1 <= at <= last or not tables.digest:
@@ -80,15 +82,18 @@ def forked_job(
                 after = _with_agent(after if own else override.apply(after, recorded=True), at, its_own)
             else:
                 after = override.apply(after.without(*without), recorded=True)
-            stages[start] = intervened(after, done)
-            check_forked_models(before, stages[start])
+            stages[start] = intervened(_taken_over(after, at), done)
+            check_forked_models(before, stages[start], override.dry_run)
     refuse_shadowed(stages[at], edited, at)
     if "scenario.schedule" in edited:
         _refuse_past_changes(parent.stages.values(), edited["scenario.schedule"], at)
     if agent is None and override.model is not None:
         refuse_idle_model(stages[at])
     job = Job(dict(sorted(stages.items())), parent.seed, tables.file, at, noted)
-    refuse_unread_settings(job, at, parent.stages[max(start for start in parent.stages if start <= at)])
+    unchanged = parent.stages[max(start for start in parent.stages if start <= at)]
+    if not (model_to_come or job.calls_models):
+        refuse_model_settings(stages[at], unchanged)
+    refuse_unread_settings(job, at, unchanged)
     for hidden in (one for one in done if isinstance(one, Hide)):
         event = tables.rows("events", "round = ?", (at,))[hidden.place]
         refuse_failed_hiding(job, hidden, event.quote or event.text)
@@ -172,24 +177,37 @@ def _interventions(
     if force is not None and (agent is None or not isinstance(force, Mapping) or not force):
         raise InputError('To force an answer, name the agent and the step, as in agent="An", force={"vote": {...}}.')
     found: list[Intervention] = []
-    batches: list[float] = [0]
+    moments = [Moment()]
     for step, answer in (force or {}).items():
         forced = _force(tables, at, str(agent), step, answer)
         found.append(forced)
-        batches.append(forced.batch + 0.5)
+        moments.append(Moment(forced.batch + 0.5))
     if hide is not None:
         place, event = _event(tables, at, hide)
         found.append(Hide(round=at, place=place, actor=event.actor, kind=event.kind))
-        batches.append(event.batch + 1)
-    return found if seed is None else [*found, Reseed(round=at, batch=max(batches), seed=checked_seed(seed))]
+        moments.append(Moment(event.batch + 1, place))
+    last = max(moments, key=Moment.order)
+    return found if seed is None else [*found, Reseed(round=at, seed=checked_seed(seed), **last._asdict())]
 
 
 def intervened(scenario: Scenario, done: Sequence[Intervention]) -> Scenario:
     """A new seed holds to the end, so it takes the place of any that an earlier fork began later."""
     kept = list(scenario.interventions)
     for new in (one for one in done if isinstance(one, Reseed)):
-        kept = [old for old in kept if not isinstance(old, Reseed) or (old.round, old.batch) < (new.round, new.batch)]
+        begins = new.round, new.moment.order()
+        kept = [old for old in kept if not isinstance(old, Reseed) or (old.round, old.moment.order()) < begins]
     return scenario.replace(interventions=[*kept, *done]) if done else scenario
+
+
+def _taken_over(scenario: Scenario, at: int) -> Scenario:
+    """In a fork of a real game, the agents play on from where the people were."""
+    kept: list[Intervention] = []
+    for one in scenario.interventions:
+        if not isinstance(one, Played):
+            kept.append(one)
+        elif answers := [row for row in one.answers if row[0] < at]:
+            kept.append(one.replace(answers=answers))
+    return scenario.replace(interventions=kept) if scenario.interventions else scenario
 
 
 def _force(tables: Tables, at: int, agent: str, step: str, answer: Any) -> Force:

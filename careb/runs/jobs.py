@@ -12,8 +12,9 @@ from careb.core.errors import InputError
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced
 from careb.engine.job import Job
-from careb.engine.rehearsal import refuse_idle_model, refuse_unread_settings
+from careb.engine.rehearsal import refuse_idle_model, refuse_model_settings, refuse_unread_settings
 from careb.engine.replay import confirm_release
+from careb.engine.table_checks import refuse_conditions_as_kin, refuse_unread_columns
 from careb.llm.secrets import HIDDEN
 from careb.metrics.tables import Tables
 from careb.runs.model_options import ModelOverride, check_models
@@ -22,8 +23,9 @@ from careb.scenario.comparison import origin
 from careb.scenario.definition import Scenario, Stages
 from careb.scenario.description import MissingCode, rebuild
 from careb.scenario.files import load_scenario, load_written
-from careb.scenario.sampling import with_chosen
+from careb.scenario.sampling import SAMPLING, with_chosen
 from careb.scenario.shipped import shipped
+from careb.scenario.surveys import only_for_code
 from careb.store.format import Meta
 from careb.store.reader import RunFile
 
@@ -53,11 +55,15 @@ def new_job(
     scenario = written.set(rest) if rest else written
     scenario = override.apply(scenario.without(*off) if off else scenario)
     override.refuse_unused([scenario])
-    check_models([scenario])
+    check_models([scenario], override.dry_run)
     if override.model is not None or "model" in (settings or {}):
         refuse_idle_model(scenario)
+    # A file's own sampling is for whichever model may play it, and other words show in a trace on rules too.
+    refuse_model_settings(scenario, scenario.model_copy(update=written.model_dump(include={*SAMPLING, "resample"})))
     job = Job({1: scenario}, checked_seed(seed), origin=origin(written, not isinstance(source, Scenario)))
     refuse_unread_settings(job, 1, scenario)
+    refuse_conditions_as_kin(scenario)
+    refuse_unread_columns([scenario])
     return job
 
 
@@ -67,6 +73,7 @@ def _checked_scenario(source: object) -> Scenario:
     return source
 
 
+@only_for_code()
 def source_scenario(tables: Tables, source: ScenarioSource) -> Scenario:
     """The user's scenario, or that of their file with the arguments that a stored run gave it."""
     if not isinstance(source, str | Path):
@@ -83,10 +90,15 @@ def source_scenario(tables: Tables, source: ScenarioSource) -> Scenario:
 
 def recorded_job(tables: Tables, source: Code | None) -> Job:
     """The job that made a run. `source` brings the user's own code, if it used any."""
-    tables.file.refuse_newer("replay or fork")
-    job = _rebuilt_job(tables, source)
+    job = job_to_replay(tables, source)
     confirm_release(job, tables.file)
     return job
+
+
+def job_to_replay(tables: Tables, source: Code | None) -> Job:
+    """As `recorded_job`, leaving it to the replay to find whether this release reproduces the run."""
+    tables.file.refuse_newer("replay or fork")
+    return _rebuilt_job(tables, source)
 
 
 def reconnected_job(tables: Tables, source: Code | None, override: ModelOverride) -> tuple[Job, Model | str | None]:
@@ -117,6 +129,7 @@ def _rebuilt_job(tables: Tables, source: Code | None) -> Job:
             rebuilt = {start: rebuild(stage, codes.get(start, codes[max(codes)])) for start, stage in stages.items()}
             for stage in tables.meta["stages"]:  # A rebuilt scenario has been given every setting.
                 rebuilt[stage["from"]] = with_chosen(rebuilt[stage["from"]], stage.get("chosen", ()))
+                rebuilt[stage["from"]].model_fields_set.difference_update(stage.get("defaults", ()))
             return Job(rebuilt, tables.meta["seed"])
         except (KeyError, TypeError, AttributeError, RecursionError):
             raise tables.file.damaged("its scenario is incomplete") from None

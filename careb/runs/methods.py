@@ -9,19 +9,21 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
+from careb.core.fitted import fitted_in_words
 from careb.formatting.documents import TextTable, fenced, markdown_document, paragraph
 from careb.formatting.text import count, inline
 from careb.metrics.tables import Tables
 from careb.runs.catalogue import answerers_by_stage
-from careb.runs.summary import changes_in_words, origin_line, served_lines
+from careb.runs.codes import coding_methods
+from careb.runs.summary import changes_in_words, origin_line, rounds_in_words, served_lines
 from careb.runs.usage import call_counts, usage
-from careb.store.format import ANSWERED, step_name
+from careb.store.format import ANSWERED, ONE_CALL, step_name
 from careb.store.reader import RunFile
 
 NOT_CHECKED = "not checked"
 _MOST_AGENTS = 50
 _MOST_CHARACTERS = 300
-_TOLD_IN_WORDS = ("name", "agents", "model", "judge", "schedule", "interventions")
+_TOLD_IN_WORDS = ("name", "agents", "model", "judge", "schedule", "interventions", "fitted")
 _PARTS = ("world", "modules", "presentation", "recall", "templates")
 
 
@@ -33,8 +35,9 @@ def run_methods(tables: Tables) -> str:
         f"It was forked from another run at round {parent['at']}." if parent else "",
         "Nothing was registered, and no control or audit was run. One run supports no inference.",
     )
+    parts = [design, *coding_methods(tables.file.path, tables.digest)]
     path = tables.file.path or Path("RUN")
-    return methods_section(origin_line(tables), meta.careb, tables, [design], path, has_own_code(meta.stages))
+    return methods_section(origin_line(tables), meta.careb, tables, parts, path, has_own_code(meta.stages))
 
 
 def methods_section(
@@ -48,6 +51,7 @@ def methods_section(
     preface: str = "",
     study_files: Sequence[RunFile] = (),
     minimal_control: str = NOT_CHECKED,
+    realism: str = NOT_CHECKED,
 ) -> str:
     """The whole document, for a run or a study. `shown` is the run that is described, and `path` what is replayed.
 
@@ -65,7 +69,7 @@ def methods_section(
         "This command needs no key and no network. It executes everything again, and confirms each digest.",
         fenced(f"careb replay {shlex.quote(path.resolve().name)}" + " --scenario FILE" * own_code, "sh"),
         "FILE is the Python file that defines it. The record only names that code, so publish the file too." * own_code,
-        _pimmur(shown, minimal_control),
+        _pimmur(shown, minimal_control, realism),
     ]
     return markdown_document(parts)
 
@@ -127,7 +131,7 @@ def _models(files: Sequence[RunFile], own: bool) -> Iterator[str | TextTable]:
     yield TextTable("Calls and cost", header, rows, range(3, 7))
 
 
-def _pimmur(tables: Tables, minimal_control: str) -> TextTable:
+def _pimmur(tables: Tables, minimal_control: str, realism: str) -> TextTable:
     agents = tables.scenario["agents"]
     profiles = {json.dumps([agent[key] for key in ("persona", "traits", "group")], sort_keys=True) for agent in agents}
     first = tables.agent_rounds[tables.agent_rounds["round"] == 1].drop(columns=["round", "agent", "group"])
@@ -140,7 +144,7 @@ def _pimmur(tables: Tables, minimal_control: str) -> TextTable:
         ["Memory", "Do they remember?", _memory(tables.scenario)],
         ["Minimal control", "Do the prompts leave the outcome open?", minimal_control],
         ["Unawareness", "Are they unable to guess what is tested?", NOT_CHECKED],
-        ["Realism", "Is it validated against real data?", NOT_CHECKED],
+        ["Realism", "Is it validated against real data?", realism],
     ]
     note = "The checks are those of Zhou et al., The PIMMUR Principles (arXiv 2509.18052). Evidence is no verdict."
     return TextTable("PIMMUR checks", ["check", "question", "evidence"], rows, note=note)
@@ -185,9 +189,22 @@ def _adaptation(tables: Tables) -> str:
     for before, start in pairwise(stages):
         if stages[start] != stages[before]:
             who += f", and from round {start} by {' and '.join(stages[start])}"
+    fit = fitted_in_words(scenario) if any("rules" in names for names in stages.values()) else ""
     return (
-        f"Steps are answered by {who}. The modules of an agent's mind are: "
+        f"Steps are answered by {who}. {fit}{' ' * bool(fit)}The modules of an agent's mind are: "
         f"{_listed([_kind(module) for module in scenario['modules']])}. Switched off: {_listed(scenario['off'])}."
+    ) + _reflection(tables)
+
+
+def _reflection(tables: Tables) -> str:
+    joint = "SELECT MIN(round), MAX(round) FROM calls WHERE step = ?"
+    [(first, last)] = tables.file.query(joint, [ONE_CALL])
+    if first is None:
+        return ""
+    return (
+        f" {rounds_in_words(first, last)}, agents used {ONE_CALL}: modules that follow one another and have the same "
+        "model were answered in their order in a single reply, to a prompt that showed what any of them is shown. "
+        "That departs from the architecture in which each module is a call of its own."
     )
 
 

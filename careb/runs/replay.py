@@ -14,14 +14,14 @@ from careb.core.schema import schema_of
 from careb.core.version import __version__
 from careb.engine.derived import derive
 from careb.engine.job import Job
-from careb.engine.replay import replay
+from careb.engine.replay import replay, replay_earlier_release
 from careb.engine.session import Session
 from careb.formatting.text import count
 from careb.llm.budget import Limits
 from careb.llm.parsing import Unreadable, parse_reply
 from careb.metrics.tables import Tables
 from careb.runs.asking.decision import find_decision
-from careb.runs.asking.inquiry import TABLE, Inquiry, stored_keys
+from careb.runs.asking.inquiry import DECLINED, TABLE, Inquiry, stored_keys
 from careb.runs.asking.interviews import stored_answers
 from careb.runs.asking.question import Question, as_ask
 from careb.runs.asking.why import measured, stored_explanations
@@ -43,7 +43,8 @@ def replay_run(tables: Tables, job: Job, progress: bool) -> list[str]:
 
 def confirm_run(tables: Tables, job: Job, bar: Progress | None = None) -> Counter[tuple[str, str]]:
     """The count of what could not be checked, by its kind and the reason."""
-    replay(job, tables.file, bar.update if bar else lambda number: None)
+    execute = replay if tables.file.release() == __version__ else replay_earlier_release
+    execute(job, tables.file, bar.update if bar else lambda number: None)
     return Counter([*_derived(tables, job), *_explanations(tables, job), *_answers(tables)])
 
 
@@ -118,12 +119,21 @@ def _answers(tables: Tables) -> Iterator[tuple[str, str]]:
         as_asked = [stored.get(field) for field in ("round", "agent", "question", "text", "by")] == key[1:6]
         if stored["careb"] != __version__:
             yield "answer", f"that careb {stored['careb']:.20} stored"
-        elif as_asked and (by in NO_MODEL or key[9:] == [True]):
+        elif as_asked and (by in NO_MODEL or key[9:10] == [True]):
             yield "answer", "that no model gave, or whose type is your own"
-        elif not as_asked or stored.get("answer") not in _given(
-            Question(text, choices=choices, scale=scale), agent, replies.get((number, agent, by), [])
+        elif not as_asked or not _was_replied(
+            stored,
+            Question(text, choices=choices, scale=scale, dont_know=key[10] if key[10:] else False),
+            replies.get((number, agent, by), []),
         ):
             raise CarebError(f"{agent}'s stored answer to {name!r:.60} after round {number} is not what was replied.")
+
+
+def _was_replied(stored: dict[str, Any], question: Question, calls: list[CallRow]) -> bool:
+    given, answer = list(_given(question, stored["agent"], calls)), stored.get("answer")
+    if "missing" not in stored:
+        return answer in given
+    return answer is None and (not given if stored["missing"] == DECLINED else question.dont_know in given)
 
 
 def _given(question: Question, agent: str, calls: list[CallRow]) -> Iterator[Any]:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from careb.core.errors import CarebError, InputError, unknown
-from careb.engine import estimate as dry
+from careb.engine.alternatives import estimate_run
+from careb.engine.estimate import Counter, Estimate
 from careb.engine.execution import execute
 from careb.engine.job import Job
 from careb.engine.session import Session
@@ -19,11 +20,12 @@ from careb.metrics.tables import Tables
 from careb.runs.asking.inquiry import Inquiry
 from careb.runs.asking.interviews import interview, stored_answers
 from careb.runs.asking.question import Questions, questionnaire
+from careb.runs.asking.survey_table import survey_table
 from careb.runs.asking.why import Explanation, explain, explanations_table
 from careb.runs.catalogue import Catalogue, agents_table, turnover_table
-from careb.runs.export import export_run, write_file
+from careb.runs.export import IN_PARTS, export_run, write_file
 from careb.runs.forks import extended_job, forked_job
-from careb.runs.jobs import ScenarioSource, free_path, new_job, recorded_job
+from careb.runs.jobs import ScenarioSource, free_path, job_to_replay, new_job
 from careb.runs.methods import run_methods
 from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
@@ -101,7 +103,7 @@ class Run:
 
         Args:
             name: "agent_rounds", "rounds", "agents", "turnover", "events", "ties", "pairs", "network", "steps",
-                "calls" or "usage"; or, of later questions, "interviews", "explanations" or "inquiry_calls".
+                "calls" or "usage"; or, of later questions, "interviews", "survey", "explanations" or "inquiry_calls".
         """
         if name not in TABLES:
             raise unknown("table", name, TABLES)
@@ -168,7 +170,7 @@ class Run:
 
     def export(self, folder: str | Path) -> list[Path]:
         """Write every table into `folder` as CSV, and the ties and interactions as GraphML, and return the files."""
-        tables = {name: make(self._catalogue) for name, make in TABLES.items()}
+        tables = {name: make(self._catalogue) for name, make in TABLES.items() if name not in IN_PARTS}
         return export_run(self._catalogue, tables | {"metrics": self.metrics().reset_index()}, Path(folder))
 
     def save(self, path: str | Path) -> "Run":
@@ -176,7 +178,7 @@ class Run:
         target = Path(path)
         if target.exists():
             raise InputError(f"{target} already exists, and is left as it is. Choose another path.")
-        write_file(target, self._tables.file.serialize(), "path")
+        write_file(target, self._tables.file, "path")
         return Run(target)
 
     def replay(self, scenario: ScenarioSource | None = None, *, progress: bool = True) -> str:
@@ -191,7 +193,7 @@ class Run:
         Returns:
             The digest, now confirmed.
         """
-        tell_unchecked(replay_run(self._tables, recorded_job(self._tables, scenario or self._source), progress))
+        tell_unchecked(replay_run(self._tables, job_to_replay(self._tables, scenario or self._source), progress))
         return self.digest
 
     def fork(
@@ -281,6 +283,7 @@ class Run:
 
         Returns:
             A row for each agent and question, with the columns round, agent, question, answer, and by whom it is.
+            If any agent declined or did not know, its answer is empty, and a further column `missing` says which.
 
         Example:
             >>> close = careb.Question("How close are you to Bo?", scale=(1, 5), rule=lambda mind: mind.closeness("Bo"))
@@ -407,6 +410,7 @@ TABLES: dict[str, Any] = {
     "steps": lambda run: run.tables.steps,
     "calls": lambda run: run.tables.calls,
     "interviews": lambda run: pd.DataFrame(stored_answers(run.tables)),
+    "survey": lambda run: survey_table(run.tables),
     "explanations": lambda run: explanations_table(run.tables),
     "inquiry_calls": lambda run: pd.DataFrame(run.tables.file.select("inquiry_calls")),
     "usage": lambda run: pd.DataFrame(usage(run.tables.file)),
@@ -453,19 +457,29 @@ def run(
     return run_job(new_job(scenario, seed, ModelOverride(model, base_url)), out, session_with(limits), progress)
 
 
-def estimate(scenario: ScenarioSource, *, seed: int = 1, model: Any = None) -> dry.Estimate:
-    """The calls, tokens and cost that `run` would take, found without calling anything.
+def estimate(
+    scenario: ScenarioSource,
+    *,
+    seed: int = 1,
+    model: Any = None,
+    assume: Mapping[str, Any] | None = None,
+    **limits: Unpack[LimitArguments],
+) -> Estimate:
+    """The calls, tokens, cost and hours that `run` would take, found without calling anything.
 
     Args:
         scenario: A `Scenario`, a built-in name, or a Python file.
         seed: Fixes every random draw.
         model: The model to reckon with. Give a `Model` with a `price` to get a cost.
+        assume: Any of `latency`, `tokens_per_second`, `reasoning_tokens`, `characters_per_token` and `module_model`.
+        **limits: As for `run`. The hours depend on `concurrency` and `rpm`.
 
     Example:
         >>> careb.estimate("dilemma", model="openai:any").calls
         20
     """
-    return dry.estimate([(new_job(scenario, seed, ModelOverride(model)), 1, 1)])
+    job = new_job(scenario, seed, ModelOverride(model, dry_run=True))
+    return estimate_run(job, Counter(session_with(limits).limits, assume))
 
 
 def session_with(limits: LimitArguments) -> Session:
@@ -498,7 +512,7 @@ def _save_partial(job: Job, error: CarebError) -> None:
     path = free_path(job, continuing=False)
     try:
         path.parent.mkdir(exist_ok=True)
-        write_whole(path, error.partial.serialize())
+        write_whole(path, error.partial)
     except OSError:
         error.args = (f"{error} Keep the run so far with this error's .partial.save(PATH).",)
     else:

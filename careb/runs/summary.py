@@ -4,15 +4,17 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from careb.core.fitted import fitted_in_brief
 from careb.core.records import Record
 from careb.core.version import __version__
 from careb.formatting.text import count, inline, quoted
 from careb.metrics.tables import Tables
-from careb.runs.catalogue import Catalogue, all_answerers
+from careb.runs.catalogue import PEOPLE, Catalogue, all_answerers, answerers, played_in
 from careb.runs.usage import CallCounts, Served, Usage, adaptations, call_counts, served, usage
+from careb.store.format import ONE_CALL
 from careb.store.reader import RunFile
 
-NO_MODEL = {"rules", "random", "scripted"}
+NO_MODEL = {"rules", "random", "scripted", PEOPLE}
 """The answerers that are no language model."""
 
 
@@ -67,9 +69,11 @@ def summarise(catalogue: Catalogue) -> Summary:
 def origin_line(tables: Tables) -> str:
     scenario, parent = tables.scenario, tables.meta.get("parent")
     parts = [scenario["name"], f"seed {tables.meta['seed']}", " + ".join(all_answerers(tables))]
+    if played := played_in(scenario):
+        parts[1:1] = [f"game {played['game']} of {played['source']}"]
     if tables.meta.careb != __version__:
         parts.append(f"careb {tables.meta.careb:.20}")
-    parts += wording_named(scenario)
+    parts += variants_named(scenario)
     if scenario["off"]:
         parts.append(f"without {', '.join(scenario['off'])}")
     if starts := sorted({change["start"] for change in scenario.get("schedule", ())}):
@@ -79,10 +83,17 @@ def origin_line(tables: Tables) -> str:
     return ", ".join(parts)
 
 
-def wording_named(scenario: Mapping[str, Any]) -> list[str]:
-    """For a header: a stored scenario's wording, unless it is the default."""
+def variants_named(scenario: Mapping[str, Any]) -> list[str]:
+    """For a header: a stored scenario's wording and way of reflecting, unless they are the default, and its fit."""
     name = scenario["presentation"].get("wording", "plain")
-    return [] if name == "plain" else [f"wording {name}"]
+    named = [f"wording {name}"] * (name != "plain") + [ONE_CALL] * reflects_in_one_call(scenario)
+    if (fit := fitted_in_brief(scenario)) and "rules" in (who := answerers(dict(scenario))):
+        named.insert(0, fit if who == ["rules"] else f"rules {fit}")
+    return named
+
+
+def reflects_in_one_call(scenario: Mapping[str, Any]) -> bool:
+    return scenario.get("reflection") == "one-call" and not NO_MODEL.issuperset(answerers(dict(scenario)))
 
 
 def rounds_in_words(start: int, until: int | None) -> str:
@@ -106,6 +117,11 @@ def intervention_in_words(done: dict[str, Any]) -> str:
     """One of a stored fork's interventions, as a sentence."""
     if done["$type"] == "Force":
         return f"In round {done['round']}, {done['agent']}'s {done['step']} is forced to be: {inline(done['answer'])}."
+    if done["$type"] == "Played":
+        return (
+            f"{rounds_in_words(1, done['answers'][-1][0])}, real people gave the answers, in game {done['game']} of "
+            f"{done['source']}. What any module makes of them is the scenario's, and not theirs."
+        )
     if done["$type"] == "Hide":
         return f"In round {done['round']}, one {done['kind']} of {done['actor'] or 'the world'} is hidden."
     if done["$type"] == "Alter":

@@ -17,7 +17,7 @@ from careb.runs.catalogue import stored
 from careb.runs.lookup import agent_named, rounds_of
 from careb.runs.summary import origin_line
 from careb.scenario.hooks import heading_of, stored_modules
-from careb.store.format import CallRow, EventRow, TieRow, step_name
+from careb.store.format import TOGETHER, CallRow, EventRow, StepRow, TieRow, step_name
 
 
 class ModuleText(NamedTuple):
@@ -171,8 +171,8 @@ class Trace(Sequence[Step]):
             yield from (f"    {line}" for line in lines)
         elif not made_events:  # As with a silence.
             yield f"> {step.step}: {inline(step.output)}"
-        elif isinstance(step.output.get("reason"), str):  # The events say what it did, so only the reason is new.
-            yield f"> {self._agent} thought: {quoted(step.output['reason'])}"
+        elif isinstance(reason := step.output.get("reason"), str) and reason:  # The events say what it did.
+            yield f"> {self._agent} thought: {quoted(reason)}"
 
 
 def is_reflection(tables: Tables, step: Step) -> bool:
@@ -188,20 +188,41 @@ def steps_in(tables: Tables, number: int, agent: str | None = None) -> list[Step
     calls: dict[tuple[object, ...], list[CallRow]] = {}
     for call in tables.rows("calls", *where):
         calls.setdefault(call[:4], []).append(call)
-    rows = tables.rows("steps", *where)
-    return [as_step(row, calls.get(row[:4], []), tables.file.parse) for row in rows]
+    # A call that answered several modules goes with the first of them.
+    return [
+        as_step(row, calls.pop((*row[:3], _call_of(row, tables)), []), tables.file.parse)
+        for row in tables.rows("steps", *where)
+    ]
+
+
+def _call_of(row: StepRow, tables: Tables) -> str:
+    """The step under which its calls are journaled."""
+    together = tables.file.parse(row.input).get(TOGETHER) if TOGETHER in row.input else None
+    return str(together["call"]) if together else row.step
 
 
 def _witnessed(tables: Tables, agent: str, number: int) -> list[EventRow]:
-    """The events of one round that reached an agent."""
+    """The events of one round that reached an agent, as it knew them."""
     events = tables.rows("events", "round = ?", (number,))
     audiences = tables.parsed(event.witnesses for event in events)
-    return [
+    seen = [
         event
         for place, (event, audience) in enumerate(zip(events, audiences, strict=True))
         if audience is None or agent in (event.actor, *audience) or (agent == event.target and is_heard(tables, event))
         if agent == event.actor or tables.turnover.could_see(agent, number, place)
     ]
+    known, unknown = [], []
+    for event in seen:
+        if event.actor != agent and is_anonymous(tables, event):
+            unknown.append(event._replace(actor=None, text=f"Someone {event.text}"))
+        else:
+            known.append(event)
+    return known + sorted(unknown, key=lambda event: event.text)  # Their own order could tell who acted.
+
+
+def is_anonymous(tables: Tables, event: EventRow) -> bool:
+    """Whether it has an actor whom its witnesses did not learn."""
+    return event.actor is not None and "anonymous" in tables.file.parse(event.signals)
 
 
 def is_heard(tables: Tables, event: EventRow) -> bool:
@@ -235,6 +256,8 @@ def _remarks(step: Step, prompts: bool) -> Iterator[str]:
     """Notes on a step: dropped events, recalled memories, failed attempts and, with `prompts`, every call."""
     if step.mode == "forced":
         yield f"(FORCED: the fork gave this {step.step}, and the agent was not asked)"
+    if step.calls and (together := step.input.get(TOGETHER)):
+        yield f"(one call answered {', '.join(together['modules'])})"
     if dropped := step.input.get("events dropped"):
         yield f"({dropped} other events did not fit in mind)"
     for number, text in step.input.get("recalled", ()):

@@ -69,10 +69,12 @@ def call_counts(file: RunFile, own: bool = False) -> CallCounts:
 
 def usage(file: RunFile, own: bool = False) -> list[Usage]:
     cost = f"CASE WHEN COUNT(*) FILTER (WHERE {ANSWERED} AND cost IS NULL) = 0 THEN TOTAL(cost) END"
+    first, last = "MIN(NULLIF(priced_by, ''))", "MAX(priced_by)"  # A run may go on at another tier.
+    priced_by = f"{first} || CASE WHEN {first} = {last} THEN '' ELSE '; ' || {last} END"
     sums = ", ".join(f"SUM({column})" for column in _TOKENS)
     rows = file.query(
         f"SELECT model, step, MAX(output_mode) FILTER (WHERE {ANSWERED}), COUNT(*), {sums}, {cost}, "
-        f"SUM(cached_tokens), NULLIF(MAX(priced_by), '') FROM {file.calls_table()} "
+        f"SUM(cached_tokens), {priced_by} FROM {file.calls_table()} "
         f"WHERE {_CALL} AND NOT (inherited AND ?) "
         "GROUP BY model, step ORDER BY model, MIN(round * 1000000 + batch), MIN(rowid)",
         [own],

@@ -3,22 +3,26 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from careb.core.agent import Agent
-from careb.core.errors import InputError
+from careb.core.agent import Agent, SourceTable, from_table
+from careb.core.errors import InputError, unknown
 from careb.scenario.definition import MAX_AGENTS
 from careb.scenario.files import nearby
-from careb.tables.cells import folded
+from careb.scenario.respondents import WEIGHT
+from careb.scenario.surveys import read_weights
+from careb.tables.cells import MISSING, folded
 from careb.tables.reading import Table, read_table
 
 _FIELDS = ("name", "group", "persona", "model", "without", "ties")
-_TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
+_NO_GROUP = MISSING - {"na"}  # Na is a surname, and the reader has settled whether NA is a gap.
+_ENTRY = re.compile(r"((?:persona|ties)\s*)\.(.+)|([^\W\d][\w -]*)\.( ?[^\s.?]+|[^\s.?][^.?]*)", re.IGNORECASE)
+"""A heading such as skills.A. Other dots, as in "2. Your trade (e.g. baker)", are only punctuation."""
 _TIE = re.compile(r"\s*([^:=;]+?)\s*[:=]\s*(\d{1,9})\s*(?:[;,\n]|$)")
 
 
@@ -35,15 +39,20 @@ class Column:
         return self.name in ("persona", "ties") or (self.name in _FIELDS and not self.key)
 
 
-def load_agents(source: str | os.PathLike[str] | pd.DataFrame) -> list[Agent]:
+def load_agents(
+    source: str | os.PathLike[str] | pd.DataFrame, *, keep: str | Iterable[str] = (), ignore: str | Iterable[str] = ()
+) -> list[Agent]:
     """The agents of a CSV file, an xlsx workbook or a DataFrame, one for each row.
 
     The column `name` is required. `group`, `persona`, `model`, `without` ("empathy, ethics") and `ties` ("Bo: 4; Chen:
     2") fill the fields of those names, and any other column is a trait. A heading with a dot gives one entry of a dict,
-    as in `skills.A`, `persona.age` or `ties.Bo`. An empty cell gives nothing.
+    as in `skills.A`, `persona.age` or `ties.Bo`. An empty cell gives nothing. A run is refused if nothing in it reads
+    one of the traits. For a survey's respondents, see `load_survey`.
 
     Args:
         source: A DataFrame, or the path of a file. A scenario file may name one that lies beside it.
+        keep: The columns that are traits for your analysis, and that nothing in a run has to read.
+        ignore: The columns to leave out.
 
     Example:
         >>> import pandas as pd
@@ -58,7 +67,11 @@ def load_agents(source: str | os.PathLike[str] | pd.DataFrame) -> list[Agent]:
     table = read_table(source, ["name"], _FIELDS)
     if len(table.rows) > MAX_AGENTS:
         raise InputError(f"{table.name} has {len(table.rows):,} rows. A scenario holds up to {MAX_AGENTS:,} agents.")
-    columns = _columns(table)
+    kept, columns = _named(table, keep), _columns(table, _named(table, ignore))
+    traits = (column.name for column in columns if not column.is_field and column.name not in ("traits", WEIGHT))
+    origin = SourceTable(
+        table.name, tuple(name for name in dict.fromkeys(traits) if not any(name == k for k, _ in kept))
+    )
     agents: list[Agent] = []
     seen: dict[str, str] = {}
     groups: dict[str, str] = {}
@@ -74,29 +87,45 @@ def load_agents(source: str | os.PathLike[str] | pd.DataFrame) -> list[Agent]:
         if agent.group and (spelt := groups.setdefault(folded(agent.group), agent.group)) != agent.group:
             raise table.error(row, f"the group {agent.group!r} is {spelt!r} in an earlier row. Spell it one way.")
         seen[agent.name] = table.place(row)
-        agents.append(agent)
+        agents.append(from_table(agent, origin))
     if not agents:
         raise InputError(f"{table.name} has no agents. Add a row for each below the header.")
-    last = agents[-1]
-    if table.separator and folded(last.name).rstrip(":") in _TOTALS and not (last.group or last.persona):
-        raise InputError(
-            f"{table.name}, {seen[last.name]}: {last.name!r} looks like a row of totals. "
-            "Remove it, or move it up if it is an agent."
-        )
     return agents
 
 
-def _columns(table: Table) -> list[Column]:
+def _split(heading: str) -> tuple[str, str]:
+    """A heading's name and key."""
+    heading = unicodedata.normalize("NFC", heading).strip()
+    name, key = filter(None, entry.groups()) if (entry := _ENTRY.fullmatch(heading)) else (heading, "")
+    name, key = folded(name), " ".join(key.split())
+    return name, key.lower() if name == "persona" else key  # Other keys name agents or resources, whose case counts.
+
+
+def _named(table: Table, headings: str | Iterable[str]) -> set[tuple[str, str]]:
+    """The columns that these mean. `skills` means `skills.A` too."""
+    columns, found = set(map(_split, table.headings)), set[tuple[str, str]]()
+    for heading in [headings] if isinstance(headings, str) else headings:
+        meant = {(name, key) for name, key in columns if _split(str(heading)) in ((name, key), (name, ""))}
+        if not meant:
+            raise unknown(f"column of {table.name}:", heading, table.headings)
+        found |= meant
+    return found
+
+
+def _columns(table: Table, ignored: set[tuple[str, str]]) -> list[Column]:
     columns: dict[tuple[str, str], Column] = {}
     for at, heading in enumerate(table.headings):
-        name, _, key = unicodedata.normalize("NFC", heading).partition(".")
-        name, key = folded(name), " ".join(key.split())
-        # Other keys name agents or resources, whose case counts.
-        column = Column(name, key.lower() if name == "persona" else key)
+        column = Column(*_split(heading))
+        if (column.name, column.key) in ignored:
+            continue
         if (column.name, column.key) in columns:
             raise InputError(f"{table.name} has two columns named {heading!r}. Rename or remove one.")
         typed = not column.is_field or (column.name == "ties" and column.key)
         column.cells = table.values(at) if typed else table.cells(at)
+        if column.name == WEIGHT:
+            column.cells = read_weights(table, at)
+        elif table.separator and (column.name, column.key) == ("group", ""):
+            column.cells = [None if str(cell).casefold() in _NO_GROUP else cell for cell in column.cells]
         columns[column.name, column.key] = column
     return list(columns.values())
 
@@ -132,7 +161,7 @@ def _agent(columns: list[Column], row: int) -> Agent:
 
 
 def _is_heading(column: Column, row: int) -> bool:
-    return folded(str(column.cells[row]).partition(".")[0]) == column.name
+    return _split(str(column.cells[row]))[0] == column.name
 
 
 def _ties(text: str) -> dict[str, int]:

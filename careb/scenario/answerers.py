@@ -1,6 +1,6 @@
 """Who answers each of a scenario's questions, and the scenario with other answerers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 from careb.core.agent import Agent
 from careb.core.model import Model
@@ -28,6 +28,40 @@ def thinkers(scenario: Scenario, agent: Agent) -> list[Model | str]:
     off = modules_off(scenario, agent)
     found = [thinks_with(scenario, agent, module) for module in scenario.modules if module.name not in off]
     return found if scenario.wiring is None else [*found, thinks_with(scenario, agent, None)]
+
+
+def successors(scenario: Scenario) -> dict[str, Module]:
+    """Under one-call reflection: by a module's name, the module that always comes directly after it in the graph."""
+    if scenario.reflection != "one-call":
+        return {}
+    from careb.cognition.graph import build  # LangGraph loads slowly, and reading a run needs none.
+    from careb.cognition.wiring import targets
+
+    ways = targets(build(scenario.modules, scenario.wiring)[0])
+    modules = scenario.modules
+    return {one.name: other for one in modules for other in modules if ways.get(one.name) == {other.name}}
+
+
+def joined_with(scenario: Scenario, agent: Agent, first: Module, following: Mapping[str, Module]) -> Iterator[Module]:
+    """The modules that may answer in one call with an agent's `first`. `following` are the scenario's `successors`."""
+    who, off, module = thinks_with(scenario, agent, first), modules_off(scenario, agent), following.get(first.name)
+    while isinstance(who, Model) and module is not None:  # A loop with no way out has been refused.
+        if module.name not in off:
+            if thinks_with(scenario, agent, module) != who:
+                return
+            yield module
+        module = following.get(module.name)
+
+
+def joins_modules(scenario: Scenario) -> bool:
+    """Whether one call may answer several of some agent's modules."""
+    following = successors(scenario)
+    return any(
+        any(joined_with(scenario, agent, module, following))
+        for agent in (agents_named(scenario) if following else ())
+        for module in scenario.modules
+        if module.name not in modules_off(scenario, agent)
+    )
 
 
 def agents_named(scenario: Scenario) -> list[Agent]:
@@ -60,6 +94,7 @@ def on_rules(scenario: Scenario) -> Scenario:
     return map_agents(scenario, lambda agent: agent.replace(model=None) if agent.model else agent).replace(
         model="rules",
         judge=None,
+        reflection="per-module",
         newcomer_models=False,
         modules=[module.replace(model=None) for module in scenario.modules],
     )

@@ -1,6 +1,7 @@
 """What changes in the course of a run: what a scenario schedules, and what a fork does from outside."""
 
-from typing import Any, Self
+from math import inf
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -40,6 +41,15 @@ class Force(Settings):
     answer: dict[str, Any]
 
 
+class Played(Settings):
+    """Real people's answers take the place of the agents'. Each follows its round, batch, agent and step."""
+
+    round: int = 1
+    source: str
+    game: str
+    answers: tuple[tuple[int, int, str, str, dict[str, Any]], ...]
+
+
 class Hide(Settings):
     """The event at this place in its round, counted from 0, reaches nobody but its actor."""
 
@@ -49,15 +59,31 @@ class Hide(Settings):
     kind: str
 
 
+class Moment(NamedTuple):
+    """A point in a round, as `Reseed` gives it."""
+
+    batch: float = 0
+    event: int | None = None
+
+    def order(self) -> tuple[float, float]:
+        return self.batch, inf if self.event is None else self.event
+
+
 class Reseed(Settings):
     """Chance comes from this seed, from that batch of questions on. Batch 0 is the start of the round.
 
-    Batch 2.5 is the moment at which batch 2 is answered, so that what the world then draws is new too.
+    Batch 2.5 is the moment at which batch 2 is answered, so that what the world then draws is new too. For the same
+    reason it begins before its batch if `event` is given, as soon as the event at that place has been emitted.
     """
 
     round: int
     batch: int | float
     seed: int
+    event: int | None = None
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.batch, self.event)
 
 
 class Alter(Settings):
@@ -80,4 +106,4 @@ def altered(agent: Agent, change: Agent) -> Agent:
     return agent.replace(**changes)
 
 
-Intervention = Force | Hide | Reseed | Alter
+Intervention = Force | Hide | Reseed | Alter | Played

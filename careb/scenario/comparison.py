@@ -1,4 +1,4 @@
-"""Whether two scenarios are the same: in their settings, in their first rounds, as written, and in their code."""
+"""Whether two scenarios are the same: in their settings, as written, and in their code."""
 
 import dataclasses
 import functools
@@ -8,17 +8,16 @@ import json
 import sys
 import sysconfig
 import types
-from collections.abc import Collection, Mapping
-from itertools import pairwise
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from careb.core.version import __version__
-from careb.scenario.definition import FIXED_AT_START, Scenario, in_force
+from careb.scenario.definition import FIXED_AT_START, Scenario
 from careb.scenario.description import Description, Walk, bound_values, describe, identity, retired
-from careb.scenario.schedule import announcements, turning_points
+from careb.scenario.respondents import lacks_survey
 
 _PARTS = ("world", "presentation")
 _LIBRARIES = (
@@ -36,13 +35,20 @@ def scenario_differences(stored: Description, scenario: Scenario) -> list[str]:
 
 def differences(before: Any, after: Any, path: str = "") -> list[str]:
     """Where two descriptions disagree, for error messages."""
+    return [f"{at[1:]} is {_short(one)}, not {_short(other)}" for at, one, other in disagreements(before, after, path)]
+
+
+def disagreements(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The path of each value in which two descriptions differ, and both values."""
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if isinstance(before, dict) and isinstance(after, dict):
         ignored = {"$connection"} | (retired(before).keys() ^ retired(after).keys())
-        keys = [key for key in {**before, **after} if key not in ignored]
-        return [line for key in keys for line in differences(before.get(key), after.get(key), f"{path}.{key}")]
-    return [] if identity(before) == identity(after) else [f"{path[1:]} is {_short(before)}, not {_short(after)}"]
+        for key in {**before, **after}:
+            if key not in ignored:
+                yield from disagreements(before.get(key), after.get(key), f"{path}.{key}")
+    elif identity(before) != identity(after):
+        yield path, before, after
 
 
 def _short(value: Any) -> str:
@@ -55,23 +61,6 @@ def _short(value: Any) -> str:
 def settings_hash(scenario: Scenario, ignored: Collection[str]) -> str:
     """The same for scenarios whose descriptions differ in the ignored settings at most."""
     return _hash({key: value for key, value in describe(scenario).items() if key not in ignored}, 32)
-
-
-def periods(scenario: Scenario) -> dict[str, int]:
-    """The last round of each stretch in which nothing changes, by a hash of all that has held up to then.
-
-    Two scenarios with a hash in common ask the same of one seed, until the earlier of its two last rounds.
-    """
-    # A function's arguments matter only through what it made of them.
-    ignored = ("name", "rounds", "schedule", "arguments")
-    found: dict[str, int] = {}
-    past, before = settings_hash(scenario, ignored), ""
-    for start, after in pairwise([*sorted({1} | turning_points(scenario)), scenario.rounds + 1]):
-        now = settings_hash(in_force(scenario, start), ignored) if scenario.schedule else past
-        if (told := announcements(scenario, start)) or now != before:
-            past, before = _hash([past, start, now, told], 32), now
-        found[past] = after - 1
-    return found
 
 
 class Edits(NamedTuple):
@@ -97,6 +86,8 @@ def edits(stored: Description, noted: Mapping[str, Any] | None, given: Scenario,
     for key, value in after.items():
         as_written = noted is not None and noted["written"].get(key) == _hash(value)
         if as_written or key in ("name", "arguments", "interventions") or identity(value) == identity(before.get(key)):
+            continue
+        if key == "agents" and lacks_survey(given.agents):
             continue
         part, _, setting = key.rpartition(".")
         owner = getattr(given, part) if part else given

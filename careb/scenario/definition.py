@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
@@ -16,8 +16,10 @@ from careb.core.presentation import Presentation
 from careb.core.settings import Settings, readings
 from careb.core.templates import check_replacement
 from careb.scenario.changes import Change, Intervention
+from careb.scenario.fitted import checked_source, is_for, key_of, load_settings
+from careb.scenario.respondents import lacks_survey, seated
 from careb.scenario.wording import built_in_wording, check_replacements, check_subclass, wordings_of
-from careb.worlds.base import World
+from careb.worlds.base import World, default_population
 
 if TYPE_CHECKING:
     from careb.cognition.graph import Graph
@@ -34,15 +36,17 @@ _PARTS = ("world", "presentation", "recall")
 _YIELDING = (
     "templates",
     "wiring",
+    "reflection",
     "recall",
     "resample",
     "schedule",
     "interventions",
     "newcomer_models",
+    "fitted",
 )
 FIXED_AT_START = ("name", "agents", "rounds", "kinship", "kin_start", "kin_floor", "default_tie", "max_ties")
 # Budgets, dry runs and the readers of a run must know these without playing it.
-_FOR_FORKS = ("model", "judge", "modules", "wiring")
+_FOR_FORKS = ("model", "judge", "modules", "wiring", "reflection")
 S = TypeVar("S", bound=Settings)
 C = TypeVar("C", bound="Scenario")
 
@@ -53,7 +57,7 @@ class Scenario(Settings):
     Attributes:
         name: What the run and its file are called.
         world: The rules of the society.
-        agents: Its members.
+        agents: Its members. With those of `load_survey(..., draw=N)`, each seed draws its own.
         rounds: How many rounds are played.
         schedule: The changes that `at` has scheduled.
         modules: The steps of each agent's thinking, in the order in which they run. The four standard ones may be
@@ -61,6 +65,8 @@ class Scenario(Settings):
         off: The modules that are switched off.
         wiring: A function that is given LangGraph's builder with the agent's nodes, and adds edges and nodes of its
             own. A node that it gives no way out keeps its usual one.
+        reflection: With "one-call", modules that follow one another and have the same model answer together, in one
+            call. That is cheaper, and another mind than the paper's.
         recall: Which memories come to mind: "last-rounds", "retrieval", or a `careb.cognition.Recall`.
         presentation: The form of prompts.
         templates: By key, texts that replace those which a model would read. `wording()` lists every key.
@@ -80,6 +86,7 @@ class Scenario(Settings):
         max_events: How many events an agent holds in mind. Beyond that, it keeps what it did, what was aimed at it,
             and a sample of the rest.
         interventions: What a fork has forced, hidden, reseeded or changed of a newcomer. `Run.fork` sets it.
+        fitted: What the rules were fitted to, and the values that this gave. `set(settings=FILE)` sets it.
         arguments: What `load_scenario` gave the file's `scenario` function, so that a replay can give it the same.
 
     Example:
@@ -98,6 +105,7 @@ class Scenario(Settings):
     modules: Annotated[Sequence[Module], AfterValidator(tuple)] = ()
     off: tuple[str, ...] = ()
     wiring: Callable[[Any], Any] | None = None
+    reflection: Literal["per-module", "one-call"] = "per-module"
     recall: Recall = LastRounds()
     presentation: Presentation = Presentation()
     templates: dict[str, str] = {}
@@ -118,6 +126,7 @@ class Scenario(Settings):
     memory: int = Field(default=2, ge=0)
     max_events: int = Field(default=100, ge=1)
     interventions: Annotated[Sequence[Intervention], AfterValidator(tuple)] = ()
+    fitted: dict[str, Any] | None = None
     arguments: dict[str, Any] = {}
 
     @model_validator(mode="before")
@@ -125,6 +134,16 @@ class Scenario(Settings):
     def _default_modules(cls, fields: Any) -> Any:
         if isinstance(fields, dict) and "modules" not in fields and getattr(fields.get("world"), "reflects", False):
             return {**fields, "modules": "all"}
+        return fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_population(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or not isinstance(world := fields.get("world"), World):
+            return fields
+        given = fields.get("fitted")
+        if given is None or (isinstance(given, dict) and not is_for(checked_source(given), world)):
+            return {**fields, "fitted": default_population(type(world))}
         return fields
 
     @field_validator("world", mode="before")
@@ -177,9 +196,12 @@ class Scenario(Settings):
                 f"A change at round {late[0]} would never happen, since the scenario ends with round {self.rounds}. "
                 "Give it more rounds, or make the change earlier."
             )
-        self.world.check(self.agents)
+        if not lacks_survey(self.agents):
+            example = seated(self.agents, 1)  # Each run's own draw is checked as its job is made.
+            self.world.check(example)
+            for module in self.modules:
+                module.check(example)
         for module in self.modules:
-            module.check(self.agents)
             check_subclass(module)
         check_subclass(self.world)
         if self.presentation.wording != "plain":
@@ -225,6 +247,22 @@ class Scenario(Settings):
         """A validated copy with some of the scenario's own fields changed, as in `replace(rounds=5)`."""
         return from_file(super().replace(**changes), file_of(self))
 
+    def with_default_sampling(self, *, temperature: float | None = None, top_p: float | None = None) -> Self:
+        """A copy with these values in place of careb's defaults, such as those of a paper.
+
+        Like any default, they are left out for a model that cannot take them, and results say so. A value that is
+        set in another way is sent, or else the run is refused.
+
+        Args:
+            temperature: The default temperature. None keeps the present one.
+            top_p: The default for nucleus sampling. None keeps the present one.
+        """
+        values = {"temperature": temperature, "top_p": top_p}
+        given = {name: value for name, value in values.items() if value is not None}
+        copy = self.replace(**given)
+        copy.model_fields_set.difference_update(given)
+        return copy
+
     def without(self, *modules: str) -> Self:
         """A copy with modules switched off. They make no call, and nothing of them reaches a prompt or a rule.
 
@@ -245,6 +283,7 @@ class Scenario(Settings):
         Args:
             changes: New values by key. A key is a setting of the scenario, its world or its presentation; or
                 MODULE.SETTING or recall.SETTING; or the key of a template. Text is read as its setting needs.
+                The key "settings" loads a file that `fit` wrote, or one of the world's `populations`.
             **more: The same, for keys that have no dot.
 
         Example:
@@ -390,6 +429,9 @@ def _holding(scenario: Scenario, number: int) -> list[Change]:
 
 def _changed(scenario: C, changes: Mapping[str, Any]) -> C:
     """A copy of the scenario with these settings and templates."""
+    if "settings" in changes:
+        rest = {key: value for key, value in changes.items() if key != "settings"}
+        return _with_file(_changed(scenario, rest), changes["settings"], rest)
     modules, parts = [module.name for module in scenario.modules], _parts(scenario)
     places = _places(scenario, parts)
     own: dict[str, Any] = {}
@@ -412,11 +454,22 @@ def _changed(scenario: C, changes: Mapping[str, Any]) -> C:
     for part, fields in of_parts.items():
         parts[part] = _with(parts[part], fields)
         own |= {"modules": [parts[name] for name in modules]} if part in modules else {part: parts[part]}
+    if "world" in of_parts and "agents" not in own:
+        own["agents"] = own["world"].cast(scenario.agents)
     copy = _with(scenario, own)
     if not unplaced:
         return copy
     short = [key for key in places if not key.startswith(("scenario.", "world.", "presentation."))]
     return _reworded(copy, unplaced, short)
+
+
+def _with_file(scenario: C, file: Any, kept: Iterable[str]) -> C:
+    """A copy with the settings of a file, apart from those that were given beside it."""
+    source = load_settings(file, scenario.world, scenario.modules)
+    places = {place_of(scenario, key) for key in kept}
+    values = {key_of(name): value for name, value in source["settings"].items()}
+    values = {key: value for key, value in values.items() if tuple(key.split(".")) not in places}
+    return _changed(scenario, values | ({"scenario.fitted": source} if source["fitted_to"] else {}))
 
 
 def value_of(scenario: Scenario, key: str) -> Any:

@@ -17,19 +17,21 @@ from pydantic_core import PydanticUndefined
 from careb import cognition, worlds
 from careb.core.agent import Agent
 from careb.core.errors import InputError
-from careb.core.model import Model, Unreachable
+from careb.core.model import Model, Unreachable, split_tier
 from careb.core.presentation import Presentation
 from careb.core.settings import Settings
 from careb.llm.providers import PROVIDERS
 from careb.llm.secrets import HIDDEN, Secrets, public
 from careb.scenario.answerers import agents_named
-from careb.scenario.changes import Alter, Change, Force, Hide, Reseed
+from careb.scenario.changes import Alter, Change, Force, Hide, Played, Reseed
 from careb.scenario.definition import Scenario
+from careb.scenario.respondents import Seat, Survey
 
 Description = dict[str, Any]
 BUILT_IN: dict[str, type[Settings]] = {
     **{name: getattr(package, name) for package in (worlds, cognition) for name in package.__all__},
-    **{kind.__name__: kind for kind in (Agent, Alter, Change, Force, Hide, Presentation, Reseed, Scenario)},
+    **{kind.__name__: kind for kind in (Agent, Alter, Change, Force, Hide, Played, Presentation, Reseed, Scenario)},
+    "Seat": Seat,
 }
 _CHAT_SETTINGS = (
     "reasoning_effort", "reasoning", "thinking", "top_k", "frequency_penalty", "presence_penalty", "repeat_penalty",
@@ -57,7 +59,7 @@ def retired(stored: Description, original: Any = None) -> Description:
 
 
 def identity(description: Any) -> Any:
-    """A description without what may differ between two sittings of one run: addresses, prices, output modes."""
+    """A description without what may differ between two sittings of one run: addresses, prices, tiers, output modes."""
     if isinstance(description, dict):
         return {key: identity(value) for key, value in description.items() if key != "$connection"}
     return [identity(item) for item in description] if isinstance(description, list) else description
@@ -118,6 +120,8 @@ class Walk:
             return value
         if isinstance(value, Model):
             return describe_model(value)
+        if isinstance(value, Survey):
+            return repr(value)
         if isinstance(value, Settings):
             return self._settings(value, path)
         if isinstance(value, Mapping):
@@ -150,8 +154,10 @@ def describe_model(model: Model) -> Description:
     """Its name and options, which are part of a run, and its connection, which is not."""
     held = vars(model.chat) if hasattr(model.chat, "__dict__") else {}
     own = {name: held[name] for name in _CHAT_SETTINGS if held.get(name) not in (None, {}, [])}
-    options = public(own | model.options)
+    options = public(split_tier(own)[0] | model.options)
     connection: Description = {"price": model.price, "output": model.output, "object": model.chat is not None}
+    if model.tier:
+        connection["tier"] = model.tier
     if model.base_url:
         url = urlsplit(model.base_url)  # Credentials hide in the user, the query, and long parts of the path.
         path = re.sub(r"[^/]{20,}", HIDDEN, url.path)
@@ -254,6 +260,7 @@ def _recorded_model(value: Description) -> Model:
         options=value["options"],
         base_url=url if usable else None,
         price=connection["price"],
+        tier=connection.get("tier"),
         output=connection["output"],
         chat=None if usable else Unreachable(),
     )

@@ -92,9 +92,9 @@ def locate(source: str | Path, variable: str) -> Path:
     return path
 
 
-def nearby(path: Path) -> Path:
+def nearby(path: Path, exists: Callable[[Path], bool] = Path.is_file) -> Path:
     """The path or, if there is no such file, the file of that name beside the one that is being loaded."""
-    if not path.is_file() and _LOADING and (_LOADING[-1] / path).is_file():
+    if not exists(path) and _LOADING and exists(_LOADING[-1] / path):
         return _LOADING[-1] / path
     return path
 

@@ -27,6 +27,12 @@ def is_recording(path: Path) -> bool:
     return path.resolve().parent == (_ROOT / "recordings").resolve()
 
 
+def survey_path(given: Path) -> Path:
+    """The path itself or, where nothing lies there, the example survey of that name."""
+    example = _ROOT / "scenarios" / given
+    return example if not os.path.lexists(given) and len(given.parts) == 1 and os.path.lexists(example) else given
+
+
 def run_path(given: str | Path) -> Path:
     """The path itself or, where nothing lies there, the recording of that name."""
     path = Path(given)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 ALPHA = 0.05
 RESERVE = 0.2
@@ -237,9 +237,12 @@ def _mostly_equal(values: Array) -> bool:
     return bool((distances <= 1e-3 * distances.max() + 1e-12 * np.abs(values).max()).mean() > 0.5)
 
 
-def unseen_share(n: int, alpha: float = ALPHA) -> float:
-    """How common an outcome may be that did not come up in n runs: about 3 / n."""
-    return float(1 - alpha ** (1 / n))
+def unseen_share(n: int, alpha: float = ALPHA, missing: int = 0) -> float:
+    """How common an outcome may be that came up in none of n runs, though perhaps in some `missing` others.
+
+    This is Clopper and Pearson's upper limit, which is about 3 / n where none is missing.
+    """
+    return float(betaincinv(missing + 1, n, 1 - alpha)) if n else 1.0
 
 
 def _least_size(changes: Any) -> float:

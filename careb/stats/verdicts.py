@@ -3,7 +3,7 @@
 `max_missing` is the share of values that may be missing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -22,14 +22,23 @@ def too_many_missing(values: Any, max_missing: float) -> bool:
     return bool(missing.sum() > max_missing * len(missing) + 1e-9)
 
 
-def too_rare(pairs: int, tests: int = 1) -> float:
-    """The share of pairs below which an outcome goes unseen more often than each of these tests may err."""
-    return unseen_share(pairs, ALPHA * (1 - RESERVE) / tests)
+def set_aside(pairs: int, dropped: int = 0, tests: int = 1, alpha: float = ALPHA) -> float:
+    """The share of all possible seeds that a verdict says nothing of, and that are those which go most against it.
+
+    A rarer outcome may go unseen, or hide among the dropped pairs, and be as large as it likes. So no test of a
+    plain mean holds its error rate for every distribution (Bahadur and Savage, 1956).
+    """
+    return unseen_share(pairs, alpha * (1 - RESERVE) / tests, dropped)
 
 
-def unseen_note(pairs: int, tests: int = 1) -> str:
-    """The limit of every test of a mean, which goes beside its verdict."""
-    return f"{pairs} pairs can miss an outcome rarer than {too_rare(pairs, tests):.1%}, and no verdict covers one."
+def claim_note(shares: Iterable[float]) -> str:
+    """What verdicts that set these shares aside claim, in words that go beside them; or "" if there are none."""
+    if (share := max(shares, default=None)) is None:
+        return ""
+    return (
+        f"A verdict is about the mean without the {share:.1%} of possible seeds that go most against it, "
+        "since so few runs could miss those."
+    )
 
 
 class Sample(NamedTuple):
@@ -101,6 +110,11 @@ class Criterion(NamedTuple):
     above: float | None = None
     below: float | None = None
     tolerance: float | None = None
+
+    @property
+    def tests(self) -> int:
+        """How many a perturbation has to pass."""
+        return (self.above is not None or self.below is not None) + (self.tolerance is not None)
 
 
 def condition_status(

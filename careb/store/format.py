@@ -13,6 +13,10 @@ from careb.core.records import Record
 
 APPLICATION_ID = int.from_bytes(b"CARB")
 ANSWERED = "status IN ('ok', 'repaired', 'invalid', 'received')"
+ONE_CALL = "one-call reflection"
+"""The step under which a call that answers several modules is journaled."""
+TOGETHER = "answered together"
+"""In the input of each of those modules' steps: that `call`, and its `modules`."""
 
 
 class Meta(Record):

@@ -1,11 +1,13 @@
 """Reads a run file. It holds no connection between queries, so it never stands in a writer's way."""
 
+import errno
 import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from careb.core.errors import InputError
@@ -126,17 +128,28 @@ class RunFile:
                 f"show but not {action}. Upgrade careb."
             )
 
-    def serialize(self) -> bytes:
-        """The whole run as the bytes of one file, even while it is being written."""
-        with self.connection() as connection, closing(sqlite3.connect(":memory:")) as copy:
-            connection.backup(copy)
-            data = bytearray(copy.serialize())
-        data[18:20] = b"\x01\x01"  # These header bytes would otherwise ask for a write-ahead log beside it.
-        return bytes(data)
+    def copy_to(self, path: Path) -> None:
+        """Write the whole run to an empty file, even while it is being written, and without holding it in memory."""
+        with self.connection() as connection:
+            try:
+                with closing(sqlite3.connect(path)) as copy:
+                    copy.execute("PRAGMA journal_mode = OFF")
+                    connection.backup(copy)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                    raise
+                raise OSError(errno.EIO, str(error)) from None
+        with path.open("r+b") as file:
+            file.seek(18)
+            file.write(b"\x01\x01")  # These header bytes would otherwise ask for a write-ahead log beside it.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It travels whole, since a worker may share no disk with the process that sends it."""
-        return _in_memory, (self.serialize(),)
+        """A run on disk is pickled as its path. SQLite's own `serialize` would refuse one in memory of over 2 GiB."""
+        if self.path is not None:
+            return RunFile, (self.path.resolve(),)
+        with TemporaryDirectory() as folder:
+            self.copy_to(copy := Path(folder, "run"))
+            return _in_memory, (copy.read_bytes(),)
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -229,7 +242,10 @@ class RunFile:
 
 def _in_memory(data: bytes) -> RunFile:
     connection = sqlite3.connect(":memory:", check_same_thread=False)
-    connection.deserialize(data)
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "run")).write_bytes(data)
+        with closing(sqlite3.connect(path)) as stored:
+            stored.backup(connection)
     return RunFile(connection)
 
 

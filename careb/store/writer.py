@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -58,17 +59,29 @@ def _lock_of(path: Path) -> Path:
     return Path(f"{os.path.realpath(path)}.lock")  # One lock, whatever link the file is reached by.
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """A reader or a crash sees the old file or the new one, never half of either."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then takes the place of `path`. A reader or a crash never sees half of either."""
     partial = path.with_name(path.name + ".partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
+        partial.write_bytes(b"")
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | Path | RunFile) -> None:
+    """A file or a run is copied without being held in memory."""
+    with replacing(path) as partial:
+        if isinstance(content, RunFile):
+            content.copy_to(partial)
+        elif isinstance(content, Path):
+            shutil.copyfile(content, partial)
+        else:
+            partial.write_bytes(content)
 
 
 def remove(path: Path) -> None:

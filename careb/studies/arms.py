@@ -5,16 +5,14 @@ from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
-from careb.cognition import Placebo
 from careb.core.errors import InputError
 from careb.core.model import Model
 from careb.formatting.text import inline
 from careb.runs.summary import change_in_words, intervention_in_words
-from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences
 from careb.scenario.definition import Scenario, refuse_shadowed, value_of
 from careb.scenario.description import Description, Walk
-from careb.scenario.sampling import SAMPLING
+from careb.scenario.fitted import key_of, load_settings
 
 Weights = dict[str, float]
 Grid = Mapping[str, Mapping[str, str]]
@@ -83,7 +81,8 @@ def for_arm(name: str, arm: Scenario, baseline: Scenario, settings: Mapping[str,
     """Of the settings that a command or a block gives every arm, those that this one has. It must not vary them."""
     # An arm may have another world, or lack the module.
     applied = {k: v for k, v in settings.items() if _value(arm, k) is not KeyError or _value(baseline, k) is KeyError}
-    for key in applied:
+    loaded = load_settings(applied["settings"], arm.world, arm.modules)["settings"] if "settings" in applied else {}
+    for key in [*applied, *map(key_of, loaded)]:
         if _differs(arm, baseline, key):
             raise InputError(
                 f"The arm {name!r} varies {key}, so --set, --rounds or a block cannot fix it in every arm. "
@@ -111,21 +110,6 @@ def refuse_overscheduled(arm: Scenario, baseline: Scenario, first: int) -> None:
     """`Scenario.set` refuses most such arms, but a function may schedule its change afterwards."""
     scheduled = {key for change in arm.schedule for key in change.values}
     refuse_shadowed(arm, [key for key in sorted(scheduled) if _differs(arm, baseline, key)], first)
-
-
-def refuse_unread(arm: Scenario, baseline: Scenario) -> None:
-    """Refuse an arm on rules that differs in what only a model reads, since it would seem not to matter."""
-    if models_of(arm):
-        return
-    unread = ["a placebo" for module in arm.modules if isinstance(module, Placebo) and module not in baseline.modules]
-    if not models_of(baseline) and type(arm.world).__name__ == type(baseline.world).__name__:
-        reads_words = arm.wiring is not None or any(agent.policy for agent in arm.agents)
-        keys = [*SAMPLING, "resample", *(() if reads_words else ("presentation", "templates"))]
-        unread += [key for key in keys if getattr(arm, key) != getattr(baseline, key)]
-    if unread:
-        raise InputError(
-            f"It calls no model, so {unread[0]} could have no effect. Give a model, or do not vary {unread[0]}."
-        )
 
 
 def refuse_dormant(arm: Scenario, baseline: Scenario, awake: Collection[str]) -> None:

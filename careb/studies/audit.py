@@ -16,6 +16,7 @@ from careb.engine.orchestrator import Orchestrator
 from careb.engine.rehearsal import refuse_idle_model
 from careb.runs.model_options import ModelOverride
 from careb.scenario.answerers import models_of
+from careb.scenario.comparison import disagreements
 from careb.scenario.definition import Scenario
 from careb.scenario.description import describe
 from careb.studies.arms import arm_differences, label
@@ -157,6 +158,12 @@ class Audit(Design, BaseAudit):
             _spelt_out(fixed) or f"partner {number}": fixed
             for number, fixed in enumerate(self.amplification if len(audited) > 1 else (), 1)
         }
+        on_top = {"The treatment": claim.treatment} | {
+            f"The fixed partner ({name})": one for name, one in partners.items()
+        }
+        for words, change in on_top.items():
+            if change is not None and not invocation.replaying:
+                _refuse_undone(words, change, base, audited)
         arms, contrasts = {}, []
         for name, scenario in audited.items():
             arms[name], weights = scenario, {name: 1.0}
@@ -199,6 +206,24 @@ def _changed(scenario: Scenario, change: Change) -> Scenario:
     if not isinstance(result, Scenario):
         raise InputError(f"A change gave a {type(result).__name__}. Return the changed scenario.")
     return result
+
+
+def _refuse_undone(words: str, change: Change, base: Scenario, conditions: Mapping[str, Scenario]) -> None:
+    """Refuse a change that is made on top of each condition, and overwrites what sets one apart from the baseline."""
+
+    def paths(first: Scenario, second: Scenario) -> list[str]:
+        ignored = {"name": None, "arguments": None}
+        return [f"{path}." for path, _, _ in disagreements(describe(first) | ignored, describe(second) | ignored)]
+
+    for name, variant in conditions.items():
+        left = paths(_changed(base, change), _changed(variant, change))
+        for path in paths(base, variant):
+            if not any(path.startswith(other) or other.startswith(path) for other in left):
+                raise InputError(
+                    f"{words} overwrites {path.strip('.')}, which the perturbation {name!r} changes, so the "
+                    "perturbation would not reach those runs. Perturb something else, or make a treatment that is a "
+                    "function of the scenario's own value."
+                )
 
 
 def _rewords_only_headings(base: Scenario, other: Scenario) -> bool:

@@ -29,7 +29,7 @@ from careb.runs.run import TABLES, Run
 from careb.scenario.hooks import is_own, stored_world
 from careb.store.format import dump
 from careb.store.writer import write_whole
-from careb.studies.findings import Findings, check_names, joined, measured_run, run_tables
+from careb.studies.findings import PEOPLE_TABLES, Findings, check_names, joined, measured_run, run_tables
 from careb.studies.folder import write
 from careb.studies.plots import forest, response_curves
 from careb.studies.summary import StudySummary
@@ -55,6 +55,7 @@ def write_tables(findings: Findings) -> None:
 def export_study(findings: Findings, folder: Path, large: Collection[str]) -> list[Path]:
     check_names(large)
     files = _files(findings) | _csv_files({"exploratory": findings.contrast_table(exploratory=True)})
+    files |= _code_files(findings)
     try:
         files |= _analysis_files(findings)
     except InputError as error:
@@ -83,13 +84,22 @@ def table_files(findings: Findings, summary: StudySummary) -> dict[str, bytes]:
     }
     for number, rows in enumerate(summary.strata.values(), 1):
         frames[f"strata-{number}"] = findings.flagged(pd.DataFrame(rows))
+    if summary.reference:
+        frames |= {f"people-{name}": findings.people_table(name) for name in PEOPLE_TABLES}
     if summary.card:
         frames["amplification"] = pd.DataFrame(summary.card.amplification)
     return _csv_files(frames) | documents(summary, findings.caption)
 
 
-def _analysis_files(findings: Findings) -> dict[str, bytes]:
+def _code_files(findings: Findings) -> dict[str, bytes]:
+    if not (made := findings.code_tables()):
+        return {}
+    rows = {"code-arms": findings.coding.arms, "code-contrasts": findings.coding.contrasts}
+    frames = {name: pd.DataFrame(found) for name, found in rows.items()}
+    return _csv_files(frames) | _typeset("codes", made, findings.caption)
 
+
+def _analysis_files(findings: Findings) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     made: list[TextTable] = []
     for name, one in analyses_of(findings).items():
@@ -321,8 +331,7 @@ def _pooled_files(findings: Findings, large: Collection[str]) -> dict[str, bytes
             if name in frames:
                 frames[name].append(part)
             elif len(part):  # Every run gives these the same columns, and gzip files may be joined end to end.
-                text = to_csv(part)
-                text = text.partition(b"\n")[2] if packed[name].tell() else text
+                text = to_csv(part, header=not packed[name].tell())
                 packed[name].write(gzip.compress(text, compresslevel=6, mtime=0))
     files = {f"{name}.csv": to_csv(joined(parts)) for name, parts in frames.items() if any(map(len, parts))}
     return files | {f"{name}.csv.gz": buffer.getvalue() for name, buffer in packed.items() if buffer.tell()}

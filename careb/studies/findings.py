@@ -1,5 +1,6 @@
 """What a study's folder shows: worked out from its manifest and measures, or pooled from its runs."""
 
+import hashlib
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -11,24 +12,28 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError, unknown
+from careb.formatting.documents import TextTable
 from careb.formatting.text import count
 from careb.runs.asking.polls import MeasuredFile
 from careb.runs.catalogue import answerers
+from careb.runs.codes import BY_ARM, StoredCodes, stored_codes
 from careb.runs.run import TABLES, Run, catalogue_of
-from careb.runs.summary import wording_named
+from careb.runs.summary import variants_named
 from careb.runs.usage import usage
 from careb.stats.paired import mean_interval
 from careb.studies.additions import contrast_looks, contrasts_after_additions, propositions_after_additions
 from careb.studies.folder import CENSORED, Key, Outcome, read_manifest, read_measures
 from careb.studies.inference import Inference, first_seeds, judge_propositions, take_looks
 from careb.studies.metrics import outcome_of
-from careb.studies.summary import Contrast, PrimaryContrast, PropositionRow, RunRow, StudySummary
+from careb.studies.realism import realism
+from careb.studies.summary import Contrast, PrimaryContrast, PropositionRow, Realism, RunRow, StudySummary
 from careb.studies.tally import with_tally
 
 if TYPE_CHECKING:
     from careb.runs.plots import Span
 
 
+PEOPLE_TABLES = ("play", "distances", "moves")
 NOT_BEGUN = Outcome(status="paused", message="Not finished.")
 """Of a run that has not reported yet."""
 
@@ -39,14 +44,15 @@ class Findings(Inference):
     def __init__(self, path: Path) -> None:
         self.path = path
         manifest = read_manifest(path)
-        stored = read_measures(path).runs
+        measures = read_measures(path)
+        stored, self._moves = measures.runs, measures.moves
         outcomes = {key: with_tally(stored.get(key.file, NOT_BEGUN), path / key.file) for key in manifest.runs()}
         self._looks = take_looks(manifest, outcomes) if manifest.looks else None
         self.stopped_at = self._looks.stopped_at if self._looks else None
         super().__init__(manifest, first_seeds(manifest, outcomes, self.stopped_at) if self.stopped_at else outcomes)
         self.complete = {key: outcome for key, outcome in self.outcomes.items() if outcome.status == "complete"}
-        statuses = {outcome.status for outcome in self.outcomes.values()}
-        self.status: str = next(status for status in ("paused", "failed", "complete") if status in statuses)
+        ended = "complete" if len(self.complete) == len(self.outcomes) else "failed"
+        self.status = "paused" if self.soundness.is_worth_continuing() else ended
 
     def summary(self) -> StudySummary:
         manifest = self.manifest
@@ -74,6 +80,9 @@ class Findings(Inference):
             },
             propositions=self.propositions,
             consistency=self.consistency(self.primary),
+            reference=self.realism,
+            missing_answers=self._missing_answers(),
+            code_contrasts=self.coding.contrasts,
         )
         if self.card:
             summary.update(verdict=self.card.verdict, card=self.card)
@@ -84,6 +93,27 @@ class Findings(Inference):
             others = [name for name in self.values if name not in self.manifest.metrics and not name.endswith(CENSORED)]
             return self.flagged(_tidy(self.contrasts(others, by)))
         return self.flagged(_tidy(self.primary if by is None else self.contrasts(self.manifest.metrics, by)))
+
+    def people_table(self, name: str) -> pd.DataFrame:
+        if name not in PEOPLE_TABLES:
+            raise unknown("table", name, PEOPLE_TABLES)
+        if self.realism is None:
+            raise InputError("This study has no reference. Give it one, as in Study(..., reference=DIR).")
+        return self.flagged(pd.DataFrame([{**row, "block": ", ".join(row.block)} for row in self.realism[name]]))
+
+    @cached_property
+    def realism(self) -> Realism | None:
+        reference, (_, level) = self.manifest.reference, contrast_looks(self.manifest)[-1]
+        return realism(self, reference, self._moves, level) if reference else None
+
+    @property
+    def coding(self) -> StoredCodes:
+        """What `careb code` last found. It is empty if the study has changed since."""
+        stored = stored_codes(self.path)
+        return stored if stored and stored.digest == self.digest else StoredCodes(digest=self.digest)
+
+    def code_tables(self) -> list[TextTable]:
+        return [table for table in self.coding.tables if table.name == BY_ARM]
 
     def flagged(self, table: pd.DataFrame) -> pd.DataFrame:
         """With a column for what was changed since the study was registered, if anything was."""
@@ -105,6 +135,11 @@ class Findings(Inference):
         return levels | dict(zip(self.manifest.blocks, key.block, strict=True))
 
     @property
+    def digest(self) -> str:
+        """Of all the complete runs together."""
+        return hashlib.sha256(repr([outcome.digest for outcome in self.complete.values()]).encode()).hexdigest()
+
+    @property
     def caption(self) -> str:
         manifest = self.manifest
         baseline, scenario = next(iter(manifest.arms.items()))
@@ -116,7 +151,7 @@ class Findings(Inference):
         sizes = f"{seeds}, {self._length()}"
         if start := manifest.history:
             sizes += f"; futures of one history (seed {start.seed}) from round {start.at}"
-        models = ", ".join([" + ".join(self._answerers()), *wording_named(scenario)])
+        models = ", ".join([" + ".join(self._answerers()), *variants_named(scenario)])
         return f"{scenario['name']}, {models}, {sizes}; baseline: {baseline}; careb {manifest.careb}"
 
     @cached_property
@@ -151,6 +186,13 @@ class Findings(Inference):
                 metrics = outcome_of(Run(self.path / key.file)).metrics | outcome.metrics
                 return outcome.model_copy(update={"metrics": metrics})
         return outcome
+
+    def _missing_answers(self) -> dict[str, dict[str, float]]:
+        arms, found = np.array([key.arm for key in self.outcomes]), {}
+        for name in self.manifest.questions:
+            if (shares := self.values.get(f"{name}_missing")) is not None and shares.any():
+                found[name] = shares.groupby(arms, sort=False).mean().dropna().to_dict()
+        return found
 
     def _length(self) -> str:
         arms, baseline = self.manifest.arms, self.manifest.baseline

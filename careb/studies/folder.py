@@ -20,6 +20,7 @@ from careb.scenario.comparison import differences, scenario_differences
 from careb.scenario.definition import Scenario
 from careb.scenario.description import identity
 from careb.scenario.hooks import stored_world
+from careb.stats.groups import Interval
 from careb.store.writer import write_whole
 from careb.studies.arms import arm_differences
 
@@ -64,6 +65,39 @@ class Start(BaseModel):
     at: int
     batch: int | float
     """The baseline's seeds begin at this batch of round `at`, where the first arm parts from it."""
+    event: int | None = None
+    """Or before it, right after the event at this place."""
+
+
+class Match(BaseModel):
+    """An arm, in one block, that has the settings of a design which people played."""
+
+    arm: str
+    block: tuple[str, ...]
+    design: str
+
+
+class Reference(BaseModel):
+    """The people beside whom the arms are set."""
+
+    name: str
+    notes: list[str]
+    games: dict[str, list[dict[str, float]]]
+    """By design, each game's primary metrics."""
+    matches: list[Match]
+
+
+class MoveRow(Match):
+    """How well that arm predicts those people's moves at one step."""
+
+    step: str
+    n: int
+    score: float
+    baselines: dict[str, float]
+    loss: Interval
+    """How much higher its score is than the baseline's."""
+    corrected: Interval
+    """The same, with the interval that allows for the number of arms."""
 
 
 class Size(BaseModel):
@@ -111,6 +145,7 @@ class Manifest(BaseModel):
     max_failure_rate: float
     claim: dict[str, Any] | None = None
     """What an audit registers besides."""
+    reference: Reference | None = None
     hash: str = ""
     changes: list[str] = []
     earlier: list[Size | None] = []
@@ -162,8 +197,12 @@ class StepTally(BaseModel):
     """In any of those four ways."""
     places: dict[str, float] = {}
     """The share that were affected, in each round and for each agent where any was."""
+    asked: dict[str, PositiveInt] = {}
+    """How many questions each of those places had."""
     served: dict[str, PositiveInt] = {}
     """How many answers came from each model that the server named."""
+    fingerprints: dict[str, PositiveInt] = {}
+    """Likewise for each configuration of the server, or each host behind a router."""
     requests: str = ""
     """A digest of what was asked."""
 
@@ -182,6 +221,8 @@ class Outcome(BaseModel):
     digest: str | None = None
     calls: dict[str, int] = {}
     metrics: dict[str, float | None] = {}
+    missing: dict[str, dict[str, float]] = {}
+    """By a metric that is a question, the agents who gave no answer, each with its share of the weight of all."""
     steps: list[StepTally] | None = None
     modules: dict[str, Literal["ran", "late", "never"]] = {}
     """By name, whether each ran. It ran late if no agent acted afterwards."""
@@ -202,6 +243,7 @@ class Measures(BaseModel):
     dialects: dict[str, Dialect] = {}
     runs: dict[str, Outcome] = {}
     """By the run's file."""
+    moves: list[MoveRow] = []
 
     def learned(self) -> dict[str, Dialect]:
         """Of each model's server. The first release kept only the output mode."""
@@ -267,6 +309,7 @@ def extended(
         "own_propositions": stored.own_propositions or wanted.own_propositions,
         "sweeps": _sweeps(stored, wanted, folder),
         "factors": stored.factors | wanted.factors,
+        "reference": wanted.reference,
         "changes": [*stored.changes, *_additions(stored, wanted)],
     }
     manifest = stored.model_copy(update=grown)
@@ -301,6 +344,8 @@ def _refuse_another_study(stored: Manifest, wanted: Manifest, arms: Mapping[str,
         found.append("it registered looks, which spend its whole error rate, so it can gain no seed, arm or contrast")
     if stored.own_propositions and wanted.own_propositions not in ([], stored.own_propositions):
         found.append("it registered other propositions")
+    if stored.reference and stored.reference.games != (wanted.reference and wanted.reference.games):
+        found.append(f"it registered the games of {stored.reference.name} as its reference, and they cannot change")
     for setting in ("max_failure_rate", "consistency", "margins", "looks"):
         if (registered := getattr(stored, setting)) != getattr(wanted, setting):
             found.append(f"its {setting} was fixed before the first run, at {registered}")
@@ -320,7 +365,7 @@ def _other_history(stored: Manifest, wanted: Manifest) -> str:
         return "it starts from no stored run"
     if after is None or before.at != after.at:
         return f"it starts from round {before.at} of a stored run"
-    if before.batch != after.batch:
+    if (before.batch, before.event) != (after.batch, after.event):
         return "its baseline's seeds begin where the first of its arms parts from the stored run, and that has moved"
     return "it starts from another run"
 
@@ -351,6 +396,8 @@ def _additions(stored: Manifest, wanted: Manifest) -> Iterator[str]:
             yield f"added the question {name}"
     if wanted.propositions and not stored.propositions:
         yield "added the propositions"
+    if wanted.reference and not stored.reference:
+        yield f"added the reference {wanted.reference.name}"
 
 
 def _ignored(stored: Manifest, wanted: Manifest, folder: Path) -> Iterator[str]:

@@ -13,8 +13,9 @@ from careb.runs.forks import forked_job, intervened
 from careb.runs.jobs import ScenarioSource, recorded_job
 from careb.runs.model_options import ModelOverride
 from careb.runs.run import Run, catalogue_of, code_of
-from careb.scenario.changes import Force, Hide, Reseed
+from careb.scenario.changes import Force, Hide, Moment, Reseed
 from careb.scenario.definition import Scenario
+from careb.store.reader import RunFile
 from careb.store.writer import write_whole
 from careb.studies.folder import HISTORY, Start
 
@@ -40,6 +41,7 @@ class History:
     ) -> None:
         run = _opened(source, folder)
         self._tables, self.at = catalogue_of(run).tables, at
+        self._parent = self._tables.file
         try:
             self._code = recorded_job(self._tables, code or code_of(run)).stages
         except InputError as error:
@@ -52,8 +54,8 @@ class History:
         self.scenario = self._past[at]
         self.arms = {name: self._arm(name, changes) for name, changes in arms.items()}
         self._baseline, self._moments = baseline, {name: self._parting(name, arms[name]) for name in arms}
-        self._batch = self._moments[baseline] = min(self._moments.values(), default=0)
-        self._control_at = {self._batch: baseline}
+        self._first = self._moments[baseline] = min(self._moments.values(), default=Moment(), key=Moment.order)
+        self._control_at = {self._first: baseline}
         for name, moment in self._moments.items():
             self._control_at.setdefault(moment, f"{baseline} for {name}")
         self.controls = [name for name in self._control_at.values() if name != baseline]
@@ -73,8 +75,8 @@ class History:
         return {self._control_at[moment] if arm == self._baseline else arm: one for arm, one in weights.items()}
 
     def start(self) -> Start:
-        digest = self._tables.file.digests()[self.at if self._batch else self.at - 1]
-        return Start(seed=self._tables.meta.seed, digest=digest, at=self.at, batch=self._batch)
+        digest = self._tables.file.digests()[self.at if self._first.batch else self.at - 1]
+        return Start(seed=self._tables.meta.seed, digest=digest, at=self.at, **self._first._asdict())
 
     def stages(self, scenario: Scenario) -> dict[int, Scenario]:
         return {**self._past, self.at: scenario}
@@ -84,31 +86,34 @@ class History:
         used = [self._tables.meta.seed, *(one.seed for one in self.scenario.interventions if isinstance(one, Reseed))]
         while seed in used:
             seed = seed_for("another future", seed)
-        future = intervened(scenario, [Reseed(round=self.at, batch=self._moments[arm], seed=seed)])
-        return Job(self.stages(future), self._tables.meta.seed, self._tables.file, self.at)
+        future = intervened(scenario, [Reseed(round=self.at, seed=seed, **self._moments[arm]._asdict())])
+        return Job(self.stages(future), self._tables.meta.seed, self._parent, self.at)
 
     def store(self, folder: Path) -> None:
         """So that the study can go on without the original."""
         if not (folder / HISTORY).exists():
             try:
-                write_whole(folder / HISTORY, self._tables.file.serialize())
+                write_whole(folder / HISTORY, self._parent)
             except OSError as error:
                 raise Paused(f"Cannot write {folder / HISTORY}: {error.strerror}.") from None
+        if self._parent.path is None:  # Workers are sent a file.
+            self._parent = RunFile(folder / HISTORY)
 
-    def _parting(self, name: str, changes: Mapping[str, Any]) -> float:
-        """The moment of round `at`, as `Reseed` counts, from which an arm's draws may differ from the baseline's."""
+    def _parting(self, name: str, changes: Mapping[str, Any]) -> Moment:
+        """The moment of round `at` from which an arm's draws may differ from the baseline's."""
         if changes.keys() - {"agent", "force", "hide"}:
-            return 0
-        moments: list[float] = []
+            return Moment()
+        moments = []
         for one in self.arms[name].interventions[len(self.scenario.interventions) :]:
             if isinstance(one, Hide):
-                moments.append(self._tables.rows("events", "round = ?", (self.at,))[one.place].batch + 1)
+                event = self._tables.rows("events", "round = ?", (self.at,))[one.place]
+                moments.append(Moment(event.batch + 1, one.place))
             elif isinstance(one, Force):  # The agent's later steps in that batch already rest on the forced one.
                 steps = self._tables.rows(
                     "steps", "round = ? AND batch = ? AND agent = ?", (self.at, one.batch, one.agent)
                 )
-                moments.append(one.batch + 0.5 if steps[-1].step == one.step else one.batch)
-        return min(moments, default=0)
+                moments.append(Moment(one.batch + 0.5 if steps[-1].step == one.step else one.batch))
+        return min(moments, default=Moment(), key=Moment.order)
 
     def _arm(self, name: str, changes: Mapping[str, Any]) -> Scenario:
         if "seed" in changes:
@@ -119,7 +124,16 @@ class History:
         off = [off] if isinstance(off, str) else off
         try:
             override = ModelOverride(fork.pop("model", None))
-            job = forked_job(self._tables, self.at, override, known=self._code, without=off, changes=settings, **fork)
+            job = forked_job(
+                self._tables,
+                self.at,
+                override,
+                known=self._code,
+                without=off,
+                changes=settings,
+                model_to_come=True,
+                **fork,
+            )
             if fork.get("force"):
                 _try_answers(job)
             return job.stages[self.at]

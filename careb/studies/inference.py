@@ -93,7 +93,12 @@ class Inference:
             if found[place] in verdicts.DECIDED and self.is_unfinished(self.manifest.contrasts[row.arm]):
                 found[place] = "unclear"
         tested = [
-            PrimaryContrast(**row, p_holm=p_holm, verdict=verdict)
+            PrimaryContrast(
+                **row,
+                p_holm=p_holm,
+                verdict=verdict,
+                set_aside=verdicts.set_aside(row.n, row.dropped, len(rows), alpha),
+            )
             for row, p_holm, verdict in zip(rows, adjusted, found, strict=True)
         ]
         return [self.soundness.checked(row, self.scale(row.metric)) for row in tested]
@@ -281,9 +286,17 @@ def judge_propositions(
     ]
     judged, rows = verdicts.proposition_verdicts(samples, alpha), []
     for (name, proposition), p_holm, verdict in zip(named.items(), adjusted, judged, strict=True):
+        family = max(len(named), sum(row.decides for row, _ in tests[name]))
         rows += [
             PropositionRow(
-                arm=arm, proposition=name, verdict=verdict, reason="", **row, p_holm=p_holm, source=proposition.source
+                arm=arm,
+                proposition=name,
+                verdict=verdict,
+                reason="",
+                **row,
+                p_holm=p_holm,
+                set_aside=verdicts.set_aside(row.n, len(runs) - row.n, family, alpha),
+                source=proposition.source,
             )
             for row, _ in tests[name]
         ]
@@ -350,6 +363,8 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
     # Other headings over the same words do not test framing. Audits of 0.1.0 mark that case only by its name.
     thorough = [name for name in changes if not conditions[name].get("headings_only", name == "wording formal")]
     dimensions = {conditions[name]["dimension"] for name in thorough}
+    estimates = [*audited.values(), *changes.values()]
+    tests = len(audited) * criterion.tests
     return AuditCard(
         claim=claim["text"],
         role=claim["role"],
@@ -360,6 +375,7 @@ def _card(found: Inference, claim: Mapping[str, Any]) -> AuditCard:
         conditions=rows,
         verdict=verdict,
         reason=reason,
+        set_aside=max(verdicts.set_aside(one.shown.n, one.shown.dropped, tests) for one in estimates),
         not_audited=[full for short, full in DIMENSIONS.items() if short not in dimensions],
         amplification=list(_amplification(found, conditions, metric)),
     )

@@ -18,10 +18,11 @@ from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs.asking.inquiry import Inquiry, Replies, as_stored, reporting_errors, rewind
 from careb.runs.asking.interviews import (
-    COLUMNS,
     InterviewItem,
     Unanswerable,
+    answer_table,
     collect_answers,
+    declined_note,
     items_for_present,
     model_questions,
     present,
@@ -77,8 +78,8 @@ class StudyInterview:
         self._main: dict[str, Any] | None = None
         self._check_runs()
 
-    def ask(self, session: Session, dry_run: bool, progress: bool) -> StudyAnswers:
-        counter, parts, calls = Counter(), [], 0
+    def ask(self, session: Session, dry_run: bool, progress: bool, counter: Counter | None = None) -> StudyAnswers:
+        counter, parts, calls = counter or Counter(), [], 0
         try:
             with Progress("Interviewing", len(self._digests), "run", progress) as bar:
                 session.note = bar.note
@@ -98,7 +99,8 @@ class StudyInterview:
         if not any(map(len, parts)):
             when = "the last round" if self._after is None else f"round {self._after}"
             raise self._unanswerable or InputError(f"No run has any of them there after {when}. Choose another round.")
-        return StudyAnswers(joined(parts), calls, list(self._notes()), counter.estimate())
+        table = joined(parts)
+        return StudyAnswers(table, calls, [*self._notes(), *filter(None, [declined_note(table)])], counter.estimate())
 
     def _stored(self) -> StudyAnswers | None:
         """If every run holds the answers to just this interview."""
@@ -108,7 +110,7 @@ class StudyInterview:
             after = tables.rounds if self._after is None else self._after
             if not (rows := stored_interview(tables, self._given, after, self._agents, self._override_for(tables))):
                 return None
-            parts.append(labelled(self._findings, key, pd.DataFrame(rows, columns=COLUMNS)))
+            parts.append(labelled(self._findings, key, answer_table(rows)))
             releases.add(rows[0]["careb"])
         return StudyAnswers(joined(parts), 0, [*map(as_stored, sorted(releases)), *self._notes()], Counter().estimate())
 

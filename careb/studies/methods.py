@@ -1,5 +1,6 @@
 """What a paper must report of a study or an audit, as Markdown. It is taken from the folder alone."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,7 +8,9 @@ from careb.formatting.documents import TextTable, paragraph
 from careb.formatting.text import count
 from careb.metrics.tables import Tables
 from careb.runs.asking.polls import MeasuredFile
+from careb.runs.codes import coding_methods
 from careb.runs.methods import NOT_CHECKED, has_own_code, methods_section
+from careb.runs.summary import reflects_in_one_call
 from careb.scenario.hooks import stored_world
 from careb.store.reader import RunFile
 from careb.studies.arms import arm_differences
@@ -34,12 +37,13 @@ def study_methods(findings: Findings) -> str:
         findings.caption,
         manifest.careb,
         Tables(RunFile(findings.path / example.file)),
-        [*_design(findings, summary), *tables(summary)],
+        [*_design(findings, summary), *tables(summary), *coding_methods(findings.path, findings.digest)],
         findings.path,
         own_code=has_own_code(manifest.arms) and not manifest.suite,
         preface=f"The description, its counts and the prompts are those of one run ({example}).",
         study_files=[MeasuredFile(findings.path / key.file) for key in begun],
         minimal_control=_framing(findings),
+        realism=_realism(summary),
     )
 
 
@@ -47,6 +51,7 @@ def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTab
     manifest = findings.manifest
     (baseline, base), *others = manifest.arms.items()
     blocks = "; ".join(f"{name}: {', '.join(levels)}" for name, levels in manifest.blocks.items())
+    joint = [name for name, arm in manifest.arms.items() if reflects_in_one_call(arm)]
     runs = sum(arm.runs for arm in findings.arms.values())
     shared = sum(arm.shared_calls for arm in findings.arms.values())
     yield paragraph(
@@ -54,7 +59,8 @@ def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTab
         f"The blocks are {blocks}." if blocks else "",
         f"{runs:,} of {count(len(findings.outcomes), 'run')} are complete.",
         _history(manifest.history) if manifest.history else "",
-        f"Runs with the same first rounds share those calls, which saved {shared:,}." if shared else "",
+        f"Runs of one seed got the same reply to the same request, which saved {shared:,} calls." if shared else "",
+        f"One-call reflection, in which modules answer together, is used in {', '.join(joint)}." if joint else "",
         "The run is the unit, and arms are paired by seed.",
         f"Each level of {' and '.join(manifest.own_draws)} has draws of its own." if manifest.own_draws else "",
         "The levels of any other block are averaged within a seed." if blocks else "",
@@ -73,9 +79,19 @@ def _design(findings: Findings, summary: StudySummary) -> Iterator[str | TextTab
         f"{registered} {changed if manifest.changes else 'The design has not changed since.'} Its hash is now "
         f"{manifest.hash}. That shows only that the folder was not edited, and is no public registration."
     )
+    if (people := manifest.reference) and people.matches:
+        games = count(sum(map(len, people.games.values())), "game")
+        yield paragraph(
+            f"Arms were set beside human play ({people.name}: {games} in {count(len(people.games), 'design')}), each "
+            "where it has all the settings that a design states. Intervals of the differences are Welch's over games "
+            "and runs, or Banerjee's where a variance rests on fewer than five. Verdicts are corrected for the number "
+            "of arms after Bonferroni. Arms that call no model were also scored on any recorded moves, as careb "
+            "validate scores them."
+        )
     if manifest.questions:
-        asked = [[name, one["text"], _counted(one)] for name, one in manifest.questions.items()]
+        asked = [[name, one["text"], poll_meaning(one)] for name, one in manifest.questions.items()]
         note = "Nobody remembers being asked. The calls are among those counted above, and no fallback stands in."
+        note += " Missing answers are left out, and agents who have a survey_weight are weighted by it."
         yield TextTable("Metrics that are answers", ["metric", "question", "value"], asked, note=note)
     rows = [[name, "; ".join(arm_differences(arm, base)[:10]) or "in its code"] for name, arm in others]
     if rows:
@@ -100,12 +116,18 @@ def _history(start: Start) -> str:
     )
 
 
-def _counted(asked: Mapping[str, Any]) -> str:
+def poll_meaning(asked: Mapping[str, Any]) -> str:
     what = "the mean answer" if asked["choice"] is None else f"the share who answer {asked['choice']}"
     if asked["scale"]:
         what += f", on a scale from {asked['scale'][0]} to {asked['scale'][1]}"
+    if asked.get("labels"):
+        what += f" ({', '.join(f'{point} = {label}' for point, label in asked['labels'].items())})"
     if asked["choices"]:
         what += f", of the choices {' | '.join(map(str, asked['choices']))}"
+    if "before" in asked:
+        what += f", less the same agents' after round {asked['before']}"
+    if asked.get("dont_know"):
+        what += f'; "{asked["dont_know"]}" is a missing answer'
     who = ", ".join(asked["agents"] or ["all agents"])
     when = "the last round" if asked["after"] is None else f"round {asked['after']}"
     memory = "the whole run" if asked.get("memory") == "whole" else "as much as in the run"
@@ -131,6 +153,16 @@ def _has(control: str, arm: Mapping[str, Any]) -> bool:
         return any(module.get("$type") == "Placebo" for module in arm["modules"])
     settings = stored_world(arm["world"]).control_settings.get(control, {})
     return bool(settings) and settings.items() <= arm["world"].items()
+
+
+def _realism(summary: StudySummary) -> str:
+    if not (summary.reference and summary.reference.play):
+        return NOT_CHECKED
+    name, rows = summary.reference.name, summary.reference.play
+    verdicts = ", ".join(f"{verdict} in {times:,}" for verdict, times in Counter(row.verdict for row in rows).items())
+    margins = [f"{margin:g} for {metric}" for metric, margin in summary.margins.items()]
+    claim = f"The margins were {' and '.join(margins)}." if margins else "No margin was set, so no likeness is claimed."
+    return f"Of {count(len(rows), 'comparison')} of an arm with people ({name}), the verdict is {verdicts}. {claim}"
 
 
 def _framing(findings: Findings) -> str:

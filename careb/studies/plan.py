@@ -14,8 +14,14 @@ from careb.core.errors import InputError, unknown
 from careb.core.model import Model, as_model
 from careb.core.version import __version__, not_reproduced, release_hint
 from careb.engine.job import Job, stored_run
-from careb.engine.rehearsal import refuse_idle_model, refuse_missing_judge, refuse_unread_settings
+from careb.engine.rehearsal import (
+    refuse_idle_model,
+    refuse_missing_judge,
+    refuse_model_settings,
+    refuse_unread_settings,
+)
 from careb.engine.replay import confirm_release
+from careb.engine.table_checks import refuse_conditions_as_kin, refuse_unread_columns
 from careb.formatting.text import count
 from careb.llm.secrets import Secrets
 from careb.runs.asking.polls import check_lengths, check_poll, describe_poll, remembering
@@ -32,6 +38,7 @@ from careb.scenario.files import load, locate
 from careb.scenario.hooks import is_own
 from careb.scenario.schedule import set_from
 from careb.scenario.shipped import shipped
+from careb.scenario.surveys import only_for_code
 from careb.stats.paired import alpha_spending, fewest_pairs
 from careb.store.reader import RunFile
 from careb.studies.arms import (
@@ -42,11 +49,11 @@ from careb.studies.arms import (
     refuse_dormant,
     refuse_overscheduled,
     refuse_overwritten,
-    refuse_unread,
 )
 from careb.studies.folder import Key, Manifest, Sweep, extended, read_measures, stored_manifest
 from careb.studies.history import History
 from careb.studies.metrics import named_metrics
+from careb.studies.reference import HumanPlay
 from careb.studies.rehearsal import Rehearsal
 
 MAX_RUNS = 100_000
@@ -72,6 +79,7 @@ class StudySettings:
     looks: Sequence[int] = ()
     history: History | None = None
     claim: dict[str, Any] | None = None
+    reference: bool | str | Path | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,8 @@ class StudyPlan:
 
     def __init__(self, study: StudySettings, invocation: Invocation) -> None:
         self.study, self.invocation, self.folder, self.history = study, invocation, invocation.folder, study.history
-        self._origin = origin(study.scenario, from_file=False)
+        self._origin, self._release_confirmed = origin(study.scenario, from_file=False), False
+        self.progress = False
         self._points = {name: arm for name, arm in study.arms.items() if isinstance(arm, Point)}
         self._levels = {name: arm.levels for name, arm in study.arms.items() if isinstance(arm, Cell)}
         refuse_overwritten(study.arms.values(), study.blocks, [*invocation.settings, *self._flags()])
@@ -128,8 +137,11 @@ class StudyPlan:
         self._connect_models()
         self.cells = with_varied_chosen(self.cells) if self.calls_models else self.cells
         if not invocation.replaying:
-            check_models(self.cells.values())
+            check_models(self.cells.values(), invocation.model.dry_run)
             self._refuse_idle_settings(stored_arms)
+            refuse_conditions_as_kin(self._base)
+            if not self.functions and not any(poll.question.rule for poll in self.polls.values()):  # They may read any.
+                refuse_unread_columns(self.cells.values())
         self._rehearsal = Rehearsal([self.cells[arm, blocks[0]] for arm in self.arms])
 
     def job(self, key: Key) -> Job:
@@ -141,8 +153,10 @@ class StudyPlan:
         stride = _SEEDS_APART * (1 + max(map(abs, self.study.seeds)) // _SEEDS_APART) if place else 0
         scenario, seed = self.cells[key.arm, key.block], key.seed + place * stride
         if self.history:
-            return self.history.job(key.arm, scenario, seed)
-        return Job({1: scenario}, seed, origin=self._origin)
+            job = self.history.job(key.arm, scenario, seed)
+        else:
+            job = Job({1: scenario}, seed, origin=self._origin)
+        return replace(job, release_confirmed=self._release_confirmed)
 
     def code(self, key: Key) -> Stages:
         """The scenarios that hold a run's code. `--model` may have given the run a block that the file lacks."""
@@ -175,6 +189,7 @@ class StudyPlan:
             factors=self._levels,
             max_failure_rate=self.study.max_failure_rate,
             claim=self.study.claim,
+            reference=self.people.registered() if self.people else None,
         )
         for name in wanted.margins:
             if name not in wanted.metrics:
@@ -191,6 +206,19 @@ class StudyPlan:
             )
         wanted.hash = wanted.content_hash()
         return wanted, [*warnings, *self._weaknesses(wanted)]
+
+    @cached_property
+    def people(self) -> HumanPlay | None:
+        """Those of the study's reference. Where a command changes the settings, its arms may match no design."""
+        if not (reference := self.study.reference):
+            return None
+        stored, invocation = stored_manifest(self.folder), self.invocation
+        primary = stored.metrics if stored else self._primary_metrics
+        metrics = [name for name in primary if name not in self.functions and name not in self.polls]
+        people = HumanPlay(None if reference is True else Path(reference), self.cells, metrics, self.progress)
+        if not (people.matches or invocation.settings or invocation.rounds):
+            raise people.unmatched()
+        return people
 
     def _contrasts(self) -> dict[str, dict[str, float]]:
         found = contrast_weights(self._given_arms(), self.study.contrasts, self._levels)
@@ -211,6 +239,7 @@ class StudyPlan:
                 confirm_release(self.job(key), RunFile(folder / key.file))
             elif measures.careb != __version__ and key.file in measures.runs and measures.runs[key.file].digest:
                 raise not_reproduced(folder, stored.careb, f"It lacks {key.file}, so that run cannot be checked.")
+        self._release_confirmed = True
 
     @cached_property
     def _questions(self) -> dict[str, dict[str, Any]]:
@@ -289,7 +318,7 @@ class StudyPlan:
                 if cell.model != self.study.scenario.model and (arm == baseline or cell.model != control.model):
                     refuse_idle_model(cell)
                 if not self.study.claim:  # An audit reports such a condition as not applicable.
-                    refuse_unread(cell, control if self.calls_models else ordinary)
+                    refuse_model_settings(cell, control if self.calls_models else ordinary)
                     refuse_dormant(cell, ordinary, awake)
                     if models_of(cell):  # On rules such arms cost nothing, and their equal runs get no verdict.
                         refuse_unread_settings(job, first, ordinary)
@@ -399,6 +428,8 @@ class StudyPlan:
 
     def _weaknesses(self, manifest: Manifest) -> Iterator[str]:
         per_seed, tests = _pairs_per_seed(manifest), _tests(manifest)
+        if self.people and not self.people.matches:
+            yield str(self.people.unmatched())
         if warning := too_few_pairs(manifest):
             yield warning
         for seeds, alpha in zip(manifest.looks, alpha_spending(manifest.looks), strict=True) if manifest.looks else ():
@@ -443,6 +474,7 @@ def load_plan(source: str | Path, invocation: Invocation, audit: bool = False) -
     return design._plan(replace(invocation, settings=rest, suite=suite, arguments=arguments))
 
 
+@only_for_code()
 def plan_with_code(
     folder: Path, manifest: Manifest, suite: str | Path | None, plan: StudyPlan | None
 ) -> StudyPlan | None:

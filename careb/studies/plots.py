@@ -15,7 +15,7 @@ from careb.stats.verdicts import CLEAR
 from careb.studies.arms import level_label
 from careb.studies.findings import Findings, trajectories
 from careb.studies.summary import CurvePoint, PrimaryContrast
-from careb.studies.tables import Reasons
+from careb.studies.tables import Reasons, contrasts_claim
 
 _MARKERS = "os^Dv"
 _MARK: dict[str, Any] = {"ha": "right", "va": "bottom", "fontsize": 7, "color": "0.3"}
@@ -66,7 +66,7 @@ def forest(contrasts: list[PrimaryContrast], caption: str) -> Figure:
         panel.tick_params(axis="y", length=0)
         panel.spines[["top", "right", "left"]].set_visible(False)
     key = "Mean paired difference and 95% interval. Filled: higher or lower. Crossed: withheld."
-    _footnote(figure, key, reasons, caption)
+    _footnote(figure, key, reasons, caption, contrasts_claim(contrasts))
     return figure
 
 
@@ -89,12 +89,12 @@ def plot_trajectories(findings: Findings, metric: str, ax: Axes | None) -> Any:
     return figure
 
 
-def _footnote(figure: Figure, key: str, reasons: Reasons, caption: str) -> None:
+def _footnote(figure: Figure, key: str, reasons: Reasons, caption: str, claim: str = "") -> None:
     """The figure grows by the lines that the reasons take, so that they do not squeeze its panels."""
     notes, width = reasons.notes(), int(16 * figure.get_figwidth())
     if len(notes) > _REASONS_SHOWN:
         notes[_REASONS_SHOWN:] = ["The tables give the other reasons."]
-    lines = [fill(printable(line), width) for line in (key, *notes, caption)]
+    lines = [fill(printable(line), width) for line in (key, claim, *notes, caption) if line]
     figure.set_figheight(figure.get_figheight() + 0.14 * sum(line.count("\n") + 1 for line in lines[1:-1]))
     figure.supxlabel("\n".join(lines), fontsize=8, color="0.3", parse_math=False)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from careb.core.agent import Agent, source_table
 from careb.core.errors import CarebError, InputError, unknown
 from careb.engine.estimate import Counter
 from careb.engine.session import Session
@@ -14,7 +15,7 @@ from careb.runs.asking.question import Poll
 from careb.runs.jobs import recorded_job
 from careb.runs.lookup import normalized
 from careb.runs.run import Run, catalogue_of, code_of, run
-from careb.scenario.answerers import on_rules
+from careb.scenario.answerers import map_agents, on_rules
 from careb.scenario.definition import Scenario
 from careb.scenario.schedule import shortened
 from careb.studies.metrics import evaluate
@@ -70,7 +71,7 @@ class Rehearsal:
 
 def _ask(poll: Poll, result: Run) -> None:
     tables = catalogue_of(result).tables
-    early = poll if poll.after is None else poll.replace(after=min(poll.after, result.rounds))
+    early = poll.replace(before=None, after=None if poll.after is None else min(poll.after, result.rounds))
     take_polls({"": early}, recorded_job(tables, code_of(result)), tables.file, Session(Limits()), Counter())
 
 
@@ -82,6 +83,8 @@ def _rehearsed(scenario: Scenario, rounds: int | None) -> Run:
     # What a fork forces or hides may never happen on rules.
     plain = scenario.replace(interventions=()) if scenario.interventions else scenario
     ruled = shortened(on_rules(plain), rounds or scenario.rounds)
+    if any(map(source_table, ruled.agents)):  # The plan has checked their table, for all the arms together.
+        ruled = map_agents(ruled, Agent.replace)
     try:
         return run(ruled, progress=False)
     except CarebError as error:

@@ -14,7 +14,7 @@ from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.runs.asking.polls import Polls, describe_poll, rebuild_polls, take_polls
-from careb.runs.jobs import recorded_job
+from careb.runs.jobs import job_to_replay
 from careb.runs.progress import Progress
 from careb.runs.replay import alike, confirm_run, in_words
 from careb.runs.run import Run, catalogue_of, with_code
@@ -39,7 +39,7 @@ def replay_study(findings: Findings, plan: StudyPlan | None, progress: bool) -> 
             with naming(key):
                 code = plan.code(key) if plan else None
                 result = with_code(Run(findings.path / key.file), code)
-                job = recorded_job(catalogue_of(result).tables, code)
+                job = job_to_replay(catalogue_of(result).tables, code)
                 unchecked += confirm_run(catalogue_of(result).tables, job)
                 own = evaluate_all(plan.functions if plan else {}, result) | _answers(result, job, polls, outcome)
                 metrics |= _confirm_measures(outcome, result, own, findings.manifest.metrics, earlier)
@@ -48,6 +48,8 @@ def replay_study(findings: Findings, plan: StudyPlan | None, progress: bool) -> 
     if unfinished := len(findings.outcomes) - len(findings.complete):
         unchecked["unfinished or failed run", "of the study"] = unfinished
     found = in_words(unchecked)
+    if findings.manifest.reference:
+        found.append(f"what the study holds of {findings.manifest.reference.name}, and any scores of their moves")
     if metrics:
         found.append(f"metrics whose code was not given with --scenario FILE: {', '.join(sorted(metrics))}")
     return [*found, *_confirm_tables(findings, earlier), *_confirm_analyses(findings, baseline, earlier)]
@@ -66,10 +68,12 @@ def _polls(findings: Findings, plan: StudyPlan | None) -> Polls:
 
 def _answers(result: Run, job: Job, polls: Polls, outcome: Outcome) -> dict[str, float | None]:
     asked, lacking = {name: poll for name, poll in polls.items() if name in outcome.metrics}, Counter()
-    values = take_polls(asked, job, catalogue_of(result).tables.file, Session(Limits()), lacking)
+    polled = take_polls(asked, job, catalogue_of(result).tables.file, Session(Limits()), lacking)
     if lacking.total.calls:
         raise CarebError("The file lacks answers to the study's questions. Restore it from a copy.")
-    return values
+    if not alike(polled.missing, {name: agents for name, agents in outcome.missing.items() if name in asked}):
+        raise CarebError("Other answers are missing than the study holds. Run the study again to measure it anew.")
+    return polled.values
 
 
 def _confirm_measures(
@@ -77,7 +81,7 @@ def _confirm_measures(
 ) -> set[str]:
     """Returns the metrics that could not be measured again. An earlier release may have measured less."""
     fresh = outcome_of(result)
-    stored, now = (one.model_dump(exclude={"metrics"}) for one in (outcome, fresh))
+    stored, now = (one.model_dump(exclude={"metrics", "missing"}) for one in (outcome, fresh))
     same = fresh.digest == outcome.digest and outcome.calls.items() <= fresh.calls.items() if earlier else stored == now
     if not same:
         raise CarebError("The file is not the run that the study measured.")

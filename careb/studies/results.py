@@ -40,7 +40,8 @@ class Results:
 
     Attributes:
         path: That folder.
-        status: "paused" if any run is unfinished, else "failed" if any failed, and else "complete".
+        status: "paused" if any run is unfinished, else "failed" if any failed, and else "complete". A run that is stuck
+            on unusable replies counts as failed if its arm can get no verdict however it goes on.
 
     Example:
         >>> scenario = load_scenario("dilemma", rounds=3)
@@ -93,6 +94,15 @@ class Results:
         """
         return self._findings.flagged(pd.DataFrame(self._findings.propositions))
 
+    def people(self, name: str = "play") -> pd.DataFrame:
+        """Give the arms beside the people of the study's `reference`.
+
+        Args:
+            name: "play" for each arm's mean beside people's, "distances" for how much further from them it lies than
+                the baseline, or "moves" for its score on their next moves.
+        """
+        return self._findings.people_table(name)
+
     def arms(self) -> pd.DataFrame:
         """Give a row for each arm, with its runs, its calls and its failures."""
         return pd.DataFrame(self._findings.arms.values())
@@ -102,7 +112,8 @@ class Results:
 
         Returns:
             The number of `questions`; how many were `asked_again`, `stood_in` for, `altered`, or had their prompt
-            `cut`; the `rate` of those together; and which models the server says it `served`.
+            `cut`; the `rate` of those together; and which models the server says it `served`, with
+            which `fingerprints`.
         """
         return pd.DataFrame(self._findings.soundness.replies, columns=list(ReplyRow.__annotations__))
 
@@ -316,8 +327,8 @@ class Results:
 
         Returns:
             A dict, whose keys are also attributes. It says what was registered, and lists the `arms`, `replies`,
-            `runs`, `contrasts`, `curves`, `strata`, `propositions` and `consistency`. An audit also has its `verdict`
-            and `card`.
+            `runs`, `contrasts`, `curves`, `strata`, `propositions`, `consistency` and `code_contrasts`. An audit also
+            has its `verdict` and `card`.
         """
         return self._findings.summary()
 
@@ -366,7 +377,7 @@ class Results:
         return f"<Results in {self.path}: {self.status}; {self._findings.caption}>"
 
     def _repr_html_(self) -> str:
-        return html_document([self._findings.caption], tables(self.summary()))
+        return html_document([self._findings.caption], [*tables(self.summary()), *self._findings.code_tables()])
 
 
 def findings_of(results: Results) -> Findings:

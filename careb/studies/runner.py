@@ -1,27 +1,30 @@
 """Runs whatever a study's folder still lacks, and estimates what that would cost."""
 
 import time
-from collections import deque
+from collections import Counter as Tally
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import pairwise
 
 from careb.core.errors import CarebError, InputError, Paused
 from careb.core.version import __version__
+from careb.engine.alternatives import with_alternatives
 from careb.engine.estimate import Counter, Estimate, count_run
 from careb.engine.execution import first_unpaid_round
-from careb.engine.job import Job
 from careb.engine.session import Session
 from careb.llm.budget import Limits
 from careb.runs.asking.polls import MeasuredFile, count_polls, take_polls
 from careb.runs.progress import Progress
 from careb.runs.run import Run, with_code
 from careb.runs.usage import call_counts
+from careb.scenario.answerers import models_of
 from careb.store.reader import RunFile
 from careb.store.writer import exclusive
-from careb.studies.executors import Executor, Report, Submit, Task, cluster, processes, threads
+from careb.studies.cluster import cluster
+from careb.studies.executors import Executor, Report, Submit, Task, processes, threads
 from careb.studies.findings import Findings
 from careb.studies.folder import (
     HISTORY,
@@ -38,47 +41,69 @@ from careb.studies.folder import (
 from careb.studies.inference import first_seeds
 from careb.studies.metrics import evaluate_all, same_value
 from careb.studies.plan import StudyPlan
-from careb.studies.prefixes import PrefixCache
 from careb.studies.results import Results, findings_of, planned_results
+from careb.studies.sharing import Connections, DryRunReplies, RunReplies, SeedReplies
 
 _MODEL_RUNS_AT_ONCE = 4
 _SECONDS_BETWEEN_SAVES = 2
+_MUCH_SHARED = 0.25
 
 
-def estimate_study(plan: StudyPlan) -> tuple[Estimate, list[str]]:
-    """The dry run of what is missing. Seeds cost about the same, so one of each arm stands for the rest."""
+def estimate_study(plan: StudyPlan, counter: Counter, workers: int | None) -> tuple[Estimate, list[str]]:
+    """The dry run of what is missing. Seeds cost about the same, so one stands for all that lack the same runs."""
     manifest, warnings = plan.manifest()
     plan.confirm_release()
-    folder = plan.folder
-    alike: dict[tuple[str, tuple[str, ...], int, int], list[Job]] = {}
-    stopped = manifest.looks and (folder / MANIFEST).exists() and Findings(folder).stopped_at
-    cache, coming, counter = PrefixCache(plan), set[Key](), Counter()
-    for key in manifest.runs() if plan.calls_models and not stopped else ():
-        path = folder / key.file
-        job = plan.job(key)
-        first = first_unpaid_round(job, path)
-        if first > 1 and path.exists() and RunFile(path).meta().status == "complete":  # It may have ended early.
-            take_polls(plan.polls, job, RunFile(path), Session(Limits()), counter)
-            continue
-        free = cache.free_rounds(key, coming)
-        first = max(first, free + 1)
-        coming.add(key)
-        if first <= job.stages[1].rounds or plan.polls:
-            alike.setdefault((key.arm, key.block, first, free), []).append(job)
-    for (_, _, first, free), jobs in alike.items():
-        counter.first_round, counter.times = first, len(jobs)
-        count_run(jobs[0], counter, partial(count_polls, plan.polls, counter=counter, free_rounds=free))
-    return counter.estimate(), warnings
+    _check_workers(workers)
+    counter.workers = workers or _MODEL_RUNS_AT_ONCE
+    stopped = manifest.looks and (plan.folder / MANIFEST).exists() and Findings(plan.folder).stopped_at
+    if plan.calls_models and not stopped:
+        connections = Connections(plan)
+        for keys, seeds in _missing_by_seed(plan, manifest):
+            counter.times, asked = seeds, set[int]()
+            with closing(SeedReplies(plan, connections, keys[0].seed)) as replies:
+                for key in keys:
+                    counter.unpaid = DryRunReplies(replies, key, asked)
+                    _count(plan, key, counter)
+    return with_alternatives(counter), warnings
+
+
+def _missing_by_seed(plan: StudyPlan, manifest: Manifest) -> list[tuple[list[Key], int]]:
+    """The unfinished runs of a seed, and for how many seeds they stand. One with a run under way stands alone."""
+    measured, missing = read_measures(plan.folder).runs, defaultdict[int, list[Key]](list)
+    for key in manifest.runs():
+        outcome = measured.get(key.file)
+        is_done = outcome and outcome.status == "complete" and plan.polls.keys() <= outcome.metrics.keys()
+        if not (is_done and (plan.folder / key.file).exists()):
+            missing[key.seed].append(key)
+    alike = defaultdict[object, list[list[Key]]](list)
+    for seed, keys in missing.items():
+        under_way = any((plan.folder / key.file).exists() for key in keys)
+        alike[seed if under_way else tuple((key.arm, key.block) for key in keys)].append(keys)
+    return [(seeds[0], len(seeds)) for seeds in alike.values()]
+
+
+def _count(plan: StudyPlan, key: Key, counter: Counter) -> None:
+    job, path = plan.job(key), plan.folder / key.file
+    counter.first_round = first_unpaid_round(job, path)
+    if counter.first_round > 1 and path.exists() and RunFile(path).meta().status == "complete":
+        take_polls(plan.polls, job, RunFile(path), Session(Limits()), counter)
+    else:
+        count_run(job, counter, partial(count_polls, plan.polls, counter=counter))
+
+
+def _check_workers(workers: int | None) -> None:
+    if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
+        raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
 
 
 def run_study(plan: StudyPlan, limits: Limits, workers: int | None, scheduler: str | None, progress: bool) -> Results:
     from careb.studies.export import store_analyses, write_tables
 
-    if workers is not None and (not isinstance(workers, int) or not 1 <= workers <= 1024):
-        raise InputError(f"--workers is {workers}. Give a number from 1 to 1,024.")
-    folder = plan.folder
+    _check_workers(workers)
+    folder, plan.progress = plan.folder, progress
     plan.manifest()  # Refuse a bad study before anything is made.
     plan.confirm_release()
+    moves = plan.people.scored_moves() if plan.people else []
     try:
         with exclusive(folder.resolve()):
             manifest, warnings = plan.manifest()
@@ -87,6 +112,7 @@ def run_study(plan: StudyPlan, limits: Limits, workers: int | None, scheduler: s
                 for warning in warnings:
                     bar.print(f"Warning: {warning}")
                 runner = Runner(plan, manifest, Session(limits, bar.note), bar)
+                runner.measures.moves = moves
                 stop = runner.run(keys, workers, scheduler)
             results = planned_results(plan)
             write_tables(findings_of(results))
@@ -114,20 +140,23 @@ class Runner:
         self.same_release = earlier.careb == __version__
         session.dialects |= earlier.learned()
         self.stop: CarebError | None = None
-        self.cache = PrefixCache(plan)
-        self.complete: set[Key] = set()
+        self._connections = Connections(plan) if plan.calls_models and len(plan.cells) > 1 else None
+        self._replies: dict[int, SeedReplies] = {}
+        """For each seed whose runs have begun, until they have all ended."""
+        self._calls, self._seeds_played = Tally[str](), set[int]()
         self.done = 0
         self._saved = time.monotonic()
 
     def run(self, keys: list[Key], workers: int | None, scheduler: str | None) -> CarebError | None:
         finished = {key for key in keys if self._is_finished(key)}
         missing = [key for key in keys if key not in finished]
-        self.complete = {key for key in keys if self._was_complete(key)}
         for key in keys:
             if key in finished:
                 self._keep(key, self.measures.runs[key.file])
+        for cell in dict.fromkeys((key.arm, key.block) for key in missing):
+            self.session.expect(models_of(self.plan.cells[cell]))
         registered = stored_manifest(self.folder)
-        with self._executor(len(missing), workers, scheduler) as (submit, capacity):
+        with closing(self), self._executor(len(missing), workers, scheduler) as (submit, capacity):
             write(self.folder / MANIFEST, self.manifest)
             if self.plan.history:
                 self.plan.history.store(self.folder)
@@ -145,6 +174,10 @@ class Runner:
             self._withdraw(registered)
             raise self.stop
         return self.stop
+
+    def close(self) -> None:
+        for replies in self._replies.values():
+            replies.close()
 
     def _stages(self, missing: list[Key]) -> Iterator[list[Key]]:
         """The runs of one look after another, until a look decides everything or cannot be taken yet."""
@@ -203,11 +236,13 @@ class Runner:
         queue, retries = deque(keys), deque[Key]()
         running: dict[Future[Report], Key] = {}
         calls_at_death: dict[Key, int] = {}
+        left = Tally(key.seed for key in keys)
         while running or ((queue or retries) and not self.stop):
             slots = 1 if retries or calls_at_death.keys() & running.values() else capacity()
-            while len(running) < slots and not self.stop and (key := self._take(retries or queue, running.values())):
-                job = self.cache.with_cached_replies(self.plan.job(key), key, running.values(), self.complete)
-                running[submit(Task(job, self.plan.polls), self.folder / key.file)] = key
+            while len(running) < slots and not self.stop and (retries or queue):
+                key = self._take(retries or queue, running.values())
+                task = Task(self.plan.job(key), self.plan.polls)
+                running[submit(task, self.folder / key.file, self._shared(key))] = key
             for future in wait(running, timeout=10, return_when=FIRST_COMPLETED).done:
                 key = running.pop(future)
                 try:
@@ -221,17 +256,35 @@ class Runner:
                         calls_at_death[key] = calls.get("total", 0)
                         self.measures.runs[key.file] = Outcome(status="paused", message="Its worker died.", calls=calls)
                         retries.append(key)
+                        continue
+                left[key.seed] -= 1
+                if not left[key.seed] and key.seed in self._replies:
+                    self._replies.pop(key.seed).close()
 
-    def _take(self, queue: deque[Key], running: Collection[Key]) -> Key | None:
-        """The first run that need not wait for another's calls. Later seeds keep the workers busy meanwhile."""
-        key = next((key for key in queue if not self.cache.must_wait(key, running, self.complete)), None)
-        if key:
-            queue.remove(key)
+    def _take(self, queue: deque[Key], running: Collection[Key]) -> Key:
+        """Runs go seed by seed, so that a provider that drifts hits all arms alike.
+
+        But where arms have shared much, a seed's first run goes ahead, since the others would only wait for its calls.
+        Later seeds keep the workers busy meanwhile.
+        """
+        key = queue[0]
+        if self._calls["inherited"] > _MUCH_SHARED * self._calls["total"]:
+            opening = {other.seed for other in running} - self._seeds_played
+            key = next((other for other in queue if other.seed not in opening), key)
+        queue.remove(key)
         return key
+
+    def _shared(self, key: Key) -> RunReplies | None:
+        if self._connections is None:
+            return None
+        if key.seed not in self._replies:
+            self._replies[key.seed] = SeedReplies(self.plan, self._connections, key.seed)
+        return RunReplies(self._replies[key.seed], key)
 
     def _keep(self, key: Key, outcome: Outcome) -> None:
         if outcome.status == "complete":
-            self.complete.add(key)
+            self._calls.update(outcome.calls)
+            self._seeds_played.add(key.seed)
             outcome.metrics |= self._own_metrics(key, outcome)
         if not isinstance(self.stop, InputError) or outcome.status == "complete":
             self.measures.runs[key.file] = outcome

@@ -8,16 +8,18 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from math import hypot, sqrt
+from math import hypot, inf, sqrt
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from careb.formatting.text import count
 from careb.metrics import Proposition
 from careb.scenario.description import identity
 from careb.stats.paired import ALPHA, paired
 from careb.stats.verdicts import CLEAR
+from careb.store.format import ONE_CALL
 from careb.studies.folder import CENSORED, Key, Manifest, Outcome, StepTally, Sweep
 from careb.studies.summary import (
     BASELINE,
@@ -62,6 +64,7 @@ class Soundness:
                 **step.model_dump(include={"step", "model", "questions", *_WAYS}),
                 rate=step.rate,
                 served=", ".join(step.served),
+                fingerprints=", ".join(f"{mark} ({number})" for mark, number in step.fingerprints.items()),
             )
             for arm, steps in self._steps.items()
             for step in steps
@@ -74,14 +77,30 @@ class Soundness:
 
     def failures(self, arm: str, metrics: Collection[str] = ()) -> str:
         """What is over the limit in an arm's runs, or in the questions that are these metrics."""
-        over = f"which is over the limit of {_percent(self.limit)}."
         lost, ended = self._lost(arm)
         if lost > self.limit * ended + 1e-9:
-            return f"In {arm}, {lost:,} of {count(ended, 'run')} failed or are stuck on unusable replies, {over}"
+            return f"In {arm}, {lost:,} of {count(ended, 'run')} failed or are stuck on unusable replies, {self._over}"
+        return self._failed_answers(arm, metrics)
+
+    def is_worth_continuing(self) -> bool:
+        """Whether runs are unfinished, but for those stuck in an arm whose failed answers rule out a verdict anyway.
+
+        If no arm is sound, the trouble is the model's and not an arm's, and a pause says what to try.
+        """
+        spoilt = {arm for arm in self._runs if self._failed_answers(arm, ())}
+        beyond_help = spoilt if len(spoilt) < len(self._runs) else set()
+        paused = ((key.arm, run) for key, run in self.outcomes.items() if run.status == "paused")
+        return any(not (run.stuck and arm in beyond_help) for arm, run in paused)
+
+    @property
+    def _over(self) -> str:
+        return f"which is over the limit of {_percent(self.limit)}."
+
+    def _failed_answers(self, arm: str, metrics: Collection[str]) -> str:
         steps = sorted(self._behind(arm, metrics), key=lambda step: -step.rate)
         if steps and (worst := steps[0]).rate > self.limit + 1e-9:
             ways = ", ".join(f"{number:,} {words}" for way, words in _WAYS.items() if (number := getattr(worst, way)))
-            return f"In {arm}, {_failed(worst)} ({ways}), {over}"
+            return f"In {arm}, {_failed(worst)} ({ways}), {self._over}"
         return _first(  # A metric may be of one round or one agent.
             f"In {arm}, {share:.0%} of the answers for {step.step} {place} failed."
             for step in steps
@@ -225,6 +244,9 @@ class Soundness:
         """
         if found["low"] is None:
             return ""
+        limits = list(limits)
+        if reason := self._selected(weights, metric, found, limits):
+            return reason
 
         # Of one arm's values. A few pairs may understate it.
         spread = found["sd"] / hypot(*weights.values()) * (1 + 1 / sqrt(found["n"]))
@@ -236,15 +258,48 @@ class Soundness:
             return step.rate * max(scale, far * deviation)
 
         mismatch, other_models = self._mismatch(weights, metric)
-        slack = sum(abs(weights[arm]) * max(map(reach, self._behind(arm, [metric])), default=0) for arm in weights)
+        behind = {arm: [part for step in self._behind(arm, [metric]) for part in _parts(step)] for arm in weights}
+        slack = sum(abs(weights[arm]) * max(map(reach, behind[arm]), default=0) for arm in weights)
         low, high = found["low"] - slack - mismatch * scale, found["high"] + slack + mismatch * scale
         if slack + mismatch < 1e-12 or not any(limit is not None and low <= limit <= high for limit in limits):
             return ""
         if mismatch * scale > slack:
             return other_models
-        steps = [(arm, step) for arm in weights for step in self._behind(arm, [metric])]
+        steps = [(arm, step) for arm in weights for step in behind[arm]]
         arm, step = max(steps, key=lambda one: reach(one[1]))
         return f"In {arm}, {_failed(step)}. That is within the limit, but could account for the result."
+
+    def _selected(self, weights: Weights, metric: str, found: Mapping[str, Any], limits: list[float | None]) -> str:
+        """Whether agents who answered in one arm and not in another could account for the result (Manski's bounds).
+
+        Those who are missing in all the arms alike select nothing: the contrast is then about the others.
+        """
+        if metric not in self.manifest.questions:
+            return ""
+        ends, moves = _ends(self.manifest.questions[metric]), []
+        for runs in zip(*(self._runs[arm] for arm in weights), strict=True):
+            values = [value for run in runs if (value := run.metrics.get(metric)) is not None]
+            if len(values) < len(runs):
+                continue
+            missing = [run.missing.get(metric, {}) for run in runs]
+            everywhere, down, up = set.intersection(*map(set, missing)), 0.0, 0.0
+            for weight, value, its in zip(weights.values(), values, missing, strict=True):
+                if lost := sum(share for agent, share in its.items() if agent not in everywhere):
+                    shifts = [weight * (end - value) * lost / (1 - sum(its.values()) + lost) for end in ends]
+                    down, up = down + min(shifts), up + max(shifts)
+            moves.append((down, up))
+        down, up = np.mean(moves, axis=0) if moves else (0, 0)
+        if down == up or not any(
+            one is not None and found["low"] + down <= one <= found["high"] + up for one in limits
+        ):
+            return ""
+        shares = ", ".join(
+            f"{np.mean([sum(run.missing.get(metric, {}).values()) for run in self._runs[arm]]):.0%} in {arm}"
+            for arm in weights
+        )
+        return (
+            f"Answers to {metric} are missing ({shares}), and not the same agents'. That could account for the result."
+        )
 
     def _unaltered(self, weights: Weights, metric: str) -> str:
         """Whether the arms that are compared are the same, whatever the model's own noise makes of them."""
@@ -257,13 +312,13 @@ class Soundness:
             return ""
         if idle := self._idle(weights, pairs, {"never"}):
             return f"The change altered nothing that could be tested, since {idle} never ran."
-        if all(_cancel(weights, {arm: _course(run, metric) for arm, run in pair.items()}) for pair in pairs):
-            return "The change altered nothing: on every seed, the arms took the same course."
         # A module that ran last may still have changed what is measured, as it may a tie. An interview shows it too.
         if metric not in self.manifest.questions and (idle := self._idle(weights, pairs, {"never", "late"})):
             values = np.array([[run.metrics.get(metric) for run in pair.values()] for pair in pairs], dtype=float)
             if (p := paired(values @ list(weights.values())).p) is None or p >= ALPHA:
                 return f"The change reached nobody, since no agent acted after {idle} had run."
+        if all(_cancel(weights, {arm: _course(run, metric) for arm, run in pair.items()}) for pair in pairs):
+            return "The change altered nothing: on every seed, the arms took the same course."
         return ""
 
     def _idle(self, weights: Weights, pairs: list[dict[str, Outcome]], idle: set[str]) -> str:
@@ -306,6 +361,13 @@ class Soundness:
         )
 
 
+def _ends(asked: Mapping[str, Any]) -> tuple[float, float]:
+    """The least and the most that one agent could add to a registered question's metric."""
+    points = [0, 1] if asked["choice"] is not None else asked["scale"] or asked["choices"] or [-inf, inf]
+    low, high = min(points), max(points)
+    return (low - high, high - low) if "before" in asked else (low, high)
+
+
 def _summed(runs: list[Outcome]) -> list[StepTally]:
     """By step and model, in the order in which they first came."""
     steps: dict[tuple[str, str], list[StepTally]] = {}
@@ -315,15 +377,32 @@ def _summed(runs: list[Outcome]) -> list[StepTally]:
 
     def total(alike: list[StepTally]) -> StepTally:
         sums = {name: sum(getattr(step, name) for step in alike) for name in ("questions", "affected", *_WAYS)}
-        served, places = Counter[str](), dict[str, float]()
+        served, places, asked = Counter[str](), dict[str, float](), dict[str, int]()
         for step in alike:
             served.update(step.served)
             places |= {place: places.get(place, 0) + share / len(alike) for place, share in step.places.items()}
-        # Only places where most answers failed matter, and there may be thousands of others.
-        most = {place: share for place, share in places.items() if share > _MOST}
-        return alike[0].model_copy(update=sums | {"served": served, "places": most})
+            asked |= {place: step.asked.get(place, 1) * len(alike) for place in step.places}
+
+        def is_beyond_chance(place: str) -> bool:
+            p = bdtrc(round(places[place] * asked[place]) - 1, asked[place], sums["affected"] / sums["questions"])
+            return bool(p * sums["questions"] / asked[place] < ALPHA)  # Any place might have stood out.
+
+        # Only places where failures gather matter, and there may be thousands of others.
+        gathered = {place: share for place, share in places.items() if share > _MOST or is_beyond_chance(place)}
+        marks = sum((Counter(step.fingerprints) for step in alike), Counter[str]())
+        found = {"served": served, "fingerprints": marks, "places": gathered, "asked": asked}
+        return alike[0].model_copy(update=sums | found)
 
     return [total(alike) for alike in steps.values()]
+
+
+def _parts(step: StepTally) -> list[StepTally]:
+    """The step, and each round or agent in which its failures gather, since a metric may be of that one alone."""
+    parts = [step]
+    for place, share in step.places.items():
+        size = step.asked[place]
+        parts.append(StepTally(step=f"{step.step} {place}", questions=size, affected=round(share * size)))
+    return parts
 
 
 def _course(run: Outcome, metric: str) -> Hashable:
@@ -332,7 +411,7 @@ def _course(run: Outcome, metric: str) -> Hashable:
     A module's own prompts do not count, since it has an effect only through what others are then asked, or do.
     """
     steps = [step for step in run.steps or () if step.bears_on([metric])]
-    asked = frozenset(step.requests for step in steps if step.step not in run.modules)
+    asked = frozenset(step.requests for step in steps if step.step not in (*run.modules, ONE_CALL))
     return run.digest, asked, run.metrics.get(metric), run.metrics.get(metric + CENSORED)
 
 

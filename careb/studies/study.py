@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Self, Unpack
 
-from pydantic import Field, PositiveFloat, PositiveInt, StrictInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, StrictBool, StrictInt, field_validator, model_validator
 
 from careb.core.agent import Name
 from careb.core.errors import InputError, unknown
@@ -132,6 +132,8 @@ class Study(Design, BaseStudy):
             within it is "equivalent".
         looks: After how many seeds the study looks at its primary contrasts, and stops if all are decided. The error
             rate is divided among these looks and the last.
+        reference: A folder of human play, or True for the world's own `reference`. Each arm that has the settings of
+            one of its designs is set beside those people, in the primary metrics. `margins` hold for that too.
         at: The first round in which the runs may differ from the stored run that they start from.
         code: Your scenario or its file, if that stored run used code of yours.
 
@@ -154,6 +156,7 @@ class Study(Design, BaseStudy):
     own_draws: Sequence[str] = ()
     margins: dict[str, PositiveFloat] = {}
     looks: Sequence[PositiveInt] = ()
+    reference: StrictBool | str | Path | None = None
     at: StrictInt | None = None
     code: Scenario | str | Path | None = None
 
@@ -164,6 +167,11 @@ class Study(Design, BaseStudy):
         if given is not None and not isinstance(given, Scenario | Run | str | Path):
             raise ValueError("It should be a Scenario, a Run or a path")
         return nearby(Path(given)) if isinstance(given, str | Path) and nearby(Path(given)).is_file() else given
+
+    @field_validator("reference")
+    @classmethod
+    def _folder_beside_the_file(cls, given: Any) -> Any:
+        return nearby(Path(given), Path.is_dir) if isinstance(given, str | Path) else given
 
     @field_validator("metrics", mode="before")
     @classmethod
@@ -183,7 +191,7 @@ class Study(Design, BaseStudy):
             self._check_arms(self.scenario)
         else:
             self._check_forks()
-        if not self.arms and not self.propositions:
+        if not (self.arms or self.propositions or self.reference):
             raise InputError(
                 'A study needs an arm to compare, such as arms={"no empathy": scenario.without("empathy")}.'
             )
@@ -197,8 +205,9 @@ class Study(Design, BaseStudy):
             raise InputError(
                 f"The looks are {list(self.looks)}. Give rising numbers of seeds, up to the study's {len(self.seeds)}."
             )
-        if self.looks and (self.propositions or not self.arms):
-            raise InputError("Looks stop a study by its contrasts, which would bias its propositions. Remove one.")
+        if self.looks and (self.propositions or self.reference or not self.arms):
+            biased = "comparison with people" if self.reference else "propositions"
+            raise InputError(f"Looks stop a study by its contrasts, which would bias its {biased}. Remove one.")
         for name in chain.from_iterable(self.contrasts):
             if name not in (self.baseline, *self.arms):
                 raise unknown("arm in the contrasts:", name, [self.baseline, *self.arms])
@@ -219,6 +228,8 @@ class Study(Design, BaseStudy):
                 "A study takes a Scenario, such as load_scenario(NAME) gives; "
                 "or a stored run and a round, as in Study(run, at=12, ...)."
             )
+        if self.reference:
+            raise InputError("The futures of one history are no independent games. Remove the reference.")
         for name, arm in self.arms.items():
             if not isinstance(arm, Mapping):
                 raise InputError(

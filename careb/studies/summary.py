@@ -1,6 +1,9 @@
 """What a study shows, as plain data. Each record is a dict, and is what `--json` prints."""
 
+from typing import Any
+
 from careb.core.records import Record
+from careb.validation.free_play import Comparison
 
 REPRESENTATION = {
     "format": "format",
@@ -55,6 +58,8 @@ class PrimaryContrast(Contrast):
 
     p_holm: float | None
     verdict: str
+    set_aside: float
+    """The verdict is about the mean without this share of all possible seeds, those that go most against it."""
 
 
 class CurvePoint(Record):
@@ -113,6 +118,8 @@ class ReplyRow(Record):
     """The share that are any of these four."""
     served: str
     """The models that the server says answered."""
+    fingerprints: str
+    """The server's fingerprints, each with its number of answers."""
 
 
 class RunRow(Record):
@@ -151,6 +158,7 @@ class PropositionRow(EvidenceRow):
     reason: str
     """Why the runs allow no verdict but "inconclusive", or "" if they are sound."""
     p_holm: float | None
+    set_aside: float
     source: str
 
 
@@ -209,8 +217,58 @@ class AuditCard(Record):
     conditions: list[Condition]
     verdict: str
     reason: str
+    set_aside: float
     not_audited: list[str]
     amplification: list[AmplificationRow]
+
+
+class PeopleRow(Comparison):
+    """One arm's runs, in one block, beside the games of people who played the same design."""
+
+    arm: str
+    block: list[str]
+    reason: str
+
+
+class DistanceRow(Record):
+    """How much further from people's mean one arm lies than the baseline does."""
+
+    arm: str
+    block: list[str]
+    design: str
+    metric: str
+    added: float | None
+    low: float | None
+    high: float | None
+    verdict: str
+    reason: str
+
+
+class ScoreRow(Record):
+    """One arm's score on people's next moves, and two simple forecasts'. `loss` is its score less the baseline's."""
+
+    arm: str
+    block: list[str]
+    design: str
+    step: str
+    n: int
+    score: float
+    shares: float
+    last_move: float
+    loss: float | None
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+class Realism(Record):
+    """The arms beside the people of the study's reference."""
+
+    name: str
+    notes: list[str]
+    play: list[PeopleRow]
+    distances: list[DistanceRow]
+    moves: list[ScoreRow]
 
 
 class StudySummary(Record):
@@ -239,6 +297,11 @@ class StudySummary(Record):
     strata: dict[str, list[Contrast]]
     propositions: list[PropositionRow]
     consistency: list[ConsistencyRow]
+    reference: Realism | None
+    missing_answers: dict[str, dict[str, float]]
+    """For each metric that lacks some agents' answers, their mean share in each arm."""
+    code_contrasts: list[dict[str, Any]]
+    """Those that `careb code` last found in these runs."""
 
     @property
     def verdict(self) -> str | None:

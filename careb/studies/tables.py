@@ -1,7 +1,7 @@
 """A study's summary as tables of text, fit for a terminal, a notebook or a paper."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 from math import floor, log10
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from careb.formatting.documents import TextTable
 from careb.formatting.text import count
 from careb.stats.paired import ALPHA, alpha_spending
-from careb.stats.verdicts import DECIDED, unseen_note
+from careb.stats.verdicts import DECIDED, claim_note
 from careb.studies.arms import level_label
 from careb.studies.summary import (
     DIMENSIONS,
@@ -23,9 +23,11 @@ from careb.studies.summary import (
     PairedEstimate,
     PrimaryContrast,
     PropositionRow,
+    Realism,
     ReplyRow,
     StudySummary,
 )
+from careb.validation.moves import BASELINES
 
 _ROWS_ON_A_PAGE = 50
 _COUNTS = ("questions", "asked_again", "stood_in", "altered", "cut")
@@ -38,6 +40,8 @@ def tables(summary: StudySummary) -> Iterator[TextTable]:
         yield from _card(summary, summary.card)
     elif summary.contrasts:
         yield _contrasts(summary)
+    if summary.reference:
+        yield from _people(summary.reference, summary.baseline)
     for factor, rows in summary.strata.items():
         yield _strata(factor, rows)
     if summary.consistency:
@@ -77,7 +81,20 @@ def replies_line(summary: StudySummary) -> str:
     if stuck := sum(arm.stuck_runs for arm in summary.arms):
         line += f" {count(stuck, 'run')} stuck on unusable replies."
     served = dict.fromkeys(name for row in summary.replies for name in row.served.split(", ") if name)
-    return line + f" Answered by {' and '.join(served)}." * bool(served)
+    return line + f" Answered by {' and '.join(served)}." * bool(served) + _other_fingerprints(summary)
+
+
+def _other_fingerprints(summary: StudySummary) -> str:
+    """A hosted model has many, which come and go. Only arms that have none in common are confounded with them."""
+    marks: dict[tuple[str, str], set[str]] = {}
+    for row in summary.replies:
+        for mark in filter(None, row.fingerprints.split(", ")):
+            marks.setdefault((row.model, row.arm), set()).add(mark.rpartition(" (")[0])
+    for ((model, arm), own), ((other_model, other), its) in combinations(marks.items(), 2):
+        if model == other_model and own.isdisjoint(its):
+            apart = f"{arm} and {other} share no fingerprint of {model}"
+            return f" The arms {apart}, so a change at the server may be part of any difference between them."
+    return ""
 
 
 def frame_tables(name: str, frame: pd.DataFrame) -> Iterator[TextTable]:
@@ -138,8 +155,8 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
         yield "A contrast has no verdict until all its runs have ended."
     if any(row.verdict == "unclear" and (row.p_holm or 1) < ALPHA for row in summary.contrasts):
         yield "A small p is not enough: a verdict must also allow for skew that so few seeds could hide."
-    if decided := [row.n for row in summary.contrasts if row.verdict in DECIDED]:
-        yield unseen_note(min(decided), len(summary.contrasts))
+    if claim := contrasts_claim(summary.contrasts):
+        yield claim
     if summary.level < ALPHA:
         yield f"The study grew after it could be looked at, so a new verdict needs a Holm p below {summary.level:.2g}."
     if summary.forked_at:
@@ -151,6 +168,17 @@ def contrast_notes(summary: StudySummary) -> Iterator[str]:
     if summary.margins:
         yield f"Equivalent means within: {', '.join(f'{name} ±{size:g}' for name, size in summary.margins.items())}."
     yield from _cut_off_notes(summary.contrasts)
+    for metric, by_arm in summary.missing_answers.items():
+        shares = ", ".join(f"{share:.1%} in {arm}" for arm, share in by_arm.items())
+        yield f"Agents who gave no answer are left out of {metric}: {shares}."
+
+
+def contrasts_claim(rows: Iterable[PrimaryContrast]) -> str:
+    return claim_note(row.set_aside for row in rows if row.verdict in DECIDED)
+
+
+def propositions_claim(rows: Iterable[PropositionRow]) -> str:
+    return claim_note(row.set_aside for row in rows if row.decides and row.verdict != "inconclusive")
 
 
 def _cut_off_notes(rows: Sequence[Contrast | CurvePoint]) -> Iterator[str]:
@@ -185,10 +213,52 @@ def _propositions(arm: str, rows: list[PropositionRow]) -> TextTable:
     for (name, verdict), tests in groupby(rows, key=lambda row: (row.proposition, reasons.marked(row.verdict, row))):
         cells += [[name, verdict, "", "", "", ""], *map(_test, tests)]
     header = ["proposition and tests", "verdict", "observed", "null", "excess, 95%", "published"]
-    note = "Tests in brackets do not decide."
+    note = f"Tests in brackets do not decide. {propositions_claim(rows)}".strip()
     if sources := dict.fromkeys(row.source for row in rows if row.source):
         note += f" Published: {'; '.join(sources)}."
     return TextTable(f"Propositions: {arm}", header, cells, range(2, 5), reasons.after(note), name="propositions")
+
+
+def people_note(found: Realism) -> str:
+    caution = 'A verdict allows for the number of arms. "unclear" does not mean alike, which takes a margin.'
+    return " ".join([caution] * bool(found.play) + found.notes)
+
+
+def _people(found: Realism, baseline: str) -> Iterator[TextTable]:
+    def named(row: Any) -> list[str]:
+        return [row.design, ", ".join([row.arm, *row.block])]
+
+    def by_design(rows: Sequence[Any], key: str) -> list[Any]:
+        groups = list(dict.fromkeys((row[key], row.design) for row in rows))
+        return sorted(rows, key=lambda row: groups.index((row[key], row.design)))
+
+    reasons, cells = Reasons(found.play), []
+    for row in by_design(found.play, "metric"):
+        numbers = [_fixed(row.people), _fixed(row.agents), *_effect(row.difference, row.low, row.high)]
+        cells.append([row.metric, *named(row), *numbers, reasons.marked(row.verdict, row)])
+    header = ["metric", "design", "arm", "people", "agents", "difference", "95% interval", "agents are"]
+    note = reasons.after(people_note(found))
+    yield TextTable(f"Beside people: {found.name}", header, _ditto(cells, 2), range(3, 7), note, "people")
+    if found.distances:
+        reasons = Reasons(found.distances)
+        cells = [
+            [row.metric, *named(row), *_effect(row.added, row.low, row.high), reasons.marked(row.verdict, row)]
+            for row in by_design(found.distances, "metric")
+        ]
+        header = ["metric", "design", "arm", "distance added", "95% interval", "the arm is"]
+        note = "If an arm that lacks a module is further, that module brings agents nearer. Nothing was refitted."
+        title = f"Distance from people, less that of {baseline}"
+        yield TextTable(title, header, _ditto(cells, 2), (3, 4), reasons.after(note), "people")
+    if found.moves:
+        cells = []
+        for row in by_design(found.moves, "step"):
+            scores = [_fixed(row[key], 4) for key in ("score", *BASELINES)]
+            loss = _effect(row.loss, row.low, row.high) if row.verdict else ["", ""]
+            cells.append([row.step, *named(row), *scores, *loss, row.verdict])
+        header = ["step", "design", "arm", "score", *BASELINES.values(), "loss", "95% interval", "the arm is"]
+        note = f"Lower is better. The loss is an arm's score less that of {baseline}, with an interval over games. "
+        note += "A verdict allows for the number of arms."
+        yield TextTable("People's next move", header, _ditto(cells, 2), range(3, 8), note, "people")
 
 
 def _arms(arms: list[ArmRow]) -> TextTable:
@@ -201,7 +271,7 @@ def _arms(arms: list[ArmRow]) -> TextTable:
     if any(arm.shared_calls for arm in arms):
         for row, text in zip([header, *cells], ["shared", *(f"{arm.shared_calls:,}" for arm in arms)], strict=True):
             row.insert(header.index("calls") + 1, text)
-        note += " Shared calls were made by another run with the same first rounds, and cost nothing more."
+        note += " Shared calls were made by another run of the same seed, and cost nothing more."
     return TextTable("Runs and calls", header, cells, range(1, len(header)), reasons.after(note), name="arms")
 
 
@@ -229,7 +299,7 @@ def _card(summary: StudySummary, card: AuditCard) -> Iterator[TextTable]:
     header = ["condition", "dimension", "relevant", "estimate, 95%", "change from baseline", "n", "status"]
     note = "Preserved if the whole interval meets the criterion, broken if none of it does, and otherwise undecided."
     note += " Intervals allow for skewed and for equal values. To break a claim, each must also allow for the others."
-    note += f" {unseen_note(len(summary.seeds), len(card.conditions))}"
+    note += f" {claim_note([card.set_aside])}"
     reasons = Reasons(card.conditions)
     cells = [_condition(row, reasons) for row in card.conditions]
     yield TextTable("Conditions", header, cells, range(3, 6), reasons.after(note), name="card")

@@ -20,6 +20,7 @@ _ALTERED = f"status IN ('ok', 'repaired') AND problem != '' AND (NOT {CUT} OR pr
 _QUESTIONS = f"""
     SELECT step, model, round, agent, MAX(request) FILTER (WHERE attempt = 1),
         MAX(served) FILTER (WHERE status IN ('ok', 'repaired')),
+        MAX(fingerprint) FILTER (WHERE status IN ('ok', 'repaired')),
         MAX(status = 'invalid'), MAX(status = 'fallback'), MAX({_ALTERED}), MAX({CUT})
     FROM {{}} GROUP BY round, batch, agent, step HAVING MAX({ANSWERED}) ORDER BY round, batch, agent, step
 """
@@ -63,12 +64,13 @@ def with_tally(outcome: Outcome, path: Path) -> Outcome:
 
 
 def _step(step: str, model: str, metrics: tuple[str, ...] | None, questions: list[Any]) -> StepTally:
-    rounds, agents, requests, served, invalid, stood_in, altered, cut = zip(*questions, strict=True)
+    rounds, agents, requests, served, fingerprints, invalid, stood_in, altered, cut = zip(*questions, strict=True)
     affected = list(map(any, zip(invalid, stood_in, altered, cut, strict=True)))
-    places: dict[str, float] = {}
+    places, sizes = dict[str, float](), dict[str, int]()
     for words, column in (("in round", rounds), ("by", agents)):
         asked, failed = Counter(column), Counter(compress(column, affected))
         places |= {f"{words} {place}": number / asked[place] for place, number in failed.items()}
+        sizes |= {f"{words} {place}": asked[place] for place in failed}
     return StepTally(
         step=step,
         model=model,
@@ -80,7 +82,9 @@ def _step(step: str, model: str, metrics: tuple[str, ...] | None, questions: lis
         cut=sum(cut),
         affected=sum(affected),
         places=places,
+        asked=sizes,
         served=Counter(filter(None, served)),
+        fingerprints=Counter(filter(None, fingerprints)),
         requests=hashlib.sha256(repr((rounds, agents, requests)).encode()).hexdigest()[:16],
     )
 

@@ -17,6 +17,11 @@ from numpy.typing import NDArray
 from careb.core.errors import InputError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "#null!", "nan", "null", "none", "-", "–", "—", "."})
+"""Gaps, in lower case, where they stand among numbers or times."""
+GAPS = ("#NULL!", "#N/A", "<NA>", r"\N")
+"""Only programs write these, so they are gaps among words too."""
+GAPS_OR_WORDS = ("NA", "NULL", "NaN", "nan")
+"""R, databases and Python write these for a gap, but NA is also Namibia."""
 _DIGITS = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _PADDING = " \t\r\n\x00"
@@ -110,7 +115,10 @@ def to_number(cell: str, mark: str) -> float | None:
 
 def _bare(cell: str) -> str:
     """Without spaces, apostrophes, and percent and currency signs; an accountant's brackets become a minus."""
-    text = re.sub(r"[\s'’%$€£¥]", "", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace("–", "-")
+    text = unicodedata.normalize("NFKC", cell)
+    if re.search(r"\d[.,]?\s+(?!\d{3}(?!\d))\d", text):  # A space may part thousands, but "1, 3" is a list.
+        return text
+    text = re.sub(r"[\s'’%$€£¥]", "", text).replace("−", "-").replace("–", "-")
     return f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
 
 

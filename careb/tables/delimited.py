@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -19,7 +20,7 @@ from typing import Any
 import pandas as pd
 
 from careb.core.errors import InputError
-from careb.tables.cells import MISSING, filled, folded, rows_where
+from careb.tables.cells import GAPS_OR_WORDS, MISSING, filled, folded, rows_where
 from careb.tables.files import HEAD, File
 
 MAX_ROWS_ABOVE_HEADER = 100
@@ -27,6 +28,7 @@ SEPARATORS = (",", ";", "\t", "|")
 SPACES = r"\s+"
 _FIGURE = re.compile(r"[+−-]?[.,]?\d(?:[\d.,:/+_\s'-]|[tz]\b|t\d|e[+-]?\d|[ap]m|utc)*", re.IGNORECASE)
 """A number, a date or a time."""
+_NEVER_QUOTED = (*GAPS_OR_WORDS, "TRUE", "FALSE", "Inf")
 Score = Callable[[list[str]], int]
 """How much a row's folded cells look like the header."""
 
@@ -56,6 +58,32 @@ def _split(line: str, separator: str) -> list[str]:
 
 def lines_of(head: str) -> list[str]:
     return list(islice(io.StringIO(head, newline=""), MAX_ROWS_ABOVE_HEADER + 1))
+
+
+def _cell(pattern: str, separator: str) -> str:
+    """The pattern as a whole cell. It comes first, so that a search can skip to it."""
+    edge = re.escape(separator) + r"\r\n"
+    return "|".join(rf"{one}(?<![^{edge}]{one})(?![^{edge}])" for one in map(pattern.format, GAPS_OR_WORDS))
+
+
+def quotes_words(text: str, shape: Shape) -> bool:
+    """Whether a file tells the word "NA" from the gap NA, as R does: it quotes that word, or else all words."""
+    separator = " " if shape.separator == SPACES else shape.separator
+    if re.search(_cell('"{}"', separator), text):
+        return True
+    top = "".join(lines_of(text[:HEAD])[max(shape.skip - 1, 0) : -1] or lines_of(text[:HEAD]))
+    bare = re.split(rf"[{re.escape(separator)}\r\n]", re.sub(r'"[^"]*(?:"|$)', "", top))
+    return top.startswith('"') and not any(re.match(r"[^\W\d]", cell) and cell not in _NEVER_QUOTED for cell in bare)
+
+
+def without_gaps(text: str, separator: str) -> str:
+    """Empties each NA that has no quotation marks."""
+    separator = " " if separator == SPACES else separator
+    gap = _cell("{}", separator)
+    if not re.search(gap, text):
+        return text
+    quoted = rf'"(?<![^{re.escape(separator)}\r\n ]")[^"]*(?:""[^"]*)*"'
+    return re.sub(f"{quoted}|{gap}", lambda found: found[0] if found[0].startswith('"') else '""', text)
 
 
 def find_header(text: str, score: Score) -> Shape:
@@ -164,10 +192,14 @@ def _separator(lines: list[str]) -> tuple[str, int]:
 
 def read_rows(file: File, shape: Shape, dropped: Counter[str]) -> pd.DataFrame:
     """Every cell as text, since 007 and NA are names that an agent may have. Rows that are too long are counted."""
+    parse = partial(_parse, file, shape, HEAD, "strict")
     try:
-        frame, skipped = _parse(file, shape, HEAD, "strict")
+        frame, skipped = parse()
     except UnicodeDecodeError:
-        frame, skipped = _parse(file, shape, -1, "replace")
+        parse = partial(_parse, file, shape, -1, "replace")
+        frame, skipped = parse()
+    if quotes_words(file.head, shape) and any(frame[at].isin(GAPS_OR_WORDS).any() for at in frame):
+        frame, skipped = parse(gaps=True)  # pandas does not say which cells were quoted.
     long = filled(frame.pop(len(shape.names)))
     dropped["rows with more cells than the header"] += skipped + int(long.sum())
     blank = ~filled(frame[0])
@@ -176,7 +208,7 @@ def read_rows(file: File, shape: Shape, dropped: Counter[str]) -> pd.DataFrame:
     return rows_where(frame, ~(long | blank))
 
 
-def _parse(file: File, shape: Shape, sample: int, errors: str) -> tuple[pd.DataFrame, int]:
+def _parse(file: File, shape: Shape, sample: int, errors: str, *, gaps: bool = False) -> tuple[pd.DataFrame, int]:
     """The rows, and how many pandas skipped."""
     top = "".join(lines_of(file.head)[max(shape.skip - 1, 0) :][:1])
     with (
@@ -186,9 +218,10 @@ def _parse(file: File, shape: Shape, sample: int, errors: str) -> tuple[pd.DataF
         # The header is read as a row, because pandas would take a first row that is too long for the true width.
         for _ in range(shape.skip - shape.headed):
             text.readline()
+        source = io.StringIO(re.sub(rf"(?m)^(?={shape.comment}).*", "", text.read())) if shape.comment else text
         try:
             frame = pd.read_csv(
-                io.StringIO(re.sub(rf"(?m)^(?={shape.comment}).*", "", text.read())) if shape.comment else text,
+                io.StringIO(without_gaps(source.read(), shape.separator)) if gaps else source,
                 sep=shape.separator,
                 # The spare column takes a trailing separator, and shows which rows are too long.
                 names=range(len(shape.names) + 1),

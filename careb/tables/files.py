@@ -17,10 +17,11 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -44,7 +45,7 @@ MAX_ROWS = 1_048_576
 DATA_SUFFIXES = frozenset(
     {".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".json", ".jsonl", ".ndjson", ".parquet", ".pq"}
     | {".db", ".sqlite", ".sqlite3", ".zip", ".tar", ".tgz", ".txz", ".tbz2", ".gz", ".xz", ".bz2", ".zst"}
-    | {".edgelist", ".graphml", ".gexf", ".xlsx", ".xlsm"}
+    | {".edgelist", ".graphml", ".gexf", ".xlsx", ".xlsm", ".sav", ".zsav", ".dta"}
 )
 _DATA_NAMES = re.compile(r"out\.(?!html|pickle)[\w-]{4,}|R[CS]_\d{4}-\d\d|\w+_(?:comments|submissions)")
 """KONECT's files and unpacked Reddit dumps have no suffix."""
@@ -60,8 +61,10 @@ _DAMAGE = (
     *(OSError, EOFError, NotImplementedError),
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError),
 )
-_ENCODINGS = ("utf-16", "cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949")
-"""Other Latin code pages are left out, since chardet then reads Peña as Peńa and £5 as Ł5."""
+_ENCODINGS = (
+    *(f"cp{page}" for page in (*range(1250, 1259), 850, 866, 874, 932, 949)),
+    *("utf-16", "gb18030", "big5hkscs", "euc_jis_2004", "koi8-r", "mac-roman"),
+)
 _SAVE, _CONVERT = "Save the data as CSV in UTF-8.", "Convert it to GraphML, as with networkx.write_graphml."
 _FORMATS = {
     rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "Save each sheet as CSV, or the workbook as xlsx."),
@@ -70,7 +73,6 @@ _FORMATS = {
     rb"ARROW1\0|FEA1\0": ("an Arrow or Feather file", "Save it as Parquet or CSV."),
     rb"\x93NUMPY": ("a NumPy array", _SAVE),
     rb"RDX\d\n|X\n\0\0": ("an R data file", _SAVE),
-    rb"<stata_dta>|\$FL[23]@": ("a Stata or SPSS file", _SAVE),
     rb"PAR1.*\0|SQLite format 3\0": ("a Parquet or SQLite file", _SAVE),
     rb"%PDF-": ("a PDF document", _SAVE),
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": ("an image", _SAVE),
@@ -105,12 +107,15 @@ class File:
     def head(self) -> str:
         """The start of the text."""
         head = self.peek(HEAD)
-        return codecs.getincrementaldecoder(encoding_of(head))("replace").decode(head)
+        return codecs.getincrementaldecoder(encodings_of(head)[0])("replace").decode(head)
 
     @contextmanager
     def open(self, sample: int, errors: str = "strict", newline: str | None = None) -> Iterator[IO[str]]:
         """The text as a stream, in the encoding of its first `sample` bytes."""
-        text = io.TextIOWrapper(self.stream, encoding_of(self.peek(sample)), errors, newline)
+        encoding, *others = encodings_of(self.peek(sample))
+        if others:
+            raise InputError(f"{self.name} is not UTF-8, and could be in {encoding} or {others[0]}. {_SAVE}")
+        text = io.TextIOWrapper(self.stream, encoding, errors, newline)
         try:
             yield text
         finally:
@@ -133,17 +138,29 @@ class File:
             )
 
 
-def encoding_of(data: bytes) -> str:
-    """Judged from a file's bytes, or from the first of them."""
-    try:
+def encodings_of(data: bytes) -> list[str]:
+    """The likeliest encoding of a file's first bytes, then any that reads them otherwise and is half as likely."""
+    with suppress(UnicodeDecodeError):
         codecs.getincrementaldecoder("utf-8")().decode(data)
-    except UnicodeDecodeError as error:
-        import chardet  # Slow, and seldom needed.
+        return ["utf-8-sig"]
+    text = data.decode(errors="replace")
+    if 4 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):  # A few bytes are damaged.
+        return ["utf-8-sig"]
+    import chardet  # Slow, and seldom needed.
 
-        found = chardet.detect(data[max(error.start - 1000, 0) :], include_encodings=_ENCODINGS)
-        # With next to no evidence, chardet reads a lone José as Cyrillic.
-        return found["encoding"] if found["encoding"] and found["confidence"] > 0.05 else "cp1252"
-    return "utf-8-sig"
+    # Plain lines say nothing, and among many of them chardet takes Núñez for Chinese.
+    lines = (line for line in io.BytesIO(data) if not line.isascii())
+    data = data[:HEAD] if b"\0" in data[:HEAD] else b"".join(islice(lines, 1000))
+    readings: dict[str, tuple[str, float]] = {}
+    for one in chardet.detect_all(data, ignore_threshold=True, include_encodings=_ENCODINGS):
+        encoding = one["encoding"] or "cp1252"
+        readings.setdefault(data.decode(encoding, "replace"), (encoding, one["confidence"]))
+    best, western = max(confidence for _, confidence in readings.values()), data.decode("cp1252", "replace")
+    # The commonest code page has the benefit of the doubt for a lone Zoë or £5, but not for Pawe³ or Ayþe.
+    doubt = len({byte for byte in data if byte > 127}) < 4 or 2 * readings.get(western, ("", 0))[1] >= best
+    if doubt and not re.search("\0|[a-z][³¹¿¾ýþð\ufffd]|[£¯ÝÞ][a-z]", western):
+        return ["cp1252"]
+    return [encoding for encoding, confidence in readings.values() if 2 * confidence >= best]
 
 
 def files_in(path: Path) -> Iterator[File]:

@@ -1,4 +1,4 @@
-"""Reads a user's tables: delimited text, workbooks, Parquet, SQLite and DataFrames.
+"""Reads a user's tables: delimited text, workbooks, SPSS, Stata, Parquet, SQLite and DataFrames.
 
 `read_table` gives the one table that has certain columns. It knows where each row stands in the file, and refuses a row
 that it cannot read. `tables_in` gives whatever tables a file holds, at any size, and counts such rows instead.
@@ -8,31 +8,55 @@ import csv
 import difflib
 import io
 import re
+import shutil
 import sqlite3
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib import import_module
+from math import isclose
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
 from careb.core.errors import InputError, missing_extra
-from careb.tables.cells import MISSING, decimal_mark, folded, plain, to_number
-from careb.tables.delimited import Score, bare_shape, find_header, lines_of, read_rows, records, shape_of
+from careb.tables.cells import GAPS, GAPS_OR_WORDS, MISSING, decimal_mark, folded, plain, to_number
+from careb.tables.delimited import (
+    Score,
+    bare_shape,
+    find_header,
+    lines_of,
+    quotes_words,
+    read_rows,
+    records,
+    shape_of,
+    without_gaps,
+)
 from careb.tables.files import MAX_ROWS, File, files_in
 
 MAX_BYTES = 100_000_000
+MAX_SURVEY_CELLS = 20_000_000
 _TRUTHS = {
     **dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "falsch", "faux", "falso"), False),
 }
 """A spreadsheet writes these in its user's language."""
-_ANSWERS = _TRUTHS | {"yes": True, "no": False}
+YES_OR_NO = _TRUTHS | {"yes": True, "no": False}
 _CODE = re.compile(r"0\d+")
+_MISSING = MISSING - {"none"}
+"""As an answer to "How many?", None is no gap."""
+_BOXES = re.compile(r"[1-9]\d?(?:[,;| ] ?[1-9]\d?)*")
+_TOTAL = re.compile(
+    r"(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean|итого|合计|合計)[.:]?", re.IGNORECASE
+)
+_RESPONSE_ID = re.compile(r"R_[0-9A-Za-z]{15}")
+_SECOND_HEADER = {"Response ID", "ResponseID", "Start Date", "Recorded Date", "Open-Ended Response"}
+"""What Qualtrics and SurveyMonkey write in the row under the headings."""
 _TABLES = (
     "select name from sqlite_master"
     " where type = 'table' and rootpage > 0 and name not like 'sqlite_%' and sql not like 'create virtual%'"
@@ -56,6 +80,12 @@ class Table:
     """The comments and titles above the rows of a table with no header."""
     lines: Mapping[int, int] = field(default_factory=dict)
     """From `read_table`, the line of the file on which each row starts. A cell may hold several lines."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The question or description of each column that has one, by its entry in `names`."""
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    """Likewise, the words that a column's codes stand for. The codes are as `cells` gives them."""
+    marks_gaps: bool = False
+    """Whether the file has a way of its own to write a gap, so that any NA in `rows` is a word."""
 
     @classmethod
     def of(cls, name: str, rows: pd.DataFrame) -> "Table":
@@ -94,34 +124,65 @@ class Table:
         return InputError(f"{self.name}, {self.place(row)}: {problem}")
 
     def cells(self, position: int) -> list[Any]:
-        """A column as plain Python values, with None for an empty cell."""
-        return [plain(cell) for cell in self.rows.iloc[:, position].tolist()]
+        """A column as plain Python values, with None for a gap."""
+        column = self.rows.iloc[:, position]
+        if self.separator is None and not pd.api.types.is_numeric_dtype(
+            column
+        ):  # Its cells may be lists, which have no hash.
+            return [plain(cell) for cell in column.tolist()]
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        cells = [plain(cell) for cell in distinct.tolist()]
+        if self.separator is not None:
+            cells = [None if cell in GAPS else cell for cell in cells]
+        if self.separator is not None and not self.marks_gaps and self.names[position] not in ("name", "text"):
+            given = [cell for cell in cells if cell and cell.casefold() not in _MISSING]
+            if given and all(cell.casefold() in YES_OR_NO or _is_figure(cell) for cell in given):
+                cells = [cell if cell and cell.casefold() not in _MISSING else None for cell in cells]
+            elif mark := next((cell for cell in cells if cell in GAPS_OR_WORDS), None):
+                raise self.error(
+                    column.index[codes == cells.index(mark)][0],
+                    f"{self.headings[position]} is {mark}, which could be a gap or a word. Empty each gap (in R, write "
+                    f'the file with na = ""). Spell out each word, or write it as "{mark}" in a CSV file.',
+                )
+        return [cells[code] for code in codes.tolist()]
 
     def values(self, position: int) -> list[Any]:
         """Likewise, but text becomes numbers, or true and false, if that is what the column holds."""
-        cells, heading, rows = self.cells(position), self.headings[position], self.rows.index.tolist()
+        cells = self.cells(position)
         if self.separator is None:
             return cells
-        given = {row: cell for row, cell in zip(rows, cells, strict=True) if cell and cell.casefold() not in MISSING}
-        if not given or any(map(_CODE.fullmatch, given.values())):
+
+        def refusal(cell: str, problem: str) -> InputError:
+            return self.error(
+                self.rows.index[cells.index(cell)], f"{self.headings[position]} is {cell!r:.60}, {problem}"
+            )
+
+        given = Counter({cell: n for cell, n in Counter(cells).items() if cell and cell.casefold() not in _MISSING})
+        if not given or any(map(_CODE.fullmatch, given)):
             return cells
-        if all(cell.casefold() in _ANSWERS for cell in given.values()):
-            return [_ANSWERS[given[row].casefold()] if row in given else None for row in rows]
-        mark = decimal_mark(given.values(), self.separator)
-        numbers = {row: n for row, cell in given.items() if (n := _number(cell, mark or ".")) is not None}
-        truths = {row for row, cell in given.items() if cell.casefold() in _TRUTHS}
+        if all(cell.casefold() in YES_OR_NO for cell in given):
+            return [YES_OR_NO[cell.casefold()] if cell in given else None for cell in cells]
+        if all(map(_BOXES.fullmatch, given)) and (lists := [cell for cell in given if not cell.isdecimal()]):
+            # Qualtrics writes decimals with a point.
+            if self.labels or not all(re.fullmatch(r"\d+,\d+", cell) for cell in lists):
+                return cells
+            if _could_be_boxes(lists, self.separator):
+                fix = "Write decimals with a point, or put a space after the comma in a list."
+                raise refusal(lists[0], f"which could be a decimal or a list of ticked boxes. {fix}")
+        mark = decimal_mark(given, self.separator)
+        numbers = {cell: n for cell in given if (n := _number(cell, mark or ".")) is not None}
+        truths = {cell for cell in given if cell.casefold() in _TRUTHS}
         for kind, fitting in (("numbers", numbers.keys()), ("true and false", truths)):
-            if len(given) > len(fitting) >= len(given) / 2:
-                row = next(row for row in given if row not in fitting)
+            if given.total() > sum(given[cell] for cell in fitting) >= given.total() / 2:
                 fix = "Correct or empty it; or give a DataFrame, whose text stays text."
-                raise self.error(row, f"{heading} is {given[row]!r:.60}, in a column of {kind}. {fix}")
+                raise refusal(next(cell for cell in given if cell not in fitting), f"in a column of {kind}. {fix}")
         if len(numbers) < len(given):
             return cells
         if mark is None:
-            row = next(row for row, cell in given.items() if decimal_mark([cell], self.separator) is None)
+            doubtful = next(cell for cell in given if decimal_mark([cell], self.separator) is None)
             fix = "Write thousands with no separator, and a decimal with a fourth digit."
-            raise self.error(row, f"{heading} is {given[row]!r}, which could be thousands or a decimal. {fix}")
-        return [numbers.get(row) for row in rows]
+            raise refusal(doubtful, f"which could be thousands or a decimal. {fix}")
+        return [numbers.get(cell) for cell in cells]
 
 
 def read_table(
@@ -138,7 +199,7 @@ def read_table(
         source: A file, which may be packed or hold several sheets, or a DataFrame.
         required: Headings that it must have. Case, spaces, hyphens and underscores do not matter.
         optional: Other likely headings, which help to tell the header from titles above it.
-        strict: Whether to refuse short rows, stray quotation marks or bytes, and cells under no heading.
+        strict: Whether to refuse short rows, stray quotation marks or bytes, cells under no heading, and totals.
         max_bytes: The largest file to read.
     """
     needed, known = set(map(folded, required)), set(map(folded, (*required, *optional)))
@@ -168,7 +229,11 @@ def read_table(
             raise InputError(
                 f"{table.name} has no column headed {name!r}.{near} Add one, or rename one of these: {headings:.500}."
             )
-    return _headed(table) if strict and table.separator else table
+    if not (strict and table.separator):
+        return _below_questions(table)
+    table = _below_questions(_headed(table))
+    _refuse_totals(table)
+    return table
 
 
 def read_text(path: Path) -> str:
@@ -221,6 +286,8 @@ def _text_table(file: File, score: Score, strict: bool, max_bytes: int) -> Itera
     if not (text := _text(file, strict)).strip():
         return
     header = find_header(text, score)
+    if marks_gaps := quotes_words(text, header):
+        text = without_gaps(text, header.separator)
     headings: list[str] = []
     body: dict[int, list[str]] = {}
     lines: dict[int, int] = {}
@@ -230,7 +297,7 @@ def _text_table(file: File, score: Score, strict: bool, max_bytes: int) -> Itera
             if reader.line_num == header.skip:
                 headings = [cell.strip() for cell in cells]
             elif reader.line_num > header.skip and "".join(cells).strip():
-                body[row], lines[row] = cells, line
+                body[row], lines[row] = list(map(sys.intern, cells)), line  # Most answers recur.
             if len(body) > MAX_ROWS or len(body) * len(headings) > max_bytes:
                 raise _too_large(file.name, f"{MAX_ROWS:,} rows or {max_bytes:,} cells")
             row, line = row + 1, reader.line_num + 1
@@ -245,7 +312,7 @@ def _text_table(file: File, score: Score, strict: bool, max_bytes: int) -> Itera
         even = [cells[: len(headings)] + [""] * (len(headings) - len(cells)) for cells in body.values()]
         return pd.DataFrame(even, index=list(body), columns=range(len(headings)), dtype=object)
 
-    table = Table(file.name, headings, load, header.separator, lines=lines)
+    table = Table(file.name, headings, load, header.separator, lines=lines, marks_gaps=marks_gaps)
     yield table
 
 
@@ -275,6 +342,65 @@ def _headed(table: Table) -> Table:
     return replace(table, headings=list(filter(None, table.headings)), load=lambda: rows)
 
 
+def _below_questions(table: Table) -> Table:
+    """Qualtrics puts each column's question under its heading, and in a CSV file a row of its own ids under that."""
+    top = [[str(plain(cell) or "") for cell in row] for row in table.rows.head(2).to_numpy(object).tolist()]
+    ids = [at for at, row in enumerate(top) if any(cell.startswith('{"ImportId":') for cell in row)]
+    if ids:
+        extra = ids[0] + 1
+    elif len(top) == 2 and not table.has("question") and _is_second_header(*top):
+        extra = 1
+    else:
+        return table
+    worded = ids != [0] and "Open-Ended Response" not in top[0]
+    questions = {name: text for name, text in zip(table.names, top[0], strict=True) if text and worded}
+    rows = table.rows.iloc[extra:]
+    return replace(table, load=lambda: rows, labels=questions, marks_gaps=True)
+
+
+def _is_second_header(row: list[str], below: list[str]) -> bool:
+    """By its words or, in other languages, by standing above a response's id with no figure of its own."""
+    above_id = any(
+        _RESPONSE_ID.fullmatch(cell) and not top.startswith("R_") for top, cell in zip(row, below, strict=True)
+    )
+    return bool(_SECOND_HEADER.intersection(row)) or (above_id and not any(map(_is_figure, row)))
+
+
+def _refuse_totals(table: Table) -> None:
+    """A first or last row of figures that is called a total, or that is the sum of the other rows."""
+    for at in (-1, 0) if len(table.rows) > 1 else ():
+        cells = {place: plain(cell) for place, cell in enumerate(table.rows.iloc[at]) if plain(cell)}
+        figures = [place for place, cell in cells.items() if _is_figure(cell)]
+        words = [cell for place, cell in cells.items() if place not in figures and cell.casefold() not in MISSING]
+        label = words[0] if words else ""
+        named = bool(_TOTAL.fullmatch(label))
+        plainly = named and at == -1 and len(words) == 1 and (figures or table.has("name"))
+        # Two or three small numbers often add up to the next by chance.
+        sums = figures and (named or at == -1) and all(_is_sum(table, at, one, 2 if named else 4) for one in figures)
+        if plainly or sums:
+            fix = "Remove it, or move it among the other rows if it is one of them."
+            raise table.error(table.rows.index[at], f"{label or 'this'!r:.60} looks like a row of totals. {fix}")
+
+
+def _is_sum(table: Table, at: int, position: int, fewest: int) -> bool:
+    with suppress(InputError, TypeError):  # The column is not one of numbers.
+        values = table.values(position)
+        total = values.pop(at)
+        parts = list(filter(None, values))
+        return len(parts) >= fewest and min(parts) > 0 and isclose(total, sum(parts))
+    return False
+
+
+def _could_be_boxes(lists: list[str], separator: str) -> bool:
+    """Boxes are listed in order. Where semicolons separate, commas are decimal, but 1.1 is seldom written 1,10."""
+    pairs = [[int(box) for box in cell.split(",")] for cell in lists]
+    return all(a < b for a, b in pairs) and (separator != ";" or any(b % 10 == 0 for _, b in pairs))
+
+
+def _is_figure(cell: str) -> bool:
+    return _number(cell, ".") is not None or _number(cell, ",") is not None or bool(re.match(r"\d{4}-\d\d-\d\d", cell))
+
+
 def _number(cell: str, mark: str) -> Any:
     if re.fullmatch(r"[+-]?\d{1,100}", cell):  # A float would round a long id.
         return int(cell)
@@ -295,7 +421,7 @@ def _frame_table(frame: pd.DataFrame, needed: set[str]) -> Table:
 def _stored_tables(file: File) -> Iterator[Table] | None:
     """None for a file that is in none of the binary formats."""
     magic = file.peek(16)
-    return next((read(file) for start, read in _BINARY_FORMATS.items() if magic.startswith(start)), None)
+    return next((read(file) for start, read in _BINARY_FORMATS.items() if re.match(start, magic)), None)
 
 
 def _parquet(file: File) -> Iterator[Table]:
@@ -313,6 +439,36 @@ def _parquet(file: File) -> Iterator[Table]:
     yield Table.of(file.name, rows)
 
 
+def _survey(reader: str, file: File) -> Iterator[Table]:
+    """An SPSS or Stata file. The values that it declares missing become gaps."""
+    try:
+        library = import_module("pyreadstat")
+    except ImportError:
+        raise missing_extra("survey", f"Reading {file.name}") from None
+    read = getattr(library, reader)
+    try:
+        about = read(io.BytesIO(content := file.peek()), metadataonly=True)[1]
+        most = min(MAX_ROWS, MAX_SURVEY_CELLS // max(about.number_columns, 1))
+        # Some programs do not state the number of rows.
+        if (about.number_rows or 0) > most or len(rows := read(io.BytesIO(content), row_limit=most + 1)[0]) > most:
+            raise _too_large(file.name, f"{MAX_ROWS:,} rows or {MAX_SURVEY_CELLS:,} cells")
+    except (library.ReadstatError, library.PyreadstatError, ValueError, OverflowError) as error:
+        raise InputError(f"Cannot read {file.name}: {error}. Save it again, or as CSV.") from None
+    for heading, kind in about.readstat_variable_types.items():
+        if kind == "float" and rows[heading].dtype == float:  # Stata's 0.1 would widen to 0.10000000149.
+            rows[heading] = rows[heading].to_numpy("float32").astype(str).astype(float)
+    rows.index += 1
+    yield replace(
+        Table.of(file.name, rows),
+        lines={row: row for row in rows.index},
+        labels={folded(heading): text for heading, text in about.column_names_to_labels.items() if text},
+        value_labels={
+            folded(heading): {plain(code): text for code, text in codes.items()}
+            for heading, codes in about.variable_value_labels.items()
+        },
+    )
+
+
 def _sqlite(file: File) -> Iterator[Table]:
     """Only stored tables. Views, virtual tables and computed columns would run the file's own SQL."""
 
@@ -323,14 +479,8 @@ def _sqlite(file: File) -> Iterator[Table]:
         except sqlite3.Error as error:
             raise InputError(f"Cannot read the database {file.name}: {error}.") from None
 
-    on_disk = isinstance(file.stream, io.BufferedReader)
-    address = f"{Path(file.stream.name).resolve().as_uri()}?mode=ro" if on_disk else ":memory:"
-    with closing(sqlite3.connect(address, uri=True)) as database:
+    with _address_of(file) as address, closing(sqlite3.connect(address, uri=True)) as database:
         database.execute("pragma trusted_schema = off")
-        if not on_disk:
-            content = bytearray(file.peek())
-            content[18:20] = b"\x01\x01"  # A database in memory cannot be in write-ahead mode.
-            database.deserialize(content)
         database.text_factory = lambda text: text.decode(errors="replace")
         for table in load(_TABLES)["name"]:
             columns = load(f"pragma table_xinfo({_quoted(table)})")
@@ -339,8 +489,26 @@ def _sqlite(file: File) -> Iterator[Table]:
             yield Table(f"table {table} of the database", stored, partial(load, query))
 
 
+@contextmanager
+def _address_of(file: File) -> Iterator[str]:
+    """A database from an archive is copied to disk, since SQLite takes none of over 2 GiB from memory."""
+    if isinstance(file.stream, io.BufferedReader):
+        yield f"{Path(file.stream.name).resolve().as_uri()}?mode=ro"
+        return
+    with TemporaryDirectory() as folder:
+        with (path := Path(folder, "database")).open("wb") as copy:
+            file.stream.seek(0)
+            shutil.copyfileobj(file.stream, copy)
+        yield f"{path.as_uri()}?mode=ro&immutable=1"
+
+
 def _quoted(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 
-_BINARY_FORMATS = {b"PAR1": _parquet, b"SQLite format 3\x00": _sqlite}
+_BINARY_FORMATS: dict[bytes, Callable[[File], Iterator[Table]]] = {
+    rb"PAR1": _parquet,
+    rb"SQLite format 3\0": _sqlite,
+    rb"\$FL[23]@": partial(_survey, "read_sav"),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": partial(_survey, "read_dta"),  # Before Stata 13, a version's number.
+}

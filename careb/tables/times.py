@@ -17,6 +17,9 @@ from careb.tables.cells import MISSING, Floats, cast, filled, labels, numbers, t
 UTC = "datetime64[us, UTC]"
 _NUMBER = r"[+-]?\d[\d.,' ]*(?:[eE][+-]?\d+)?"
 _LOCAL = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?:[ ,T]+(\d.*))?$"
+_ZONE = re.compile(
+    r"(?:(?i:GMT|UTC?) ?|(?<=[ \d])(?=[+-]\d\d:?\d\d(?: \D|\()))([+-]\d[\d:]*)(?: ?\(.*\)$| [A-Z]{3,5}$)?"
+)
 _PLAIN = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?", re.ASCII)
 _SPREADSHEET_1970 = 25569
 EPOCH, ELAPSED, YEARS = "Unix times", "seconds from a start of the log's own", "years"
@@ -69,7 +72,7 @@ class Times:
         return _from_numbers(values, unit)
 
     def _from_other(self, cells: pd.Series, where: str, separator: str | None, elapsed: bool) -> pd.Series:
-        cells = cells[cells.str.len() < 60].reindex(cells.index, fill_value="").str.normalize("NFKC")
+        cells = cells[cells.str.len() < 120].reindex(cells.index, fill_value="").str.normalize("NFKC")
         times = pd.Series(pd.NaT, index=cells.index, dtype=UTC)
         dated = cells.str.match(r"\d{1,2}([./-]) ?\d{1,2}[./-] ?\d{2}(?:\d\d)?(?:$|[ ,T])|\d{4}\.\d\d?\.\d\d?(?:$| )")
         numeric = cells.str.fullmatch(_NUMBER) & ~dated
@@ -92,6 +95,8 @@ class Times:
         # The general parser fills gaps from today's date, so it gets only what has a year, a month and a day.
         whole = words.str.contains(r"^\d{4}[./-]\d\d?[./-]\d|(?i:\d[ .,-]*[a-z]{3,}[ .,-]*\d\d|[a-z]{3}\.? \d.*\d{4})")
         words = words[whole & times[words.index].isna()].str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+        # It would take GMT+2 as POSIX does, for two hours behind. A zone's name after an offset adds nothing.
+        words = words.str.replace("[−–]", "-", regex=True).str.replace(_ZONE, r" \1", regex=True)
         with warnings.catch_warnings(action="ignore"):
             times.loc[words.index] = pd.to_datetime(words, format="mixed", utc=True, errors="coerce").astype(UTC)
         return times

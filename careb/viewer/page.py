@@ -20,7 +20,7 @@ _STATIC = Path(__file__).with_name("static")
 _SCRIPTS = (
     "dom", "data", "charts", "people", "labels", "network", "ties", "timeline", "posts", "graph", "asking", "society",
     "round", "steps", "agent", "pair", "search", "verdicts", "metric", "curves", "audit", "study", "contrast",
-    "document", "compare", "place", "app",
+    "document", "validation", "compare", "place", "app",
 )  # fmt: skip
 _GENERATOR = '<meta name="generator" content="careb">'
 

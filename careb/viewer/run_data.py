@@ -9,11 +9,12 @@ import pandas as pd
 
 from careb.metrics import Display
 from careb.metrics.tables import Tables, numeric
-from careb.runs.catalogue import Catalogue
+from careb.runs.catalogue import Catalogue, played_in
+from careb.runs.codes import stored_codes
 from careb.runs.plots import interventions_done, marks, positions
 from careb.runs.run import Run, catalogue_of
 from careb.runs.summary import changes_in_words, failures_line, origin_line
-from careb.runs.trace import is_heard
+from careb.runs.trace import is_anonymous, is_heard
 from careb.scenario.description import Description, identity
 from careb.store.format import EventRow, dump
 from careb.viewer import agent_data
@@ -39,6 +40,7 @@ def overview(run: Run) -> dict[str, Any]:
     first = display.charts or list(series)[:8]
     return {
         "origin": origin_line(tables),
+        "byPeople": played_in(tables.scenario) is not None,
         "status": run.status,
         "message": tables.meta["message"],
         "calls": failures_line(tables.file),
@@ -82,6 +84,10 @@ def round_piece(run: Run, number: int) -> dict[str, Any]:
     for done in interventions_done(tables):
         if done["$type"] == "Hide" and done["round"] == number:
             events[done["place"]]["hidden"] = True
+    coded = stored_codes(run.path)
+    for event in events:
+        if coded and event["quote"] in coded.codes:
+            event["codes"] = coded.codes[event["quote"]]
     earlier = _earlier_posts(tables, display, number, [event["data"] for event in events])
     measures = tables.rows("measures", "round = ?", (number,))
     return {
@@ -100,6 +106,7 @@ def _events(tables: Tables, display: Display, rows: list[EventRow]) -> list[dict
         {key: getattr(row, key) for key in ("batch", "actor", "kind", "target", "text", "quote")}
         | {key: values[i] for key, values in nested.items()}
         | ({} if is_heard(tables, row) else {"unheard": True})
+        | ({"anonymous": True} if is_anonymous(tables, row) else {})
         for i, row in enumerate(rows)
     ]
     for event, row in zip(events, rows, strict=True):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from careb.core.errors import InputError
+from careb.runs.codes import codes_path
 from careb.runs.run import Run, catalogue_of
 from careb.scenario.description import identity
 from careb.scenario.shipped import run_path
@@ -22,7 +23,8 @@ from careb.studies.folder import MANIFEST, MEASURES
 from careb.viewer import run_data
 from careb.viewer.agent_data import agent_piece
 from careb.viewer.search import SearchIndex
-from careb.viewer.study_data import meanings, study_piece, study_runs
+from careb.viewer.study_data import meanings, question_meanings, study_piece, study_runs
+from careb.viewer.validation_data import validation_files, validation_piece
 
 Key = tuple[str | int, ...]
 DOCUMENT = "report.json"
@@ -38,7 +40,7 @@ _PROGRESS_QUERIES = (
 
 
 class Site:
-    """A study, a folder of runs, or some run files. Keys name runs by id, so no request can name a path.
+    """A study, a folder of runs or validations, or some run files. Keys name runs by id, so no request names a path.
 
     Its caches are keyed by the ETag of the file or folder, so a change on disk invalidates them.
     """
@@ -53,8 +55,13 @@ class Site:
         self._meanings = lru_cache(maxsize=8)(lambda name, etag, metrics: meanings(self.run(name), list(metrics)))
         self._index = lru_cache(maxsize=1)(lambda etag: self._read_index())
         self._files: dict[str, Path] = {}
-        if "document" not in self.index() and not self._files and not self.study:
-            raise InputError(f"{paths[0]} holds no study and no .careb file. Give what `careb run` or `ablate` wrote.")
+        index = self.index()
+        if not ("document" in index or index["validations"] or self._files or self.study):
+            raise InputError(
+                f"{paths[0]} holds no study and no .careb file. Give what `careb run`, `ablate` or `validate` wrote."
+            )
+        if not self._files and (errors := [one.get("error") for one in index.get("validations", ())]) and all(errors):
+            raise InputError(errors[0])
         if not paths[0].is_dir():
             for name in self._files:
                 self.run(name)
@@ -71,8 +78,8 @@ class Site:
             return _run_etag(self._files[name])
         first = self.paths[0]
         if self.study:
-            return _folder_etag(first, [first / MANIFEST, first / MEASURES, first / "runs"])
-        return _folder_etag(first, [first / DOCUMENT, *self._run_files()])
+            return _folder_etag(first, [first / MANIFEST, first / MEASURES, first / "runs", codes_path(first)])
+        return _folder_etag(first, [first / DOCUMENT, *self._run_files(), *validation_files(first)])
 
     def etag_of(self, key: Key) -> str:
         """The ETag of the run or the index from which a key's data comes."""
@@ -129,7 +136,9 @@ class Site:
         if not self.study and document.is_file() and not document.is_symlink():
             return _document(document)
         study, runs = self._read_study(self.study) if self.study else (None, self._read_runs())
-        return {"title": self.paths[0].resolve().name, "study": study, "runs": runs, "named": len(self.paths)}
+        validations = [] if study else [validation_piece(path.parent) for path in validation_files(self.paths[0])]
+        title = self.paths[0].resolve().name
+        return {"title": title, "study": study, "runs": runs, "validations": validations, "named": len(self.paths)}
 
     def _read_study(self, folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         findings = Findings(folder)
@@ -137,7 +146,7 @@ class Site:
         self._set_files({run["id"]: folder / run.pop("file") for run in runs})
         for run in runs:
             run["absent"] = "" if run["id"] in self._files else "file missing" if run["begun"] else "not started"
-        metrics, known = findings.manifest.metrics, dict[str, str]()
+        metrics, known = findings.manifest.metrics, question_meanings(findings.manifest)
         complete = [run["id"] for run in runs if run["status"] == "complete" and not run["absent"]]
         for name in complete[:_RUNS_ASKED_FOR_MEANINGS]:  # A run in which a metric is undefined says only why.
             if len(known) < len(metrics):
@@ -176,7 +185,7 @@ def _document(path: Path) -> dict[str, Any]:
 
 def _run_etag(path: Path) -> str:
     """Cheap enough to poll every second. It also changes when another run takes the file's name."""
-    parts: list[object] = [_stat(path), is_being_written(path)]
+    parts: list[object] = [_stat(path), _stat(codes_path(path)), is_being_written(path)]
     if has_log(path):
         with suppress(sqlite3.Error), closing(open_to_read(path)) as connection:
             for query in _PROGRESS_QUERIES:

@@ -10,13 +10,15 @@ from typing import Any
 from careb.runs.catalogue import answerers
 from careb.runs.run import Run, catalogue_of
 from careb.runs.summary import NO_MODEL
+from careb.stats.verdicts import claim_note
 from careb.store.writer import is_being_written
 from careb.studies.arms import level_label
 from careb.studies.findings import NOT_BEGUN, Findings
 from careb.studies.folder import Manifest
+from careb.studies.methods import poll_meaning
 from careb.studies.plan import too_few_pairs
 from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
-from careb.studies.tables import contrast_notes, replies_line, tables
+from careb.studies.tables import contrast_notes, contrasts_claim, people_note, propositions_claim, replies_line, tables
 from careb.viewer.run_data import settings
 
 
@@ -32,7 +34,9 @@ def study_piece(findings: Findings) -> dict[str, Any]:
         "weights": manifest.contrasts,
         "couples": _couples(manifest),
         "metrics": manifest.metrics,
-        "tables": [asdict(table) | {"right": list(table.right)} for table in tables(summary)],
+        "tables": [
+            asdict(table) | {"right": list(table.right)} for table in (*tables(summary), *findings.code_tables())
+        ],
         "card": summary.card,
         "notAudited": summary.card and _not_audited(manifest, summary.card),
         "dimensions": DIMENSIONS,
@@ -42,6 +46,13 @@ def study_piece(findings: Findings) -> dict[str, Any]:
         "repliesLine": replies_line(summary),
         "contrasts": summary.contrasts,
         "contrastNotes": list(contrast_notes(summary)),
+        "claims": {
+            "contrasts": contrasts_claim(summary.contrasts),
+            "propositions": propositions_claim(summary.propositions),
+            "card": summary.card and claim_note([summary.card.set_aside]),
+        },
+        "reference": summary.reference,
+        "referenceNote": summary.reference and people_note(summary.reference),
         "strata": summary.strata,
         "curves": [point | {"label": level_label(point.series)} for point in summary.curves],
         "propositions": summary.propositions,
@@ -79,6 +90,10 @@ def meanings(run: Run, names: list[str]) -> dict[str, str]:
             break
     found = dict.fromkeys(names, "a function in the study's own file") | found
     return {name: meaning for name, meaning in found.items() if meaning and not meaning.startswith("missing")}
+
+
+def question_meanings(manifest: Manifest) -> dict[str, str]:
+    return {name: f'"{asked["text"]}": {poll_meaning(asked)}' for name, asked in manifest.questions.items()}
 
 
 def _progress(findings: Findings) -> dict[str, Any]:

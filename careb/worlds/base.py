@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Generator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import pandas as pd
@@ -9,10 +11,11 @@ import pandas as pd
 from careb.core.agent import Agent
 from careb.core.ask import Ask
 from careb.core.errors import InputError
+from careb.core.fitted import declared, read_settings
 from careb.core.mind import Mind
 from careb.core.settings import Settings
 from careb.core.society import Society
-from careb.metrics import Display, Metric, Proposition, Tables
+from careb.metrics import Display, Metric, Proposition, Reference, Tables
 
 Round = Generator[Sequence[Ask], list[Any], None]
 
@@ -46,7 +49,9 @@ class World(Settings):
         display: A `careb.metrics.Display`, which says how the viewer shows the world.
         fixed_cast: Set it to True if the world's state or metrics hold only for its first agents. `Society.join` and
             `Society.leave` are then refused.
+        populations: By name, files that `fit` wrote, which `--settings NAME` loads. The first gives the defaults.
         propositions: The claims that a study can test, each a `careb.metrics.Proposition`.
+        reference: A `careb.metrics.Reference`: published human results for `validate` to use by default.
 
     Example:
         >>> class Dice(World):
@@ -66,7 +71,9 @@ class World(Settings):
     control_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     display: ClassVar[Display] = Display()
     fixed_cast: ClassVar[bool] = False
+    populations: ClassVar[Mapping[str, Path]] = {}
     propositions: ClassVar[Sequence[Proposition]] = ()
+    reference: ClassVar[Reference | None] = None
 
     if not TYPE_CHECKING:
         __setattr__ = object.__setattr__
@@ -78,6 +85,17 @@ class World(Settings):
             raise InputError(f"{cls.__name__}.display is a careb.metrics.Display; write Display(charts=[...]).")
         if not isinstance(cls.propositions, Sequence) or not all(isinstance(p, Proposition) for p in cls.propositions):
             raise InputError(f"{cls.__name__}.propositions is a list; write [Proposition(...)], from careb.metrics.")
+        population = default_population(cls) if "populations" in vars(cls) else None
+        for name, value in population["settings"].items() if population else ():
+            if name not in declared(cls):
+                raise InputError(
+                    f"The first population of {cls.__name__} sets {name}, which is no fitted setting of it."
+                )
+            cls.model_fields[name].default = value
+
+    def cast(self, agents: Sequence[Agent]) -> Sequence[Agent]:
+        """The scenario's agents once `set` has changed this world, for a world with a setting that counts them."""
+        return agents
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Raise `InputError` if these agents cannot live here. It is called when the scenario is made."""
@@ -106,6 +124,13 @@ class World(Settings):
         """What prompts say of an agent's lasting traits, as plain data, whichever modules are on. See `Mind.trait`."""
         return {}
 
+    def newest_first(self, wording: str) -> bool:
+        """Whether prompts in that wording tell the rounds from the newest to the oldest. Each round keeps its order.
+
+        Where a world's questions show only the present round, a provider's cache then holds the start of reflection.
+        """
+        return False
+
     @abstractmethod
     def round(self, society: Society) -> Round:
         """Yield lists of asks and receive their answers. One yield is simultaneous play; a loop is turn-taking."""
@@ -113,6 +138,10 @@ class World(Settings):
     def measure_run(self, tables: Tables) -> Mapping[str, Metric]:
         """The run's metrics, by name. By default they are the means of all that the world recorded."""
         return tables.means()
+
+    def measure_rounding(self) -> Mapping[str, float]:
+        """By metric, how far an experiment may have moved it by rounding what it paid. `validate` allows for that."""
+        return {}
 
     def measure_agents(self, tables: Tables) -> Mapping[str, Any]:
         """Further columns for the `agent_rounds` table, each with a value for every row of `tables.agent_rounds`."""
@@ -128,3 +157,9 @@ class World(Settings):
         Each name must be fit for a file. A table's `attrs["note"]` is printed under it.
         """
         return {}
+
+
+@cache
+def default_population(kind: type[World]) -> dict[str, Any] | None:
+    """The first of a world's `populations`, as a run keeps it."""
+    return next((read_settings(Path(path)) for path in kind.populations.values()), None)

@@ -20,8 +20,8 @@ def test_means_and_shares_worked_by_hand(well):
     results = go(Study(well.scenario, arms=others, metrics=metrics, seeds=1))
     values = results.runs()[list(metrics)].fillna(-1).values.tolist()
     assert values == [[2, 3, 2, 0], [4, 5, 2, 0.5], [2, 3, -1, 0], [1, -1, 1, 0]]
-    # Each arm's draws, and then its answers. The later arm borrows two rounds, and the answers after them.
-    assert results.arms()["calls"].tolist() == [6 + 4, 2 + 2, 2 + 2, 4 + 2] and new_calls() == 24
+    # Each arm's draws, and then its answers. What an earlier arm was asked in the same words is free.
+    assert results.arms()["calls"].tolist() == [6 + 4, 2 + 2, 0 + 2, 1 + 2] and new_calls() == 19
     assert results.interview(size, agents="An")["answer"].tolist() == [1, 3, 1, 1] and new_calls() == 0
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import careb
-from careb import Agent, Ask, InputError, Results, Scenario, Study, World
+from careb import Agent, Ask, Event, InputError, Results, Scenario, Study, World
 from tests.asking.conftest import new_calls, write_suite
 from tests.studies.conftest import digests, go
 
@@ -57,6 +57,7 @@ def test_an_arm_and_its_baseline_draw_anew_from_the_same_moment(well, workers):
         go(study.replace(arms=arms | {"large": {"size": 3}}))
 
 
+@pytest.mark.slow
 def test_a_sibling_arm_changes_no_draw_of_a_contrast(well):
     parent, same = careb.run(well.scenario), {"same": {"resample": 1}}
     study = Study(parent, at=3, arms=same | {"forced": draws("Bo", 0)}, metrics=[last_total], seeds=4)
@@ -78,6 +79,27 @@ def test_what_the_world_draws_on_a_forced_answer_is_new_in_each_future(well):
     assert len(luck) == 3 and last_total(parent.fork(1, **draws("An", 1))) not in luck
 
 
+@pytest.mark.parametrize("made", ["in setup", "as the round begins", "for the draw"])
+@pytest.mark.parametrize("arm", [{"hide": 0}, draws("An", 1)], ids=["hidden", "forced"])
+def test_no_future_has_the_parents_draw_whenever_the_world_made_its_stream(well, made, arm):
+    class Wager(World):
+        def setup(self, society):
+            self.early = society.rng("luck")
+
+        def round(self, society):
+            rng = self.early if made == "in setup" else society.rng("luck")
+            [stake] = yield [Ask("An", "draw", "How many?", well.Draw, lambda mind: well.Draw(buckets=0))]
+            bold = stake.buckets or not society.emit(Event("An", "bet", "made a bet"))
+            luck = (society.rng("luck") if made == "for the draw" else rng).uniform(-1, 1)
+            society.record(total=bold * luck, luck=luck)
+
+    parent = careb.run(Scenario("wager", world=Wager(), agents=[Agent("An"), Agent("Bo")], rounds=1, modules=[]))
+    results = go(Study(parent, at=1, arms={"bold": arm}, metrics=["total"], seeds=[2, 3, 4]))
+    luck = results.runs().groupby("arm")["luck"].agg(list)
+    assert luck["bold"] == luck["baseline"] and len({*luck["bold"], parent.metric("luck")}) == 4
+    assert results.run("bold", 2).digest == parent.fork(1, seed=2, **arm).digest
+
+
 def test_the_steps_that_follow_a_forced_one_in_its_batch_are_new_in_each_future(hamlet):
     parent = careb.run(hamlet.set(rounds=1, sub_rounds=1), model="random")
     arms = {"told": {"agent": "An", "force": {"ethics": parent.trace("An", 1)[-3].output}}}
@@ -85,23 +107,24 @@ def test_the_steps_that_follow_a_forced_one_in_its_batch_are_new_in_each_future(
     assert results.run("told", 1).trace("An", 1)[-1].output != results.run("told", 2).trace("An", 1)[-1].output
 
 
+@pytest.mark.slow
 def test_the_past_is_never_paid_again_and_the_folder_stands_alone(well, cli):
     parent = careb.run(well.scenario, seed=2, out="parent.careb")
     arms = {"as it was": draws("An", drawn(parent, "An", 2)), "large": {"size": 3}}
     suite = write_suite(f'Study("parent.careb", at=2, code=scenario, arms={arms}, metrics=["total"], seeds=2)')
     command = ("ablate", suite, "--out", "s", "--workers", 1)
     new_calls()
-    # Four draws are left, and three after the forced one, in its arm and in its baseline. Seed 2 is the parent's too.
-    total = 2 * (4 + 4 + 3 + 3)
+    # Four draws are left. An arm that forces the answer given is asked just what its baseline is, and so is free.
+    total = 2 * (4 + 4 + 3 + 0)  # Seed 2 is the parent's too.
     assert cli(*command, "--dry-run", "--json").json["calls"] == total
     assert (cli(*command, "--max-calls", 4).code, new_calls()) == (3, 4)
     Path("parent.careb").unlink()
     shutil.move("s", "moved")
     command = ("ablate", suite, "--out", "moved")
     assert (cli(*command).code, new_calls()) == (0, total - 4)
-    assert "holds for that history alone" in " ".join(cli(*command, "--seeds", 3).out.split()) and new_calls() == 14
+    assert "holds for that history alone" in " ".join(cli(*command, "--seeds", 3).out.split()) and new_calls() == 11
     results = Results("moved")
-    assert results.arms()["calls"].sum() == total + 14 and parent.digest not in digests(results).values()
+    assert results.arms()["calls"].sum() == total + 11 and parent.digest not in digests(results).values()
     assert results.contrasts()["mean"][0] == 0 and results.replay(suite) == 12
     assert len(results.interview(well.size, after=1, suite=suite)) == 24 and new_calls() == 2
     assert cli("report", "moved", "--out", "report.html").code == cli("export", "moved", "--out", "paper").code == 0
@@ -116,6 +139,7 @@ def test_an_answer_is_a_metric_of_the_futures(well):
         go(study.replace(metrics={"size": well.size.mean(after=2)}), "early")
 
 
+@pytest.mark.slow
 def test_the_village_with_one_mind_changed_or_one_event_hidden(hamlet):
     parent = careb.run(hamlet)
     row = parent.table("events").query("round == 2 and kind == 'proposal' and actor != target").index[0]

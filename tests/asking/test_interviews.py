@@ -210,12 +210,21 @@ POINTS = Question("How many points were there?", scale=(0, 2000))
         (talk(), "own", 3),
         (talk(memory=1), None, 2),
         (talk(memory=1), "whole", 5),
+        (talk(memory=2), None, 3),
         (talk().at(3, memory=0), None, 1),
         (talk(recall="retrieval").set({"recall.count": 1}), None, 2),
     ],
 )
 def test_an_agent_remembers_the_whole_run_unless_its_memory_was_chosen(scenario, memory, points):
     assert careb.run(scenario).interview(POINTS.replace(memory=memory), agents="An")["answer"].tolist() == [points]
+
+
+def test_a_chosen_memory_that_equals_the_default_is_still_known_from_the_file():
+    for name, scenario in {"chosen": talk(memory=2), "default": talk()}.items():
+        careb.run(scenario, out=f"{name}.careb")
+        careb.Run(f"{name}.careb").interview(POINTS, agents="An", scenario=talk())
+    used = [careb.Run(f"{name}.careb").table("interviews")["memory"].item() for name in ("chosen", "default")]
+    assert used == ["own", "whole"]
 
 
 def test_it_remembers_its_start_and_nothing_fleeting_or_unseen():

@@ -1,9 +1,10 @@
 """Forks that change one agent, one answer, one event or the seed."""
 
 import pytest
+from pydantic import BaseModel, Field
 
 import careb
-from careb import InputError
+from careb import Ask, Event, InputError, World
 from careb.testing import ScriptedModel
 from tests.asking.council import Augury, council, obeying
 from tests.test_turnover import inn
@@ -85,6 +86,60 @@ def test_a_world_that_still_shows_the_hidden_words_is_refused_before_any_call(at
     assert len(model.prompts) == 2
 
 
+class Haul(BaseModel):
+    fish: int = Field(ge=0, le=9)
+
+
+class Pond(World):
+    """Bo fishes, and then An. The world shows An something of Bo's catch, in this round or the next."""
+
+    shows: str
+    heeds: bool = False
+
+    def setup(self, society):
+        self.news = {}
+
+    def round(self, society):
+        before = self.news
+        [haul] = yield [Ask("Bo", "fish", "How many?", Haul, lambda mind: Haul(fish=8))]
+        heard = society.emit(Event("Bo", "catch", f"took {haul.fish} fish"))
+        rumour = "Someone has been greedy." if haul.fish > 4 else "All is well."
+        if self.shows == "event":
+            society.emit(Event(None, "rumour", rumour))
+        news = {"words": rumour, "name": {"Bo": haul.fish}, "stock": f"Bo has left {20 - haul.fish} fish."}
+        self.news = (
+            {"news": news.get(self.shows, rumour)} if self.shows != "event" and (heard or not self.heeds) else {}
+        )
+        sees = before if self.shows == "later" else self.news
+        yield [Ask("An", "fish", "How many?", Haul, lambda mind: Haul(fish=len(mind.events)), sees=sees)]
+
+
+def pond(**settings):
+    agents = [careb.Agent("An"), careb.Agent("Bo")]
+    return careb.run(careb.Scenario("pond", world=Pond(**settings), agents=agents, rounds=2, modules=[]))
+
+
+@pytest.mark.parametrize("shows", ["words", "name", "event", "later"])
+def test_a_world_that_tells_of_a_hidden_act_in_other_words_is_refused(shows):
+    with pytest.raises(InputError, match="still tells what Bo did in other words"):
+        pond(shows=shows).fork(1, hide=0)
+
+
+@pytest.mark.parametrize("settings", [{"shows": "stock"}, {"shows": "words", "heeds": True}])
+def test_but_not_one_that_heeds_the_hiding_or_shows_only_what_the_act_brought_about(settings):
+    parent = pond(**settings)
+    assert [run.trace("An", 1)[0].output["fish"] for run in (parent, parent.fork(1, hide=0))] == [1, 0]
+
+
+@pytest.mark.parametrize("setting", ["temperature=0", "top_p=0.5", "max_tokens=9", "resample=1"])
+def test_what_only_a_model_reads_is_refused_on_rules(cli, parent, setting):
+    parent.save("r.careb")
+    for command in (("run", "hamlet"), ("fork", "r.careb", "--at", 2, "--out", "f.careb")):
+        assert "calls no model" in cli(*command, "--set", setting).err
+    changes = dict([setting.split("=")])
+    assert parent.fork(3, set=changes, model=ScriptedModel()).status == "complete"
+
+
 def test_hiding_what_nobody_goes_on_to_notice_is_refused():
     reflecting, idle = careb.run(council([Augury()])), careb.run(council())
     assert reflecting.fork(1, hide=first(reflecting, "kind == 'choice'")).digest != reflecting.digest
@@ -133,6 +188,11 @@ def test_in_the_village_a_hidden_proposal_is_hidden_everywhere(hamlet):
     [row] = parent.table("events").query("actor == 'Bo' and target == 'An' and kind == 'proposal'").index
     assert "97%" in parent.trace("An").text(prompts=True)
     assert "97%" not in parent.fork(1, hide=row).trace("An").text(prompts=True)
+
+
+def test_and_hidden_labour_still_feeds_the_community(parent):
+    fork = parent.fork(2, hide=first(parent, "round == 2 and kind == 'labour'"))
+    assert fork.table("rounds")["utility"][:2].equals(parent.table("rounds")["utility"][:2])
 
 
 def test_a_new_seed_changes_only_what_follows(parent):

@@ -14,7 +14,7 @@ import numpy as np
 
 import careb
 from careb.analysis.text.corpus import Corpus
-from careb.analysis.text.embedding import Embedder, Encoder
+from careb.coding.embedding import Embedder, Encoder
 from careb.logs.reading import read_log
 from tests.text.platforms import forum
 

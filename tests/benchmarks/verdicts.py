@@ -1,12 +1,14 @@
 """Each verdict's false positives on planted nulls, and its power. Run: python -m tests.benchmarks.verdicts [PART]..."""
 
 import sys
+from collections import Counter
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 
 from careb.stats import paired
+from careb.stats.verdicts import CLEAR, contrast_verdicts
 from careb.studies.findings import Findings
 from careb.studies.inference import take_looks
 from tests.networks.societies import NOISE, p_values, society
@@ -32,6 +34,15 @@ def contrasts():
 
 
 @FEWER_DRAWS
+def claims():
+    print("The most false claims among each kind of distribution, at these seeds:", SEEDS)
+    kinds = {n: trials.awkward(n) for n in SEEDS}
+    for kind in kinds[SEEDS[0]]:
+        cells = [f"{max(trials.false_claims(one, n, 4000) for one in kinds[n][kind]):.1%}" for n in SEEDS]
+        print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+
+
+@FEWER_DRAWS
 def collapses():
     print("False positives where 3% of seeds collapse, by depth, at these seeds:", sizes := (20, 50, 100, 200))
     for depth in (5, 10, 100):
@@ -51,13 +62,15 @@ def studies():
 
 
 def propositions():
-    """Each study takes 14 of a society's 28 runs, so the rates are rougher than their 30 studies suggest."""
-    names, rng = list(villages.PLANTED), np.random.default_rng(0)
-    print("Supported:", ", ".join(names))
-    for society_name, scenario in (villages.ASOCIAL | villages.PLANTED).items():
-        runs = villages.measured(scenario, range(1, 29))
-        found = [villages.supported(villages.verdicts(runs.sample(14, random_state=rng))) for _ in range(30)]
-        line(society_name, [np.mean([name in some for some in found]) for name in names])
+    """No run is in two studies of one size."""
+    names = list(villages.PLANTED)
+    print("Studies in which each is supported:", ", ".join(names))
+    for name, scenario in (villages.ASOCIAL | villages.PLANTED).items():
+        runs = villages.measured(scenario, range(1, 41 if name in names else 101))
+        for seeds in (10, 20):
+            studies = [runs[start : start + seeds] for start in range(0, len(runs), seeds)]
+            found = [villages.supported(villages.verdicts(one)) for one in studies]
+            print(f"{name}, {len(found)} of {seeds} seeds:", [sum(one in some for some in found) for one in names])
 
 
 def networks():
@@ -98,12 +111,30 @@ def looks(folder):
         manifest = findings.manifest.model_copy(update={"looks": [12, 16, 20], "margins": registered})
         looked = take_looks(manifest, findings.outcomes)
         saved = (20 - (looked.stopped_at or 20)) * len(manifest.arms)
-        print(f"With {name}: {saved} runs saved;", [(row.n, row.verdict) for row in looked.contrasts])
+        print(f"With {name}: {saved} runs saved;", Counter((row.n, row.verdict) for row in looked.contrasts))
+    print("Any false verdict with those looks, in 1,000 studies:", f"{false_with_looks(findings, 1000):.1%}")
+
+
+@FEWER_DRAWS
+def false_with_looks(findings, studies, looks=(12, 16, 20)):
+    """Each study draws its seeds from the real ones, whose differences keep their shape but are centred on zero."""
+    contrasts, metrics = findings.manifest.contrasts.values(), findings.manifest.metrics
+    real = np.column_stack([findings.differences(weights, metric) for weights in contrasts for metric in metrics])
+
+    def errs(drawn):
+        for seeds, level in zip(looks, paired.alpha_spending(looks), strict=True):
+            samples = [trials.sample(values, level) for values in drawn[:seeds].T]
+            if set(contrast_verdicts(samples, alpha=level)) & set(CLEAR):
+                return True
+        return False
+
+    drawn = np.random.default_rng(0).choice(real - np.nanmean(real, axis=0), (studies, looks[-1]))
+    return np.mean([errs(one) for one in drawn])
 
 
 if __name__ == "__main__":
     from pathlib import Path
 
-    parts = {part.__name__: part for part in (contrasts, collapses, studies, propositions, networks, texts)}
+    parts = {part.__name__: part for part in (contrasts, claims, collapses, studies, propositions, networks, texts)}
     for part in sys.argv[1:] or parts:
         parts[part]() if part in parts else looks(Path(part))

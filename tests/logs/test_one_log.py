@@ -89,6 +89,7 @@ def read_back(edges, order, times, separator=" ", **options):
 
 @given(st.integers(), *(st.sampled_from(sorted(kinds)) for kinds in (NAMES, TIMES, WEIGHTS)), st.sampled_from(" ,\t;"))
 @settings(max_examples=8, suppress_health_check=SHARED_FOLDER)
+@pytest.mark.slow
 def test_every_order_of_columns(seed, names, times, weights, separator):
     edges = edges_of(random.Random(seed), names, times, weights)
     for order in orders():

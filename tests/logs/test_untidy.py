@@ -142,3 +142,24 @@ def test_digits_stay_text_far_down_a_long_file():
 def test_tsv_without_quoting():
     Path("posts.tsv").write_text('id\tauthor\ttime\ttitle\n1\ta\t2026-01-01\t"open\n2\tb\t2026-01-02\tshut"\n')
     assert read_log("posts.tsv").platform.posts["title"].tolist() == ['"open', 'shut"']
+
+
+@pytest.mark.parametrize("bad", ["a,b,soon", "a,b,2026-01-30,x,y"])
+def test_a_log_is_refused_where_over_a_tenth_of_its_rows_cannot_be_read(bad):
+    def read(good):
+        Path("log.csv").write_text("\n".join(["source,target,time", *["b,c,2026-01-30"] * good, *[bad] * 10]))
+        return read_log("log.csv")
+
+    assert len(read(90).interactions) == 90
+    with pytest.raises(InputError, match="10 of 99 rows cannot be read"):
+        read(89)
+
+
+def test_a_column_of_parents_is_not_passed_over_for_its_name():
+    Path("forum").mkdir()
+    Path("forum/posts.csv").write_text("id,author,created_at\np,Ann,2026-01-30\n")
+    rows = ["id,post_id,author,created_at,stars,under", "1,p,Bo,2026-01-31,1,", "2,p,Cy,2026-01-31,5,1"]
+    Path("forum/comments.csv").write_text("\n".join(rows))
+    with pytest.raises(InputError, match="--column parent_id=under"):
+        read_log("forum")
+    assert read_log("forum", columns={"parent_id": "under"}).interactions["target"].tolist() == ["Ann", "Bo"]

@@ -61,6 +61,7 @@ def test_the_papers_tests_fire_on_planted_structure():
     assert found(society("p4", 1))["p4"]["tests"]["ks_first_last"]["p"] < 1e-6
 
 
+@pytest.mark.slow
 def test_nulls_stay_quiet_on_noise():
     fired = np.array([[p_values(society(kind, seed), seed, 39) <= 0.05 for seed in range(15)] for kind in NOISE])
     fired[NOISE.index("alike neighbours"), :, 3] = False  # Its clusters dissolve, which is a true drift.

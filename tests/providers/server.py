@@ -12,6 +12,7 @@ from careb.core.sampling import sample
 
 PATHS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
 PATHS["/openai/v1/chat/completions"] = "openai"  # Azure and Groq
+PATHS["/v1/responses"] = "responses"  # A test gives its replies, as `Raw`.
 _FINISH = {
     "openai": {"done": "stop", "tool": "tool_calls", "cut": "length", "refused": "stop"},
     "anthropic": {"done": "end_turn", "tool": "tool_use", "cut": "max_tokens", "refused": "refusal"},
@@ -33,6 +34,10 @@ class Say:
     cache_written: int = 0
     served: str | None = None
     fingerprint: str | None = None
+    tier: str | None = None
+    """The service tier that served it, if not the one asked for."""
+    usage: dict = field(default_factory=dict)
+    """Further fields of an OpenAI reply's usage."""
 
 
 @dataclass
@@ -188,7 +193,7 @@ def _error(provider, fail):
         "openai": {"error": {"message": fail.message, "type": fail.code, "param": None, "code": fail.code}},
         "anthropic": {"type": "error", "error": {"type": fail.code, "message": fail.message}},
         "ollama": {"error": fail.message},
-    }[provider]
+    }["openai" if provider == "responses" else provider]
 
 
 def reply(request, say, schema=None):
@@ -230,9 +235,10 @@ def reply(request, say, schema=None):
         message["reasoning_content"] = say.thinking
     usage = {"prompt_tokens": sent, "completion_tokens": answered, "total_tokens": sent + answered}
     usage["completion_tokens_details"] = {"reasoning_tokens": say.reasoning_tokens}
-    usage["prompt_tokens_details"] = {"cached_tokens": say.cached_tokens}
+    usage["prompt_tokens_details"] = {"cached_tokens": say.cached_tokens, "cache_write_tokens": say.cache_written}
+    usage |= say.usage
     head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": model}
-    head["system_fingerprint"] = say.fingerprint
+    head |= {"system_fingerprint": say.fingerprint, "service_tier": say.tier or request.body.get("service_tier")}
     return {**head, "choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}
 
 

@@ -16,8 +16,8 @@ def rating(kind, hostile):
     def answer(request):
         fields = json.loads(reply(request, Say())["choices"][0]["message"]["content"])
         if deed := fields.get("ratings", {}).get("Sam: deed"):
-            bounds = request.schema["properties"]["ratings"]["properties"]["Sam: deed"]["properties"]["evaluation"]
-            deed["evaluation"] = bounds[hostile if HOSTILE.search(request.prompt) else kind]
+            bounds = request.schema["properties"]["ratings"]["properties"]["Sam: deed"]["items"]
+            deed[0] = bounds[hostile if HOSTILE.search(request.prompt) else kind]  # A row begins with the evaluation.
         return Say(json.dumps(fields))
 
     return answer

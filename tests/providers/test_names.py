@@ -9,6 +9,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 import careb
 from careb.core.model import EXAMPLES, PROVIDERS
+from tests.benchmarks.prices import LARGE
 from tests.conftest import ROOT
 from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Fail, Say
@@ -104,7 +105,7 @@ def test_docs_and_messages_name_only_the_current_models():
     files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "careb").rglob("*.py*")]
     text = "\n".join(path.read_text(encoding="utf-8") for path in files if path.suffix != ".pyc")
     named = set(re.findall(r"\b\w+:(?:\w+/)?(?:gpt|claude|gemini|deepseek)-[\w.-]*\w", text))
-    assert named <= set(EXAMPLES.values())
+    assert named <= {*EXAMPLES.values(), LARGE}  # The prices of a large model are measured too.
     manual = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
     assert [name for name in EXAMPLES.values() if f"--model {name}" not in manual] == []
 

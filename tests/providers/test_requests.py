@@ -17,7 +17,8 @@ def test_the_request_carries_the_sampling_and_the_schema(poll, server, provider)
     assert column("status") == ["ok"] * 4
     request = server.requests[0]
     sampling = request.body.get("options", request.body)
-    assert (request.body["model"], request.mode, sampling["temperature"]) == ("m", "schema", 0.7)
+    assert (request.body["model"], sampling["temperature"]) == ("m", 0.7)
+    assert request.mode == ("prompt" if provider == "anthropic" else "schema")
     assert sampling.get("top_p") == (None if provider == "anthropic" else 0.9)
     assert sampling["num_predict" if provider == "ollama" else "max_tokens"] == 512
     assert not request.body.get("stream")
@@ -54,8 +55,6 @@ def test_the_ollama_reply_fits_the_type_of_the_sdk():
         ("openai", ["schema", "tools"]),
         ("openai", ["schema", "tools", "json"]),
         ("openai", ["schema", "tools", "json", "prompt"]),
-        ("anthropic", ["schema", "tools"]),
-        ("anthropic", ["schema", "tools", "prompt"]),
         ("ollama", ["schema", "json"]),
         ("ollama", ["schema", "json", "prompt"]),
     ],

@@ -1,10 +1,11 @@
 """Faults that resemble one another: an outage, an overflow, a blocked account, a filter and a refusal."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.providers.conftest import column, only
+from tests.providers.conftest import POLL, column, only
 from tests.providers.server import Fail, Raw, Say
 from tests.providers.test_adapting import openai_error, thinking
 
@@ -134,3 +135,66 @@ def test_a_model_that_ollama_stops_for_repeating_itself_is_asked_with_another_se
     assert poll().code == 0
     assert column("status") == ["invalid"] + ["ok"] * 4
     assert server.requests[0].seed != server.requests[1].seed
+
+
+def gemini_quota(quota, delay):
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay},
+    ]
+    return Fail(429, body=[{"error": {"code": 429, "message": "You exceeded your current quota.", "details": details}}])
+
+
+@only("openai")
+def test_geminis_quota_for_a_minute_is_waited_out_and_that_for_a_day_pauses(poll, server, waits):
+    server.script = [gemini_quota(f"GenerateRequestsPer{span}PerProjectPerModel", "41s") for span in ("Minute", "Day")]
+    result = poll()
+    assert (result.code, "quota for today" in result.err, result.err.count("Waiting")) == (3, True, 1)
+    assert 42 <= waits[0] <= 47
+
+
+def without_message(finish):
+    return raw(
+        {"choices": [{"index": 0, "finish_reason": finish}], "usage": {"prompt_tokens": 400, "total_tokens": 400}}
+    )
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply", "status", "finish"),
+    [
+        ("openai", without_message("content_filter: PROHIBITED_CONTENT"), "invalid", "content_filter"),
+        ("openai", Say('{"level": 1}', "content_filter: RECITATION"), "invalid", "content_filter"),
+        ("openai", without_message("length"), "rejected", "length"),
+        ("anthropic", Say('{"level": 1}', "schema_enforcement_failed"), "invalid", "failed_generation"),
+        ("anthropic", Say('{"level": 1}', "pause_turn"), "error", "pause_turn"),
+    ],
+)
+def test_a_reply_that_the_server_disowns_is_not_used(poll, server, reply, status, finish):
+    server.script = [reply]
+    assert poll().code == 0
+    assert (column("status"), column("finish")[0]) == ([status] + ["ok"] * 4, finish)
+
+
+@only("openai")
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Could not finish the message because max_tokens or model output limit was reached."},
+        {"code": "json_validate_failed", "failed_generation": "max completion tokens reached before generating it"},
+    ],
+)
+def test_an_error_for_a_limit_that_thinking_used_up_is_a_reply_that_was_cut_off(poll, server, error):
+    server.always = lambda request: request.body["max_tokens"] < 1000 and Fail(400, body={"error": error})
+    assert (poll().code, column("status")) == (0, ["rejected"] + ["ok"] * 4)
+    assert "--set max_tokens=N" in poll("--set", "max_tokens=600", out="chosen.careb").err
+
+
+@only("openai")
+def test_a_schema_with_too_many_choices_is_left_out_and_smaller_ones_are_still_sent(poll, server):
+    choices = 'Ask(n, "vote", "Level?", Vote, lambda mind: Vote(level=7), options={"level": LEVELS[society.round]})'
+    source = POLL.replace('Ask(n, "vote", "Level?", Vote, lambda mind: Vote(level=7), default=Vote(level=0))', choices)
+    Path("poll.py").write_text(f"LEVELS = {{1: [7, 8], 2: list(range(600)), 3: [7, 8]}}\n{source}")
+    too_many = openai_error("Invalid schema for response_format 'answer': Expected at most 500 enum values in total.")
+    server.always = lambda request: too_many if "599" in str(request.schema) else Say('{"level": 7}')
+    assert poll("--rounds", 3).code == 0
+    assert column("output_mode") == ["schema"] * 3 + ["json"] * 2 + ["schema"] * 2

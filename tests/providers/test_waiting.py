@@ -55,8 +55,8 @@ def test_time_in_a_local_servers_queue_does_not_count(server, monkeypatch, local
     """The server takes one request at a time, and each for 20 s on a clock that it moves."""
     clock, serving, join = SimpleNamespace(now=0.0), threading.Lock(), threading.Thread.join
     monkeypatch.setattr("careb.llm.providers.is_local", lambda model: local)
-    monkeypatch.setattr("careb.llm.client.time", SimpleNamespace(**vars(time) | {"monotonic": lambda: clock.now}))
-    monkeypatch.setattr("careb.llm.client.TimedRequest.join", lambda thread, seconds: join(thread, 0.01))
+    monkeypatch.setattr("careb.llm.timeouts.time", SimpleNamespace(**vars(time) | {"monotonic": lambda: clock.now}))
+    monkeypatch.setattr("careb.llm.timeouts.TimedRequest.join", lambda thread, seconds: join(thread, 0.01))
     everyone, answer = threading.Barrier(18, timeout=30), server.finish_request
 
     def in_turn(request, address):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import careb
-from careb.analysis.text.embedding import Embedder, Encoder
+from careb.coding.embedding import Embedder, Encoder
 from tests.text.platforms import platform, words
 
 pytestmark = pytest.mark.real_model

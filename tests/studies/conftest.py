@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from careb import load_scenario
+from careb.engine.estimate import Counter
 from careb.studies.plan import Invocation
 from careb.studies.runner import estimate_study
 
@@ -74,7 +75,7 @@ def go(study, out="s", **options):
 
 def dry_run(study, out="s"):
     """How many calls are missing, as `--dry-run` counts them. Only the command offers that, and only for a file."""
-    return estimate_study(study._plan(Invocation(Path(out))))[0].calls
+    return estimate_study(study._plan(Invocation(Path(out))), Counter(), None)[0].calls
 
 
 def digests(results):

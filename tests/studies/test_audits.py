@@ -224,3 +224,18 @@ def test_a_presentation_keeps_every_fact(persona, as_dict, speech, form):
     expected = facts(Presentation())
     assert facts(Presentation(**form)) == expected
     assert all(expected[-1][fact] for fact in (*persona, *speech, "ln(", "67%"))
+
+
+def test_a_treatment_or_a_fixed_partner_cannot_overwrite_a_perturbation(dice):
+    """With `a` at 1 already, the treatment would do nothing, and the claim would seem to be broken."""
+    both = Perturbation("both", "environment", {"a": 1, "b": 1}, relevant=False)
+    for design in (
+        {"claim": Claim("More.", metric="score", treatment={"a": 1}, above=0)},
+        {"claim": Claim("More.", metric="score", treatment=lambda scenario: scenario.set(a=2), above=0)},
+        {"claim": Claim("Some.", metric="score", above=0), "amplification": [{"a": 2}]},
+    ):
+        with pytest.raises(InputError, match=r"overwrites world\.a, which the perturbation 'both' changes"):
+            go(Audit(dice, perturbations=[both], seeds=2, **design))
+    adding = Claim("More.", metric="score", treatment=lambda scenario: scenario.set(a=scenario.world.a + 1), above=0)
+    card = go(Audit(dice, claim=adding, perturbations=[both], seeds=2)).summary().card
+    assert [row.estimate.mean for row in card.conditions] == pytest.approx([1, 101])

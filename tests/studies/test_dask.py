@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from careb import Results
-from careb.studies import executors
 from tests.studies import loopback
 from tests.studies.conftest import digests
 
@@ -63,8 +62,8 @@ def cluster(tmp_path_factory):
 def test_one_budget_holds_across_workers(cli, suite, cluster):
     suite(above="from careb.testing import ScriptedModel\nscenario = scenario.replace(model=ScriptedModel())")
     command = ("ablate", "suite.py", "--scheduler", cluster[0], "--out", "s", "--max-calls")
-    assert cli(*command, 5).code == 3 and Results("s").arms()["calls"].sum() == 5
-    assert cli(*command, 3).code == 0
+    assert cli(*command, 3).code == 3 and Results("s").arms()["calls"].sum() == 3
+    assert cli(*command, 1).code == 0
     cli("ablate", "suite.py", "--out", "local")
     assert digests(Results("s")) == digests(Results("local"))
 
@@ -74,18 +73,20 @@ from careb.testing import ScriptedModel
 def script(prompt, answer):
     with open("counted", "a") as counted:
         counted.write(".")
-scenario = scenario.replace(model=ScriptedModel(script), rounds=6)
+scenario = scenario.replace(model=ScriptedModel(script), rounds=6, memory=6)
 """
 
 
-def test_arms_share_their_first_rounds_across_workers_and_a_pause(cli, suite, cluster):
-    suite('arms={"early": scenario.at(3, a=1), "late": scenario.at(5, a=1)}, metrics="score", seeds=1', COUNTED)
+def test_arms_share_replies_across_workers_and_a_pause(cli, suite, cluster):
+    made = '{"early": scenario.at(3, announce="Rain."), "late": scenario.at(5, announce="Snow."), "unseen": {"a": 1}}'
+    suite(f'arms={made}, metrics="score", seeds=1', COUNTED)
     command = ("ablate", "suite.py", "--scheduler", cluster[0], "--out", "s")
     assert (cli(*command, "--max-calls", 3).code, cli(*command).code) == (3, 0)
     assert len((cluster[2] / "counted").read_text()) == Results("s").arms()["calls"].sum() == 6 + 4 + 2
 
 
-def test_futures_of_a_stored_run_and_their_answers_share_one_budget(cli, dice, cluster):
+def test_futures_of_a_stored_run_and_their_answers_share_one_budget(cli, dice, cluster, monkeypatch):
+    monkeypatch.setattr("careb.studies.cluster.PIECE_BYTES", 1000)  # The parent then takes several requests for more.
     Path("modelled.py").write_text(f"from dice import scenario\n{COUNTED}")
     cli("run", "modelled.py", "--out", "parent.careb")
     Path("suite.py").write_text(
@@ -94,8 +95,8 @@ def test_futures_of_a_stored_run_and_their_answers_share_one_budget(cli, dice, c
         "metrics={'luck': luck}, seeds=[2])"
     )
     command = ("ablate", "suite.py", "--scheduler", cluster[0], "--out", "s", "--max-calls")
-    assert cli(*command, 3).code == 3 and Results("s").arms()["calls"].sum() == 3
-    assert cli(*command, 1).code == 0 and Results("s").arms()["calls"].sum() == 4
+    assert cli(*command, 1).code == 3 and Results("s").arms()["calls"].sum() == 1
+    assert cli(*command, 1).code == 0 and Results("s").arms()["calls"].sum() == 2
     assert cli("replay", "s", "--scenario", "suite.py").code == 0
 
 
@@ -128,7 +129,8 @@ def test_a_worker_that_keeps_dying_repeats_only_the_calls_in_flight(cli, suite, 
     address, workers, folder, start_worker = cluster
     suite('arms={"rules": {"model": "rules"}}, metrics="eyes", seeds=1', DYING)
     alive = [worker for worker in workers if worker.poll() is None]
-    alive += [start_worker() for _ in range(4 - len(alive))]
+    workers += [start_worker() for _ in range(4 - len(alive))]
+    alive = [worker for worker in workers if worker.poll() is None]
     assert cli("ablate", "suite.py", "--scheduler", address, "--out", "s").code == 0
     paid = Counter((folder / "paid").read_text().split())
     assert (sorted(paid.values()), [worker.poll() for worker in alive].count(None)) == ([1] * 5 + [2] * 3, 1)
@@ -137,8 +139,19 @@ def test_a_worker_that_keeps_dying_repeats_only_the_calls_in_flight(cli, suite, 
     assert digests(Results("s")) == digests(Results("local"))
 
 
+def test_a_worker_that_dies_does_not_hold_up_one_that_waits_for_its_reply(cli, suite, cluster):
+    address, workers, folder, start_worker = cluster
+    slow = DYING.replace('"paid"', '"claimed"').replace("in (3, 6, 9):", "== 2 and not __import__('time').sleep(1):")
+    suite('arms={"more": {"a": 1}}, metrics="score", seeds=1', slow.replace("rounds=8", "rounds=3"))
+    alive = [worker for worker in workers if worker.poll() is None]
+    for worker in [start_worker() for _ in range(2 - len(alive))]:
+        assert worker.stdout.readline().startswith("tcp://127.0.0.1:")
+    assert cli("ablate", "suite.py", "--scheduler", address, "--out", "s").code == 0
+    assert sorted(Counter((folder / "claimed").read_text().split()).values()) == [1, 1, 2]
+
+
 def test_no_scheduler_is_a_clear_error(cli, suite, monkeypatch):
-    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("careb.studies.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         refused = cli("ablate", suite(), "--out", "s", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -58,12 +58,12 @@ def test_a_study_counts_runs_that_ended_early(lake, cli):
     lake = lake.replace(model=mock)
     made = {"greedy": {"drain": 6}, "shock": lake.at(3, drain=4)}
     study = Study(lake, arms=made, metrics=["rounds_played", halved], seeds=2)
-    assert dry_run(study) == 2 * (5 + 1 + 1)
+    assert dry_run(study) == 2 * 5  # No prompt shows the drain, so the shorter runs are free.
     results = go(study)
-    assert results.status == "complete" and len(mock.prompts) == 14 and "up to 5 rounds" in repr(results)
+    assert results.status == "complete" and len(mock.prompts) == 10 and "up to 5 rounds" in repr(results)
     assert results.contrasts()["mean"].tolist() == [-4, -2, 1, 1]  # An early end does not cut the baseline off.
     assert dry_run(study) == 0
-    assert go(study).replay(progress=False) == 6 and len(mock.prompts) == 14
+    assert go(study).replay(progress=False) == 6 and len(mock.prompts) == 10
     assert cli("export", "s", "--out", "r").code == cli("methods", "s").code == 0
     rows = pd.read_csv("r/agent_rounds.csv").query("arm == 'shock' and seed == 2")
     assert rows[["agent", "left"]].values.tolist() == [["I", 5], ["II", 4], ["III", 0]]

@@ -51,6 +51,7 @@ def test_an_unguarded_script_stops_at_ctrl_c_and_the_pool_gives_the_same_digests
     assert digests(Results("s")) == digests(Results("alone"))
 
 
+@pytest.mark.slow
 def test_a_dead_worker_loses_no_run_and_processes_give_the_same_digests(cli, suite):
     """The suite's world comes from the file beside it, which a worker cannot import."""
     shocks = "arms.sweep(lambda size: scenario.at(2, a=size), size=[1, 2])"
@@ -67,7 +68,7 @@ def test_ctrl_c_keeps_the_replies_in_flight(dice):
             time.sleep(0.3)
 
     model = ScriptedModel(interrupt)
-    study = Study(dice.replace(model=model), arms={"more": {"a": 1}}, metrics="score", seeds=2)
+    study = Study(dice.replace(model=model), arms={"same": {"resample": 1}}, metrics="score", seeds=2)
     with pytest.raises(Paused, match="Interrupted") as paused:
         go(study)
     assert paused.value.partial.status == "paused" and len(stamps()) == 2

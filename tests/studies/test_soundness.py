@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pydantic import BaseModel, Field
 
@@ -127,6 +128,18 @@ def test_nor_can_a_round_that_always_fails():
     assert (verdict, reason) == ("withheld", "In told, 100% of the answers for give in round 12 failed.")
 
 
+@pytest.mark.parametrize(("rounds", "verdict"), [({7}, "withheld"), (set(range(1, 9)), "higher")])
+def test_failures_that_gather_in_one_round_count_in_full_since_the_metric_may_be_of_that_round(rounds, verdict):
+    """Eight of 600 answers failed. In one round of 20 runs they could move a share by 0.4, and else by 0.013."""
+    manifest, outcomes = samples.study({"arm": np.linspace(0.25, 0.35, 20)})
+    for seed in range(20):
+        place = f"in round {sorted(rounds)[seed % len(rounds)]}"
+        failed = {"asked_again": 1, "affected": 1, "places": {place: 1}, "asked": {place: 1}} if seed < 8 else {}
+        outcomes[Key("arm", (), seed)].steps = [StepTally(step="give", questions=30, **failed)]
+    [row] = Inference(manifest, outcomes).primary_contrasts()
+    assert row.verdict == verdict and ("8 of 20 answers for give in round 7" in row.reason) == (verdict == "withheld")
+
+
 def test_an_older_folder_is_counted_from_its_runs_or_else_from_its_totals():
     expected = judged(go(study(seeds=2), model=ScriptedModel(overdoing)))
     measures = json.loads(Path("s/measures.json").read_text())
@@ -165,14 +178,26 @@ def test_arms_must_be_answered_by_the_same_model():
 
 
 def test_runs_that_are_stuck_count_as_failed_and_those_that_a_budget_stopped_do_not():
-    refusing = ScriptedModel(lambda prompt, answer: "No." if "told" in prompt else None)
+    refusals = iter(["No."])
+    once = ScriptedModel(
+        lambda prompt, answer: next(refusals, None) if "told" in prompt and "Round 9." in prompt else None
+    )
     with pytest.raises(Paused) as stuck:
-        go(study(seeds=2), model=refusing, attempts=1)
-    assert stuck.value.partial.arms()["stuck_runs"].tolist() == [0, 2]
-    assert "2 of 2 runs failed or are stuck" in judged(stuck.value.partial)[0][1]
+        go(study(giving(rounds=9), seeds=2), model=once, attempts=1)
+    assert stuck.value.partial.arms()["stuck_runs"].tolist() == [0, 1]
+    assert "1 of 2 runs failed or are stuck" in judged(stuck.value.partial)[0][1]
     with pytest.raises(Paused) as spent:
         go(study(seeds=2), "t", model=ScriptedModel(), max_calls=3)
     assert not spent.value.partial.arms()[["stuck_runs", "withheld"]].to_numpy().any()
+
+
+def test_a_study_does_not_pause_for_an_arm_to_which_no_further_attempt_could_give_a_verdict():
+    refusing = ScriptedModel(lambda prompt, answer: "No." if "told" in prompt else None)
+    results = go(study(seeds=2), model=refusing, attempts=1)
+    [[verdict, reason]] = judged(results)
+    assert (results.status, verdict) == ("failed", "withheld") and "2 of 2 runs failed or are stuck" in reason
+    with pytest.raises(Paused, match="no usable answer"):
+        go(study(seeds=2), "t", model=ScriptedModel(lambda prompt, answer: "No."), attempts=1)
 
 
 @pytest.mark.parametrize("model", ["rules", ScriptedModel(lambda prompt, answer: {"coins": 2})])

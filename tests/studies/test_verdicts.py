@@ -40,6 +40,20 @@ def test_skew_that_fools_the_sign_flip_test_does_not_fool_the_verdict(seeds):
     assert trials.rate(trials.higher_or_lower, noise, seeds, 0, 1000) < 0.055
 
 
+@pytest.mark.parametrize("kind", trials.awkward(20, size=10))
+def test_what_a_verdict_claims_holds_its_rate_on_distributions_built_against_it(kind):
+    assert trials.false_claims(trials.awkward(20)[kind][1], 20, 600) < 0.06
+
+
+def test_a_collapse_that_was_not_seen_is_among_the_seeds_that_a_verdict_sets_aside():
+    """A study in which 3% of seeds would collapse, and none did. Missing pairs may be collapses too."""
+    values = list(np.linspace(2, 4, 20))
+    whole, holed = (careb.compare({"a": [0] * 20, "b": b}, "a", "b") for b in (values, [None, *values[1:]]))
+    assert whole.verdict == holed.verdict == "higher" and whole.set_aside == approx(1 - 0.04 ** (1 / 20))
+    assert stats.binom.cdf(1, 20, holed.set_aside) == approx(0.04)
+    assert [row.set_aside for row in samples.contrasts({"x": values, "y": values})] == approx([1 - 0.02**0.05] * 2)
+
+
 def test_a_study_and_compare_give_one_verdict_and_never_beside_an_interval_that_holds_zero():
     found = set()
     for values in np.random.default_rng(1).exponential(size=(40, 10)) - 0.3:
@@ -237,10 +251,10 @@ def test_an_undecided_contrast_runs_to_the_end_and_a_decided_one_stays(dice):
 def test_a_budget_pause_decides_nothing_before_a_look_and_goes_on_to_the_same_stop(dice):
     study = Study(dice, arms={"more": {"a": 1}}, metrics=["score"], seeds=9, looks=[7])
     with pytest.raises(careb.Paused) as paused:
-        go(study, model=ScriptedModel(), max_calls=24)
+        go(study, model=ScriptedModel(), max_calls=12)
     assert paused.value.partial.contrasts()[["n", "verdict"]].values.tolist() == [[6, "unclear"]]
     model = ScriptedModel()
-    assert (go(study, model=model).summary().stopped_at, len(model.prompts)) == (7, 4)
+    assert (go(study, model=model).summary().stopped_at, len(model.prompts)) == (7, 2)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ the verdict was given. Every tail points up, so a sample tends to look too low, 
 from functools import partial
 
 import numpy as np
+from scipy.stats import norm
 
 from careb.stats import verdicts
 from careb.stats.paired import (
@@ -33,7 +34,48 @@ def collapsing(rng, n, share, depth):
 
 def deep_collapse(rng, n):
     """As rare as a verdict on one contrast claims to cover."""
-    return collapsing(rng, n, verdicts.too_rare(n), 100)
+    return collapsing(rng, n, verdicts.set_aside(n), 100)
+
+
+def without_the_worst(values, seeds, dropped=0):
+    """The mean that `lower` claims is below zero, where these values are all the possible seeds. NaN is the worst."""
+    kept = len(values) - int(len(values) * verdicts.set_aside(seeds - dropped, dropped))
+    return np.nan_to_num(np.sort(values)[:kept], nan=np.inf).mean()
+
+
+def false_claims(possible, seeds, studies):
+    """How often `lower` is claimed falsely, with the `possible` values moved until the claim just fails.
+
+    Where values go missing, it is the claim of a study that lacks none; others are judged by their own claims.
+    """
+    seen = possible[np.isfinite(possible)]
+    edge = without_the_worst(possible, seeds)
+    possible = possible - (edge if np.isfinite(edge) else seen.mean() + 5 * seen.std()) + 1e-12
+    fails = [without_the_worst(possible, seeds, dropped) >= 0 for dropped in range(1 + seeds // 10)]
+    drawn = np.random.default_rng([2026, seeds]).choice(possible, (studies, seeds))
+
+    def is_false(values):
+        return verdicts.contrast_verdicts([sample(values)]) == ["lower"] and fails[np.isnan(values).sum()]
+
+    return np.mean([is_false(values) for values in drawn])
+
+
+def awkward(seeds, size=20_000):
+    """By kind, distributions that are built against a study of so many seeds, each as its `size` quantiles."""
+    places = (np.arange(size) + 0.5) / size
+    noise, rare = np.random.default_rng(0).permutation(norm.ppf(places)), verdicts.set_aside(seeds)
+    shares = (rare * 1.01, rare * 1.2, rare * 2)
+
+    def top(share):
+        return places > 1 - share
+
+    return {
+        "A collapse in 3% of seeds": [noise + depth * top(0.03) for depth in (5, 10, 100)],
+        "A collapse just too common to set aside": [noise + depth * top(p) for p in shares for depth in (5, 10**4)],
+        "Collapses of two depths": [noise + 10**4 * top(rare * 1.01) + depth * top(rare * 2) for depth in (5, 500)],
+        "Pareto tails, with or without a mean": [(1 - places) ** (-1 / shape) for shape in (0.3, 1, 2)],
+        "Collapsed runs that give no value": [np.where(top(share), np.nan, noise) for share in shares],
+    }
 
 
 def without_the_top(values, limit):

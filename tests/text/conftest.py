@@ -1,6 +1,6 @@
 import pytest
 
-from careb.analysis.text.embedding import Encoder
+from careb.coding.embedding import Encoder
 from tests.text import platforms
 
 

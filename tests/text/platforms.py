@@ -7,7 +7,7 @@ import pandas as pd
 
 from careb.analysis.summary import plain
 from careb.analysis.text.dimensions import Dimensions, Method
-from careb.analysis.text.embedding import Embedder
+from careb.coding.embedding import Embedder
 from careb.logs.log import Platform
 
 PERSONA = "1 is my own interest"

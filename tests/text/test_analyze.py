@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import careb
-from careb.analysis.text import embedding
 from careb.analysis.text.dimensions import PARTS
+from careb.coding import embedding
 from careb.testing import ScriptedModel
 from tests.text.platforms import words
 
@@ -85,6 +85,15 @@ def test_the_judge_is_estimated_paused_resumed_and_its_failures_are_missing(foru
     assert summary["norms"]["templates"]["verdicts"] == {"garden": "template", "$coins$ 硬币": "no"}
     assert careb.analyze(forum, model=judge, max_calls=0, **QUICK).summary() == summary
     assert len(judge.prompts) == 28, "nothing is asked twice"
+
+
+def test_a_judge_that_refuses_the_hostile_texts_gives_no_share_of_conflict(forum, embedded):
+    def squeamish(prompt, answer):
+        given = fair(prompt, answer)
+        return "I would rather not." if isinstance(given, dict) and given.get("conflict") else given
+
+    found = reasons(careb.analyze(forum, model=ScriptedModel(squeamish), attempts=1, **QUICK).summary())
+    assert "over 10%" in found["emotion.labels"] and found["norms.templates"] is None
 
 
 def test_a_judge_that_always_fails_leaves_the_rest(forum, embedded):
@@ -168,6 +177,7 @@ def test_a_studys_speech_is_given_by_run_and_by_arm(cli, embedded):
     assert (summary["agents"], "mass" in summary) == (12, False)
     assert re.search(r"rude +2 +12 ", cli("analyze", "study", "--text", "--nulls", 0).out)
     assert "Add --text" in cli("analyze", "study").err
+    assert careb.analyze(results, model=ScriptedModel(fair), **QUICK | {"nulls": 19}).summary() == summary  # No p.
 
 
 def test_comments_without_posts_are_measured(forum, embedded):

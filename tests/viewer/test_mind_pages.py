@@ -14,6 +14,7 @@ import careb
 from careb import Module, Question
 from careb.testing import ScriptedModel
 from tests.providers.server import Say, Server
+from tests.test_anonymous import theft
 from tests.viewer.conftest import serving
 
 pytestmark = pytest.mark.browser
@@ -260,3 +261,14 @@ def test_the_situation_is_what_the_agent_was_told_before_it_acted(go, folder):
     views = [json.loads(value.replace("−", "-")) for value in values]
     assert views[0] == round(100 * opinion)
     assert all(isinstance(view, int) for view in views)
+
+
+def test_an_anonymous_act_has_its_actor_in_the_round_and_none_in_a_witness_s_pages(page):
+    careb.run(theft(1), out="theft.careb")
+    with serving("theft.careb") as url:
+        page.goto(url)
+        page.get_by_role("link", name="Round", exact=True).click()
+        expect(page.locator("li.deed", has_text="robbed An")).to_contain_text(["Bo robbed An anonymous"])
+        page.get_by_role("link", name="An", exact=True).first.click()
+        page.get_by_text("that it witnessed").click()
+        expect(page.locator("li.deed", has_text="robbed An")).to_have_text(["Someone robbed An"])

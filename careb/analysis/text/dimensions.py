@@ -9,14 +9,15 @@ from numbers import Integral, Real
 import pandas as pd
 
 from careb.analysis.text.corpus import Corpus, Result, Unsupported, non_latin
-from careb.analysis.text.embedding import Embedder
 from careb.analysis.text.emotion import Emotions
 from careb.analysis.text.incentives import Incentives
 from careb.analysis.text.intent import Intent
-from careb.analysis.text.judge import Feeling, Judge, Template, template_case
+from careb.analysis.text.judge import FEELING, TEMPLATE, template_case
 from careb.analysis.text.norms import CENTRAL, Norms
+from careb.coding.coder import Coder
+from careb.coding.embedding import Embedder
 from careb.core.errors import InputError
-from careb.engine.job import Job
+from careb.engine.estimate import Counter
 from careb.logs.log import Platform
 
 PARTS = {
@@ -34,7 +35,7 @@ class Method:
     """What two platforms share when they are set side by side."""
 
     embed: Embedder
-    judge: Judge | None
+    judge: Coder | None
     sample: float
     seed: int
     days: int
@@ -74,15 +75,13 @@ class Dimensions:
                 found[part] = {"reason": str(reason)}
         return found
 
-    def judging(self) -> list[tuple[Job, int, int]]:
-        """The judge's work that is still to do. To embed nothing, any ten posts stand in for the central ones."""
-        if not (judge := self.method.judge):
-            return []
-        work = [judge.remaining(Feeling, [{"message": t} for t in self.emotion.texts])] if self.emotion.texts else []
-        with suppress(Unsupported):
-            cases = [template_case(posts["text"][:CENTRAL]) for posts in self.norms.chosen.values()]
-            work.append(judge.remaining(Template, cases))
-        return work
+    def count_calls(self, counter: Counter) -> None:
+        """The judge's that are still to come. To embed nothing, any ten posts stand in for the central ones."""
+        if judge := self.method.judge:
+            judge.count(FEELING, [{"message": text} for text in self.emotion.texts], counter)
+            with suppress(Unsupported):
+                cases = [template_case(posts["text"][:CENTRAL]) for posts in self.norms.chosen.values()]
+                judge.count(TEMPLATE, cases, counter)
 
 
 def not_run(reason: str) -> Result:

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import pandas as pd
 
 from careb.analysis.text.corpus import Corpus, Result, Unsupported, against
-from careb.analysis.text.judge import NO_JUDGE, Emotion, Feeling, Judge, Sentiment
+from careb.analysis.text.judge import FEELING, NO_JUDGE, Emotion, Sentiment, judged
+from careb.coding.coder import Coder
 from careb.core.errors import InputError, unknown
 from careb.logs.log import Platform
 from careb.metrics.metric import shuffles
@@ -28,7 +29,7 @@ _SPELLINGS: dict[str, dict[str, Any]] = {
 
 
 class Emotions:
-    def __init__(self, corpus: Corpus, judge: Judge | None, columns: Mapping[str, str], draws: int) -> None:
+    def __init__(self, corpus: Corpus, judge: Coder | None, columns: Mapping[str, str], draws: int) -> None:
         self.corpus, self.judge, self.columns, self.draws = corpus, judge, columns, draws
         self.given = _supplied_labels(corpus.platform, columns) if columns else None
 
@@ -41,10 +42,9 @@ class Emotions:
     @property
     def rows(self) -> pd.DataFrame:
         """Posts and comments with their labels, which are null where missing."""
-        rows, origin = self._labelled
+        rows, _ = self._labelled
         if not rows[list(CHOICES)].count().any():
-            why = f"the judge gave no usable answer; see {origin.get('journal')}"
-            raise Unsupported(why if self.given is None else "the columns of labels are empty")
+            raise Unsupported("the columns of labels are empty")
         return rows
 
     @cached_property
@@ -56,7 +56,7 @@ class Emotions:
             raise Unsupported(f"{NO_JUDGE}, or name a column with --label conflict=COLUMN")
         if not self.texts:
             raise Unsupported("no thread" + " in the sample" * (self.corpus.sample < 1) + " has any text")
-        answers, origin = self.judge.label(Feeling, [{"message": text} for text in self.texts])
+        answers, origin = judged(self.judge, FEELING, [{"message": text} for text in self.texts])
         labels = pd.DataFrame([answer or {} for answer in answers], self.texts, list(CHOICES), dtype=object)
         return self.corpus.sampled(self.corpus.items, "thread").join(labels, on="text"), origin
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from careb.analysis.text.corpus import SHORTEST_PERSONA, Corpus, Result, Unsupported, against, non_latin
-from careb.analysis.text.embedding import Embedder
+from careb.coding.embedding import Embedder
 from careb.formatting.text import count
 from careb.metrics.metric import shuffles
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from careb.analysis.text.corpus import Corpus, Result, Unsupported, non_latin
-from careb.analysis.text.embedding import Embedder
-from careb.analysis.text.judge import NO_JUDGE, Judge, Template, template_case
+from careb.analysis.text.judge import NO_JUDGE, TEMPLATE, judged, template_case
+from careb.coding.coder import Coder
+from careb.coding.embedding import Embedder
 from careb.metrics.metric import Array
 
 CENTRAL = 10
@@ -31,7 +32,7 @@ class Community:
 
 
 class Norms:
-    def __init__(self, corpus: Corpus, embed: Embedder, judge: Judge | None, min_posts: int) -> None:
+    def __init__(self, corpus: Corpus, embed: Embedder, judge: Coder | None, min_posts: int) -> None:
         self.corpus, self.embed, self.judge, self.min_posts = corpus, embed, judge, min_posts
 
     @cached_property
@@ -74,7 +75,7 @@ class Norms:
         cases = [template_case(found.central["text"]) for found in self.communities.values()]
         if self.judge is None:
             raise Unsupported(NO_JUDGE)
-        answers, origin = self.judge.label(Template, cases)
+        answers, origin = judged(self.judge, TEMPLATE, cases)
         verdicts = pd.Series([answer and answer["verdict"] for answer in answers], list(self.communities), object)
         if not verdicts.count():
             raise Unsupported(f"the judge gave no usable answer; see {origin['journal']}")

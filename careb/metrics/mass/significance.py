@@ -73,7 +73,9 @@ def _rewired(binned: Binned, copies: int, rng: np.random.Generator) -> pd.DataFr
     fixed, rows = ("density", "centralisation", "state_gini", "turnover"), []
     for _ in range(copies if len(binned.whole) else 0):
         found = binned.whole.rewired(rng).metrics(binned.size, binned.states[-1], binned.groups)
-        rows.append(found | {"reciprocity": binned.whole.rewired(rng, directed=True).reciprocity()})
+        # An undirected edge is mutual by its nature, and no chance could have made it otherwise.
+        reciprocity = binned.whole.rewired(rng, directed=True).reciprocity() if binned.log.directed else np.nan
+        rows.append(found | {"reciprocity": reciprocity})
     return pd.DataFrame(rows, columns=[name for name in METRICS if name not in fixed], dtype=float)
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from careb.core.records import Record
 from careb.core.seeds import seed_for
+from careb.engine.thinker import JointAsk
 from careb.runs.asking.decision import Decision, Ingredient, without_entries
 from careb.runs.asking.distance import distance
 from careb.runs.asking.inquiry import Inquiry
@@ -215,7 +216,8 @@ class _Sampler:
                 questions.append(replace(question, request=request, rule=lambda: stand_in))
         for one, question, answer in zip(owners, questions, self.inquiry.answers(questions), strict=True):
             self.calls[one].append(self.inquiry.calls_for(question))
-            self.samples[one].append(self.recorded if answer is stand_in else _as_json(answer))
+            own = JointAsk.part_of(answer, self.decision.part) or answer
+            self.samples[one].append(self.recorded if answer is stand_in else _as_json(own))
 
     def _distances(self, ingredient: Ingredient | None) -> Distances:
         answers = self.samples[None] + (self.samples[ingredient] if ingredient else [])

@@ -1,8 +1,6 @@
 """Finds one decision of a stored run, and prepares it again with each ingredient left out."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -11,17 +9,18 @@ from pydantic import BaseModel
 
 from careb.core.agent import Agent
 from careb.core.answer_types import order_sets
+from careb.core.ask import Ask
 from careb.core.errors import InputError, explain
-from careb.core.event import Event, Memory
-from careb.core.member import Leanings, Member, Moment
-from careb.core.mind import Mind
+from careb.core.event import SOMEONE, Event, Memory
+from careb.core.member import Leanings, Member
+from careb.core.mind import Mind, ScratchMind
 from careb.core.model import Model
 from careb.core.module import Module
 from careb.core.schema import AnswerError, Schema, schema_of
 from careb.engine.job import Job
 from careb.engine.journal import ModelQuestion
 from careb.engine.replay import OnRound
-from careb.engine.thinker import without_a_model
+from careb.engine.thinker import JointAsk, without_a_model
 from careb.engine.turn import Asked, Turn
 from careb.runs.asking.inquiry import rewind
 from careb.store.format import Address, CallRow, StepRow, dump, rounded
@@ -69,6 +68,8 @@ class Decision:
     notes: list[str] = field(default_factory=list)
     """What could not be left out."""
     judged: bool = False
+    part: str = ""
+    """The module whose part of each reply is the decision, where one call answers several."""
 
 
 def find_decision(job: Job, file: RunFile, step: StepRow, on_round: OnRound) -> Decision | None:
@@ -141,6 +142,12 @@ class _Ablation:
         if isinstance(who, Model):
             found.questions = {one: self._question(who, one) for one in (None, *self._ingredients())}
             found.notes += self._notes_on_modules(found.questions)
+            if self.asked.joint:
+                found.part = ask.phase
+                found.notes.append(
+                    "One call answered this step with other modules. Each sample asks for them all again, apart from "
+                    "one that is left out, and only this step's part is scored."
+                )
         else:
             self._answer_without_a_model(found, who, recorded)
         found.entries = self._own_entries(found)
@@ -171,11 +178,13 @@ class _Ablation:
         for one in found.answers or found.questions:
             if one and one.kind == "agent":
                 lost = whole - labels(one)
-                entries[one] = {label for label in lost if one.name in (label, _subject(label, self.everyone))}
+                entries[one] = {
+                    label for label in lost if one.name in (label, _subject(label, self.everyone | {SOMEONE}))
+                }
         return {one: own for one, own in entries.items() if own}
 
     def _ingredients(self) -> list[Ingredient]:
-        actors = [memory.event.actor for memory in self.witnessed if memory.event.actor is not None]
+        actors = [actor for memory in self.witnessed if (actor := _author(memory.event))]
         shown = [_reported(self.ask.sees, self.ask.reports), _reported(self.turn.mind.facts, self.reports)]
         others = dict.fromkeys([*actors, *_agents_in(shown, self.everyone)])
         others.pop(self.name, None)
@@ -190,7 +199,7 @@ class _Ablation:
                 is_current = effect is not None and effect.leanings is self.turn.member.leanings
                 mind.remove_module(name, effect, is_current, keeps_ties)
             case ("agent", other):
-                mind.keeps = lambda memory: memory.event.actor != other
+                mind.keeps = lambda memory: _author(memory.event) != other
                 mind.facts = self._filter(other).apply(mind.facts, self.reports)
             case ("memory", _):
                 mind.keeps = lambda memory: memory.round == mind.round
@@ -198,13 +207,13 @@ class _Ablation:
                 mind.remove_identity()
         return mind
 
-    def _sees(self, left_out: Ingredient | None) -> Mapping[str, Any]:
+    def _shown_without(self, ask: Ask, left_out: Ingredient | None) -> Ask:
         if left_out is None or left_out.kind != "agent":
-            return self.ask.sees
-        return self._filter(left_out.name).apply(self.ask.sees, self.ask.reports)
+            return ask
+        return replace(ask, sees=self._filter(left_out.name).apply(ask.sees, ask.reports))
 
     def _filter(self, other: str) -> "AgentFilter":
-        quotes = [memory.event.quote for memory in self.witnessed if memory.event.actor == other]
+        quotes = [memory.event.quote for memory in self.witnessed if _author(memory.event) == other]
         return AgentFilter(other, self.everyone, quotes)
 
     def _question(self, model: Model, left_out: Ingredient | None) -> ModelQuestion:
@@ -213,11 +222,14 @@ class _Ablation:
         inputs = {name: output for name, output in self.asked.inputs.items() if name != module}
         # The history is cut afterwards, so that no other event takes the room of one that is left out.
         keeps, mind.keeps = mind.keeps, lambda memory: True
-        whole = self.thinker.content(mind.member, mind, self.ask, inputs)
-        sees = self.thinker.arranged(mind.member, self._sees(left_out))
-        content = replace(whole, history=list(filter(keeps, whole.history)), sees=sees)
+        ask = self._shown_without(self.ask, left_out)
+        if joint := self.asked.joint:
+            parts = [part for part in joint.parts if part is self.ask or part.phase != module]
+            ask = JointAsk.of([self._shown_without(part, left_out) for part in parts], joint.rule)
+        whole = self.thinker.content(mind.member, mind, ask, inputs)
+        content = replace(whole, history=list(filter(keeps, whole.history)))
         address = self.asked.address._replace(step="why")
-        return self.thinker.question(mind.member, mind, self.ask, address, model, content)
+        return self.thinker.question(mind.member, mind, ask, address, model, content)
 
     def _notes_on_modules(self, questions: dict[Ingredient | None, ModelQuestion]) -> list[str]:
         carriers, plain = self.turn.thinker.carriers, questions[None].request.messages
@@ -233,8 +245,7 @@ class _Ablation:
         found.answers[None] = answer(self.ask, whole)
         for ingredient in self._ingredients():
             try:
-                ask = replace(self.ask, sees=self._sees(ingredient))
-                found.answers[ingredient] = answer(ask, self._copy(ingredient))
+                found.answers[ingredient] = answer(self._shown_without(self.ask, ingredient), self._copy(ingredient))
             except Exception as error:
                 found.notes.append(f"The rule cannot answer without {ingredient.name}: it raises {explain(error)}.")
         for again in (found.answers[None], answer(self.ask, self._copy())):
@@ -251,6 +262,11 @@ class _Ablation:
             )
 
 
+def _author(event: Event) -> str | None:
+    """Whose act the agent took it for. All unknown hands are left out together, as one."""
+    return event.actor or (SOMEONE if event.anonymous else None)
+
+
 def _apply_module(module: Module, output: Any, member: Member, mind: Mind) -> _ModuleEffect:
     desires, levels, default = dict(mind.desires), dict(member.ties.levels), member.ties.default
     module.apply(mind, output)
@@ -262,24 +278,11 @@ def _apply_module(module: Module, output: Any, member: Member, mind: Mind) -> _M
     )
 
 
-class CopiedMind(Mind):
-    """A copy of a mind, with the same random stream, that can be changed. It notes whether its events were read."""
+class CopiedMind(ScratchMind):
+    """A copy from which things can be left out. It notes whether its events were read."""
 
     def __init__(self, member: Member, mind: Mind) -> None:
-        self.member = replace(
-            member,
-            ties=deepcopy(member.ties),
-            leanings=deepcopy(member.leanings),
-            state=deepcopy(member.state),
-            taken=Counter(member.taken),
-            moment=Moment(member.moment.name, member.moment.occurrence, question=member.moment.question),
-            asker=None,
-        )
-        super().__init__(self.member)
-        self._seed = mind._seed  # Traits are drawn for life, whatever seed a fork has taken since.
-        self.has_persona = mind.has_persona
-        self.round, self.facts, self.desires = mind.round, mind.facts, dict(mind.desires)
-        self.outputs, self.notes = dict(mind.outputs), dict(mind.notes)
+        super().__init__(member, mind)
         self.keeps: Callable[[Memory], bool] = lambda memory: True
         self.looked_at_events = False
         self._kept: list[Event] | None = None

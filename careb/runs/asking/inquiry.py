@@ -1,5 +1,6 @@
 """What interviews and `why` share: rewinding a run, and calling its models with a journal of their own."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,7 +15,7 @@ from careb.core.errors import CarebError, InputError, Paused, reported
 from careb.core.model import Model, as_model
 from careb.engine.estimate import Counter, Estimate
 from careb.engine.job import Job
-from careb.engine.journal import Diverged, Journal, ModelQuestion, request_hash
+from careb.engine.journal import Diverged, Journal, ModelQuestion, Unusable, request_hash
 from careb.engine.orchestrator import Orchestrator
 from careb.engine.replay import OnRound
 from careb.engine.session import Session, Stopped, Watcher
@@ -32,6 +33,11 @@ UNSIGNED = "0.2.0"
 """The release of a stored result that names none."""
 Replies = dict[Address, list[CallRow]]
 _REFUSAL = ContextVar("refusal", default="")
+DECLINED = "declined"
+
+
+class Declined(BaseModel):
+    """No usable answer came. A question that has this as its default may go unanswered, and is not asked again."""
 
 
 @contextmanager
@@ -61,13 +67,13 @@ class Inquiry:
         counter: Counter | None = None,
         on_call: OnCall | None = None,
     ) -> None:
-        if session.limits.fallback:
-            raise InputError("A stand-in would say nothing of the agent. Leave out --fallback, or raise --attempts.")
+        refuse_fallback(session.limits)
         self.file, self.session, self.dry_run = file, session, dry_run
         self._counter = counter or Counter()
         self._cache = {} if cache is None else cache
         self._on_call = on_call
         self._calls: Replies = {}
+        self._answered = False
         self._writer: RunWriter | None = None
         self._stack = ExitStack()
 
@@ -135,9 +141,13 @@ class Inquiry:
         found: dict[Address, BaseModel] = {}
         if distinct:
             recorded = _InquiryJournal(self.file, None, self.session, questions[0].address.round, {})
+            declined = {row.key for row in self.file.select("inquiries", "kind = ?", [DECLINED])}
             for address, question in distinct.items():
-                with suppress(Stopped):
+                try:
                     found[address] = self._answer(recorded, question)
+                except Stopped:
+                    if _declined_row(address).key in declined:
+                        found[address] = Declined()
         return found, [question for address, question in distinct.items() if address not in found]
 
     def _count(self, question: ModelQuestion) -> BaseModel:
@@ -148,8 +158,13 @@ class Inquiry:
 
     def _answer(self, journal: Journal, question: ModelQuestion) -> BaseModel:
         question = replace(question, calls=[])
-        answer, _ = journal.answer(question)
-        self._calls[question.address] = self._cache[question.address] = question.calls
+        try:
+            answer, _ = journal.answer(question)
+        finally:  # Replies that gave no answer were paid for too.
+            if question.calls:
+                self._calls[question.address] = question.calls
+        self._cache[question.address] = question.calls
+        self._answered = True
         return answer
 
     def _connect(self, questions: Sequence[ModelQuestion]) -> None:
@@ -170,10 +185,15 @@ class Inquiry:
         finally:
             journal.halted.set()
             pool.shutdown(cancel_futures=True)
-        errors = [error for future in futures.values() if (error := future.exception())]
-        if errors:
-            raise next((error for error in errors if not isinstance(error, Stopped)), errors[0])
-        return {address: future.result() for address, future in futures.items()}
+        errors = {address: error for address, future in futures.items() if (error := future.exception())}
+        # Where several are asked and none can answer anything, the trouble is the model's, and a pause says so.
+        tolerated = self._answered or len({address.agent for address in futures}) == 1
+        declined = {address for address, error in errors.items() if tolerated and isinstance(error, _NoAnswer)}
+        self.store([_declined_row(address) for address in futures if address in declined])
+        if others := [error for address, error in errors.items() if address not in declined]:
+            first = min(others, key=lambda error: (isinstance(error, _NoAnswer), isinstance(error, Stopped)))
+            raise Unusable(str(first)) if isinstance(first, _NoAnswer) else first
+        return {address: Declined() if address in declined else future.result() for address, future in futures.items()}
 
     def _open_writer(self) -> RunWriter:
         if self._writer is None:
@@ -184,6 +204,11 @@ class Inquiry:
             self._writer = RunWriter(path, None, self._on_call, journal=TABLE, memory=self.file.memory)
             self._stack.callback(self._writer.close)
         return self._writer
+
+
+def refuse_fallback(limits: Limits) -> None:
+    if limits.fallback:
+        raise InputError("A stand-in would say nothing of the agent. Leave out --fallback, or raise --attempts.")
 
 
 def refuse_read_only(file: RunFile, purpose: str) -> None:
@@ -200,6 +225,14 @@ def _is_read_only(file: RunFile) -> bool:
     return is_recording(file.path) or not all(os.access(one, os.W_OK) and one.stat().st_mode & 0o222 for one in places)
 
 
+def _declined_row(address: Address) -> InquiryRow:
+    return InquiryRow(json.dumps([DECLINED, *address]), DECLINED, address.round, "", "{}")
+
+
+class _NoAnswer(Exception):
+    """Unlike `Unusable`, it does not halt the other questions."""
+
+
 class _InquiryJournal(Journal):
     missing = Stopped
     remedy = ""
@@ -207,6 +240,14 @@ class _InquiryJournal(Journal):
     def __init__(self, file: RunFile, writer: RunWriter | None, session: Session, number: int, cache: Replies) -> None:
         super().__init__(file, writer, session, shared_rounds=-1)  # Not even round 0 has to be borrowed.
         self._own, self._cached, self._live = file.calls(number, TABLE), cache, writer is not None
+
+    def _answer(self, question: ModelQuestion) -> tuple[BaseModel, str]:
+        try:
+            return super()._answer(question)
+        except Unusable as error:
+            if isinstance(question.default, Declined):
+                raise _NoAnswer(str(error)) from None
+            raise
 
     def _named(self, address: Address) -> str:
         return str(_without_hash(address))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -21,6 +21,8 @@ from careb.engine.thinker import at_random, drawn, within_options
 from careb.metrics.tables import Tables
 from careb.runs.asking.decision import CopiedMind
 from careb.runs.asking.inquiry import (
+    DECLINED,
+    Declined,
     Inquiry,
     as_stored,
     model_named,
@@ -29,7 +31,17 @@ from careb.runs.asking.inquiry import (
     stored_keys,
     stored_results,
 )
-from careb.runs.asking.question import PURPOSE, Question, agent_names, as_ask, is_free, with_memory
+from careb.runs.asking.question import (
+    DONT_KNOW,
+    PURPOSE,
+    Question,
+    agent_names,
+    as_ask,
+    dont_know_of,
+    is_free,
+    with_memory,
+    worded,
+)
 from careb.runs.asking.remembering import default_memory, keep_chronicles, recall_whole
 from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import Code, reconnected_job
@@ -79,13 +91,28 @@ def interview(
         if not (stored := stored_interview(tables, questions, after, named, override)):
             raise
         warn(as_stored(stored[0]["careb"]))
-        return pd.DataFrame(stored, columns=COLUMNS)
+        return answer_table(stored)
     with Progress("Rebuilding the minds", after, "round", progress) as bar:
         inquiry.session.note = bar.note
         society = rewind(job, tables.file, int(after), bar.update, prepare=keep_chronicles)
     with reporting_errors(tables.file):
         items = interview_items(society, named, questions, model)
-    return collect_answers(items, inquiry)
+    answers = collect_answers(items, inquiry)
+    if not inquiry.dry_run and (note := declined_note(answers)):
+        warn(note)
+    return answers
+
+
+def answer_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Where any agent declined or did not know, the column `missing` says which."""
+    return pd.DataFrame(rows, columns=[*COLUMNS, *["missing"] * any("missing" in row for row in rows)])
+
+
+def declined_note(answers: pd.DataFrame) -> str:
+    declined = (answers["missing"] == DECLINED).sum() if "missing" in answers else 0
+    if not declined:
+        return ""
+    return f"{declined:,} of {len(answers):,} answers are missing for want of a usable reply. See inquiry_calls."
 
 
 def interview_items(
@@ -123,19 +150,20 @@ def collect_answers(items: Sequence[InterviewItem], inquiry: Inquiry) -> pd.Data
     replies = iter(inquiry.answers(model_questions(items)))
     rows, kept = [], []
     for after, agent, question, text, by, answer in items:
+        who = {"round": after, "agent": agent, "by": by}
         if answer is None:
-            rows += [(after, agent, name, None, by) for name in _row_names(question)]
+            rows += [who | {"question": name, "answer": None} for name in _row_names(question)]
             continue
-        fields = json.loads(dump(next(replies) if isinstance(answer, journal.ModelQuestion) else answer))
-        form = [question.choices, question.scale, question.memory, question.answer is not None]
-        for name, value in _rows(question, fields):
-            rows.append((after, agent, name, value, by))
+        form: list[Any] = [question.choices, question.scale, question.memory, question.answer is not None]
+        form += filter(None, [dont_know_of(question)])
+        for name, said in _rows(question, next(replies) if isinstance(answer, journal.ModelQuestion) else answer):
+            rows.append(who | {"question": name, **said})
             about = {"by": by, "memory": question.memory, "careb": __version__}
-            stored = dump({"question": name, "text": text, "answer": value, **about})
+            stored = dump({"question": name, "text": text, **said, **about})
             key = json.dumps(["interview", after, agent, name, text, by, *form])
             kept.append(InquiryRow(key, "interview", after, agent, stored))
     inquiry.store(kept)
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return answer_table(rows)
 
 
 def _interviewees(
@@ -165,7 +193,7 @@ def cannot_answer(who: Model | str, questions: Sequence[Question]) -> str:
 
 
 def _text(society: Orchestrator, question: Question) -> str:
-    return society.shared.templates.fill("frame.purpose") if question.text == PURPOSE else question.text
+    return society.shared.templates.fill("frame.purpose") if question.text == PURPOSE else worded(question)
 
 
 def _item(society: Orchestrator, agent: str, who: Model | str, question: Question) -> InterviewItem:
@@ -191,7 +219,7 @@ def _item(society: Orchestrator, agent: str, who: Model | str, question: Questio
         content = replace(content, history=[*mind.past, *held], dropped=mind.member.attention.witnessed - len(held))
     request = thinker.question(mind.member, mind, ask, asked.address, who, content)
     stand_in = partial(drawn, ask.answer, content.form.schema, stream(0))  # For a dry run.
-    return made(who.name, replace(request, rule=stand_in))
+    return made(who.name, replace(request, rule=stand_in, default=Declined()))
 
 
 def _row_names(question: Question) -> list[str]:
@@ -199,11 +227,16 @@ def _row_names(question: Question) -> list[str]:
     return [f"{question.name}.{field}" for field in fields] if len(fields) > 1 else [question.name]
 
 
-def _rows(question: Question, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    if len(fields) == 1:
-        yield question.name, next(iter(fields.values()))
-    else:
-        yield from ((f"{question.name}.{field}", value) for field, value in fields.items())
+def _rows(question: Question, reply: BaseModel) -> Iterator[tuple[str, dict[str, Any]]]:
+    """By the name of each row, its answer, and the reason if that is missing."""
+    if isinstance(reply, Declined):
+        yield from ((name, {"answer": None, "missing": DECLINED}) for name in _row_names(question))
+        return
+    fields = json.loads(dump(reply))
+    for field, value in fields.items():
+        unknown = question.dont_know and value == dont_know_of(question)
+        name = question.name if len(fields) == 1 else f"{question.name}.{field}"
+        yield name, {"answer": None, "missing": DONT_KNOW} if unknown else {"answer": value}
 
 
 def stored_interview(
@@ -214,18 +247,18 @@ def stored_interview(
     stored = defaultdict(list)
     for key, one in zip(stored_keys(tables, "interview"), stored_answers(tables), strict=True):
         if one["round"] == after and one.get("by") in by:
-            stored[one["agent"], one.get("question")].append((key[6:8], one))
+            stored[one["agent"], one.get("question")].append(([*key[6:8], *key[10:]], one))
     gone = {name for name, row in tables.turnover.left.items() if row.round <= after}
     gone |= {name for name, row in tables.turnover.joined.items() if row.round > after}
     found = []
     for agent, question in product(named or [name for name in tables.names if name not in gone], questions):
-        form = json.loads(json.dumps([question.choices, question.scale]))
+        form = json.loads(json.dumps([question.choices, question.scale, *filter(None, [dont_know_of(question)])]))
         for name in _row_names(question):
             same = [
                 one
                 for asked, one in stored[agent, name]
                 if asked == form
-                and question.text in (PURPOSE, one.get("text"))
+                and worded(question) in (PURPOSE, one.get("text"))
                 and question.memory in (None, one.get("memory", "own"))
             ]
             if not same:

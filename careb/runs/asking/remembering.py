@@ -10,11 +10,11 @@ from careb.core.mind import Mind
 from careb.engine.orchestrator import Orchestrator
 from careb.runs.asking.decision import CopiedMind
 from careb.scenario.definition import Scenario
+from careb.scenario.sampling import REMEMBERING, chosen_memory
 
 Remembering = Literal["whole", "own"]
 MOST_EVENTS = 1_000
 """Of earlier rounds in one prompt, unless the scenario's `max_events` allows more."""
-_SETTINGS = ("memory", "recall")
 
 
 class TooLong(InputError):
@@ -28,9 +28,7 @@ def default_memory(scenarios: Iterable[Scenario]) -> Remembering:
     """
     for scenario in scenarios:
         scheduled = {key.removeprefix("scenario.").split(".")[0] for one in scenario.schedule for key in one.values}
-        if any(
-            name in scheduled or getattr(scenario, name) != Scenario.model_fields[name].default for name in _SETTINGS
-        ):
+        if chosen_memory(scenario) or scheduled.intersection(REMEMBERING):
             return "own"
     return "whole"
 

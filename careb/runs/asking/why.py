@@ -21,7 +21,7 @@ from careb.runs.jobs import Code, reconnected_job
 from careb.runs.lookup import agent_named, steps_named
 from careb.runs.model_options import ModelOverride
 from careb.runs.progress import Progress
-from careb.store.format import InquiryRow, StepRow, dump
+from careb.store.format import TOGETHER, InquiryRow, StepRow, dump
 
 MAX_SAMPLES = 200
 _BAR_WIDTH = 24
@@ -114,7 +114,8 @@ def measured(
 ) -> Explanation:
     recorded = tables.file.parse(row.output)
     if decision.questions:
-        calls = tables.file.select("calls", "round = ? AND batch = ? AND agent = ? AND step = ?", row[:4])
+        step = tables.file.parse(row.input).get(TOGETHER, {}).get("call", row.step)
+        calls = tables.file.select("calls", "round = ? AND batch = ? AND agent = ? AND step = ?", (*row[:3], step))
         noise, causes, plain = sampled_causes(decision, inquiry, recorded, calls[-1].served, samples)
     else:
         noise, causes, plain = exact_causes(decision)
@@ -150,8 +151,7 @@ def _first_decision(
 ) -> tuple[str, StepRow, Decision]:
     """The first of these steps that the agent itself was asked for."""
     for label, row in steps:
-        if row.mode in ("forced", "fallback"):
-            whose = "the fork's" if row.mode == "forced" else "a stand-in"
+        if whose := {"forced": "the fork's", "fallback": "a stand-in", "person": "a real person's"}.get(row.mode):
             raise InputError(f"{row.agent}'s {label} in round {row.round} was {whose}, and no decision of its own.")
         decision = find_decision(job, tables.file, row, bar.update)
         if decision is not None and not decision.judged:

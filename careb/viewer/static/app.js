@@ -1,7 +1,7 @@
 // The address says what is shown, so every view can be linked to.
 
 const RUN_VIEWS = new Map([["society", societyView], ["round", roundView], ["agent", agentView], ["pair", pairView], ["search", searchView], ["compare", compareView]]);
-const OTHER_VIEWS = new Map([["study", studyView], ["contrast", contrastView], ["runs", runsView], ["document", documentView]]);
+const OTHER_VIEWS = new Map([["study", studyView], ["contrast", contrastView], ["runs", runsView], ["document", documentView], ["validation", validationView]]);
 const [main, slider] = ["main", "slider"].map((id) => document.getElementById(id));
 let shown = {};
 let latest = 0;
@@ -9,13 +9,14 @@ let latest = 0;
 function homeOf(index) {
   if (index.document) return "document";
   if (index.study) return "study";
+  if (!index.runs.length) return "validation";
   return index.named === 2 ? "compare" : index.runs.length > 1 ? "runs" : "society";
 }
 
 async function resolve() {
   const [route, { hash }] = [addressed(), location];
   const index = await load("index");
-  const offered = index.document ? [] : [...RUN_VIEWS.keys(), "runs", ...(index.study ? ["study", "contrast"] : [])];
+  const offered = index.document ? [] : [...RUN_VIEWS.keys(), "runs", ...(index.study ? ["study", "contrast"] : []), ...(index.validations.length ? ["validation"] : [])];
   const view = offered.includes(route.view) ? route.view : homeOf(index);
   if (!RUN_VIEWS.has(view)) return { index, route, view };
   const run = await openListed(index, route.run ?? index.runs[0]?.id);
@@ -32,7 +33,8 @@ const tabHref = (run, view) => here({ view, run: run.id, step: null, mark: null 
 
 function drawHeader({ index, view, run, round }) {
   const tab = (name, href) => h("a", { href, id: `tab-${name}`, "aria-current": name === view && "page" }, name[0].toUpperCase() + name.slice(1));
-  const above = [index.study && "study", index.runs.length > 1 && "runs"].filter(Boolean);
+  const beside = index.validations?.length > 0 && index.runs.length > 0;
+  const above = [index.study && "study", index.runs.length > (beside ? 0 : 1) && "runs", beside && "validation"].filter(Boolean);
   const within = run ? [...RUN_VIEWS.keys()].filter((name) =>
     (name !== "compare" || index.runs.length > 1) && (name !== "pair" || run.ties.length > 0)) : [];
   document.getElementById("tabs").replaceChildren(
@@ -59,6 +61,7 @@ async function build() {
     const { run, view } = context;
     const page = h("div.stack", null,
       run && run.status !== "complete" && runBanner(run),
+      run?.byPeople && banner("", "A real game", "The steps marked “person” are real people's answers. Any feelings, judgments and ties were worked out by careb's modules, and say nothing of what those people felt."),
       view === "society" && metricCard(context, [run]),
       (run?.rounds !== 0 || view === "compare") && (await (RUN_VIEWS.get(view) ?? OTHER_VIEWS.get(view))(context)));
     return { context, page };

@@ -9,8 +9,8 @@ function commandBox(run, verb, words, ...remarks) {
   ];
 }
 
-/** Nobody decided a step that a fork forced, that a stand-in answered, or that a node of the graph made up. */
-const isDecided = (step) => step.output !== null && !["forced", "fallback"].includes(step.mode) && !(step.mode === "scripted" && !Object.keys(step.input).length);
+/** Nobody decided a step that a fork forced, that a stand-in or a real person answered, or that a node of the graph made up. */
+const isDecided = (step) => step.output !== null && !["forced", "fallback", "person"].includes(step.mode) && !(step.mode === "scripted" && !Object.keys(step.input).length);
 
 const whyCommand = (run, round, mind, step) =>
   commandBox(run, "why", ["--agent", mind.quoted, "--round", round, "--step", step.quoted],
@@ -77,9 +77,9 @@ function interviewCard(run, round, mind) {
   const command = () => commandBox(run, "interview",
     ["--after", round, "--agent", mind.quoted, "--ask", "'What has happened so far?'", !byModel && "--model PROVIDER:NAME"],
     !byModel && "Rules cannot answer a free question, so name a model to answer from its memories. ");
-  const item = ({ round: after, question, text, answer, by }) => h("div.answer", null,
+  const item = ({ round: after, question, text, answer, missing, by }) => h("div.answer", null,
     h("div.head", null, h("b", { dir: "auto", title: question }, text), after === 0 && tag("before the first round"), tag(by)),
-    h("div.speech", { dir: "auto" }, question.includes(".") && question !== text && h("span.note", null, `${question}: `), show(answer)));
+    h("div.speech", { dir: "auto" }, question.includes(".") && question !== text && h("span.note", null, `${question}: `), missing ? tag(`no answer: ${missing}`) : show(answer)));
   return fill(card(`Interview, after round ${round}`, null,
     answers.length ? [paged(answers, (some) => some.map(item)), fold("Ask another question", command)]
       : [note("It has not been asked anything. To ask, run this:"), command()],

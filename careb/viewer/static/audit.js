@@ -16,7 +16,7 @@ function verdictCard(study) {
   return card("Audit Card", null,
     h(`div.verdict.${TONES[verdict] ?? "neutral"}`, null, h("strong", null, verdict),
       h("p", null, own(AUDIT_VERDICTS, verdict), " ", reason)),
-    fields(Object.fromEntries(Object.entries(facts).filter(([, text]) => text))));
+    fields(Object.fromEntries(Object.entries(facts).filter(([, text]) => text))), note(study.claims.card));
 }
 
 function conditionsCard(study) {

@@ -31,7 +31,7 @@ function contrastView({ index, route }) {
     fewSeeds(study),
     card("Pair by pair", h("span.note", null, `Control's mean ${number(row.control)} · Holm p ${pValue(row.p_holm)}`),
       findings(["pair", ...weights.map(([arm]) => arm), "difference", "", ""], [{ rows: [total, ...rows] }], range(weights.length + 1).map((i) => i + 1)),
-      verdictGlossary(study, [row])),
+      verdictGlossary(study, [row]), study.claims.contrasts && note(study.claims.contrasts)),
   ];
 }
 

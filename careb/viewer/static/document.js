@@ -1,7 +1,7 @@
 // Tables that come as text, and figures: the analysis of a log.
 
 /** Numbers that come as text get the minus sign that all others have. */
-const withMinus = (text) => String(text).replace(/(^|[\s[])-(?=\d)/g, "$1−");
+const withMinus = (text) => String(text).replace(/(^|[\s[(])-(?=\d)/g, "$1−");
 
 function plainTable({ title, header, rows, right, note: remark }) {
   const cells = rows.map((row) => row.map((cell, i) => (i ? withMinus(cell) : cell)));

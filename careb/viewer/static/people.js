@@ -12,11 +12,15 @@ const isThere = (run, name, round) =>
 /** The positions of those whom the round's metrics count. */
 const present = (run, round) => range(run.agents.length).filter((i) => isThere(run, run.agents[i], round));
 
+/** The events that reached an agent, as it knew them. Those of an unknown hand come last, since their order could tell whose it was. */
 function witnessed(run, name, round, events) {
   const [joined, left] = ["join", "leave"].map((kind) => passage(run, kind, name));
   const comesAfter = (moment, place) => round > moment.round || (round === moment.round && place >= moment.eventsBefore);
   const couldSee = (place) => (!joined || comesAfter(joined, place)) && !(left && comesAfter(left, place));
-  return events.filter((event, place) => event.actor === name || (couldSee(place) && saw(name)(event)));
+  const seen = events.filter((event, place) => event.actor === name || (couldSee(place) && saw(name)(event)));
+  const isUnknown = (event) => event.anonymous && event.actor !== name;
+  const unknown = seen.filter(isUnknown).map((event) => ({ ...event, actor: null, anonymous: false, text: `Someone ${event.text}` }));
+  return [...seen.filter((event) => !isUnknown(event)), ...unknown.sort((a, b) => a.text.localeCompare(b.text))];
 }
 
 /** The agent that the address names or, if it names none, the first of the candidates. */

@@ -8,7 +8,8 @@ function planOf(run, event) {
   return isRecord(plan) && Object.values(plan).every((share) => share >= 0 && share <= 1) ? plan : null;
 }
 
-const eventTags = (event) => event.hidden && [" ", tag("hidden by the fork", "bad")];
+const eventTags = (event) => [event.hidden && [" ", tag("hidden by the fork", "bad")], event.anonymous && [" ", tag("anonymous")],
+  (event.codes ?? []).map((code) => [" ", tag(code)])];
 
 /** The text of an event that nobody did is a whole sentence. */
 function eventItem(run, round, event, differs = false) {

@@ -96,9 +96,11 @@ function callDetails(call, lines) {
 
 function workings(run, round, step, mind) {
   const trouble = step.calls.filter((call) => call.status !== "ok").map((call) => call.status);
-  const inputs = Object.entries(step.input).filter(([key]) => key !== "path" && key !== "recalled");
+  const inputs = Object.entries(step.input).filter(([key]) => key !== "path" && key !== "recalled" && key !== "answered together");
+  const together = step.input["answered together"]?.modules;
   const explained = mind.explanations.some((found) => found.round === round && found.step === step.label);
   return h("div.workings", null,
+    together && note(step.calls.length ? `One call answered ${together.join(", ")}.` : `Answered in the call under ${together[0]}.`),
     reasoning(step), recollections(step.input),
     inputs.length > 0 && fold("Inputs", () => fields(Object.fromEntries(inputs))),
     step.told && fold("Output", () => fields(step.output)),

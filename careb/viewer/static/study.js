@@ -32,7 +32,7 @@ function propositionsCard(study, route) {
   const sources = [...new Set(tests.map(({ source }) => source).filter(Boolean))];
   return card("Propositions", picker("arm", arms, arm),
     plainFindings(["test", "observed", "null", "excess, 95%", "published"], groups, [1, 2, 3]),
-    note("The null is what chance would give, and the excess is the observed less the null. Tests in brackets do not decide.",
+    note("The null is what chance would give, and the excess is the observed less the null. Tests in brackets do not decide. ", study.claims.propositions,
       sources.length > 0 && ` Published: ${sources.join("; ")}.`));
 }
 
@@ -57,8 +57,10 @@ function studyView({ index, route }) {
     study.card && auditCards(study),
     curveCards(study),
     study.contrasts.length > 0 && contrastsCard(study),
+    study.reference && referenceCards(study),
     Object.entries(study.strata).map(([factor, rows]) => strataCard(study, factor, rows)),
     study.tables.filter(({ title: name }) => name === "Consistency").map(plainTable),
+    study.tables.filter(({ name }) => name === "codes by arm").map(plainTable),
     study.propositions.length > 0 && propositionsCard(study, route),
     armsCard(study),
     study.tables.filter(({ title: name }) => name === "Failed answers").map(plainTable),

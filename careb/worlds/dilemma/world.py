@@ -5,6 +5,7 @@ from functools import partial
 from math import fsum
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from careb.core.agent import Agent
@@ -12,6 +13,8 @@ from careb.core.answer_types import Prose
 from careb.core.ask import Ask
 from careb.core.errors import InputError
 from careb.core.event import Event
+from careb.core.fitted import fitted
+from careb.core.formula import Formula
 from careb.core.mind import Mind
 from careb.core.society import Society
 from careb.metrics import Display, Metric, Tables, mean
@@ -68,6 +71,15 @@ class Dilemma(World):
         reward: The points for each player when both cooperate.
         punishment: The points for each player when both defect.
         sucker: The points for cooperating with a player who defects.
+        first_move: On rules, the chance of cooperating in the first round. This and the rest may be fitted, and their
+            defaults were not.
+        after_cooperation: The chance of cooperating after the other has cooperated.
+        after_cooperation_sd: How that varies between players.
+        after_defection: The chance of cooperating after the other has defected.
+        after_defection_sd: How that varies between players.
+        regard_weight: What full regard for the other adds to those chances.
+        habit: The chance that a player instead repeats its own last move.
+        last_move: What the chance of cooperating is multiplied by in the last round.
 
     Example:
         >>> from careb.worlds import Dilemma
@@ -91,6 +103,15 @@ class Dilemma(World):
     reward: float = 3.0
     punishment: float = 1.0
     sucker: float = 0.0
+
+    first_move: float = fitted(0.9, 0, 1)
+    after_cooperation: float = fitted(0.9, 0, 1)
+    after_cooperation_sd: float = fitted(0, 0, 1, spread_of="after_cooperation")
+    after_defection: float = fitted(0.3, 0, 1)
+    after_defection_sd: float = fitted(0, 0, 1, spread_of="after_defection")
+    regard_weight: float = fitted(0.25, 0, 1)
+    habit: float = fitted(0, 0, 1)
+    last_move: float = fitted(0.5, 0, 1)
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Refuse any number of players but two, and payoffs that make no dilemma."""
@@ -179,15 +200,29 @@ class Dilemma(World):
             return society.rng("opponent").random() < 0.5
         return self.opponent == "always-cooperate"
 
-    def _reciprocate(self, last_round: bool, mind: Mind) -> Move:
-        other = self.other[mind.name]
-        chance = (0.9 if self._was_kind(other) else 0.3) + mind.regard(other) / 4
-        chance = min(1.0, chance) / (2 if last_round else 1)
-        why = "I have no fresh grievance" if self._was_kind(other) else "The other has just defected"
-        return Move(
-            reason=f"{why}{' and the game ends now' if last_round else ''}, so I cooperate with chance {chance:.2f}.",
-            action="cooperate" if mind.rng.random() < chance else "defect",
+    def _reciprocate(self, last_round: bool, mind: Mind) -> dict[str, Any]:
+        other, own = self.other[mind.name], self.cooperated[mind.name]
+        action = Formula(
+            _cooperating,
+            self,
+            mind,
+            ["cooperate", "defect"],
+            first=not own,
+            last=last_round,
+            own=all(own[-1:]),
+            theirs=self._was_kind(other),
+            regard=mind.regard(other),
         )
+        why = "I have no fresh grievance" if self._was_kind(other) else "The other has just defected"
+        why += " and the game ends now" * last_round
+        return {"reason": f"{why}, so I cooperate with chance {action.chances()['cooperate']:.2f}.", "action": action}
+
+
+def _cooperating(s: Any, cue: Any, action: Any) -> Any:
+    chance = np.where(cue.first, s.first_move, np.where(cue.theirs, s.after_cooperation, s.after_defection))
+    chance = np.clip(chance + s.regard_weight * cue.regard, 0, 1)
+    chance = (chance + s.habit * (1 - cue.first) * (cue.own - chance)) * np.where(cue.last, s.last_move, 1)
+    return np.where(action == "cooperate", chance, 1 - chance)
 
 
 def _move(society: Society, name: str, other: str, kind: bool, provoked: bool, points: float) -> Event:

@@ -133,12 +133,12 @@ class Meeting:
         return {"your community made": rounded(made), "each member received": received}
 
     def _sees(self, name: str, phase: str) -> dict[str, Any]:
-        """Speech and proposals need the members' names. Guidance adds more, and a policy gets all."""
+        """The answer's form names the members already. Guidance adds more, and a policy gets all."""
         others, by_policy = self.situations[name].others, self.society.agents[name].policy is not None
         sees: dict[str, Any] = {}
         if by_policy or (self.guided and phase == "proposal"):
             sees["your community"] = {other: self._cards[other] for other in others}
-        elif self.guided or phase != "labour":
+        elif self.guided:
             sees["your community"] = others
         if (by_policy or (self.guided and phase == "labour")) and self.proposed[name]:
             sees[_PROPOSED] = {

@@ -19,12 +19,12 @@ TEMPLATES = {
         "The community pools what it makes, and shares each resource in proportion to the members' preferences.\n"
         "Your utility is the lowest of holding / preference. You consume utility x preference, and keep the rest."
     ),
-    "question.speech": "It is your turn to speak. Say what you want, answer or ask others, or stay silent.",
+    "question.speech": "Your turn: say what you want, answer or ask others, or stay silent.",
     "question.proposal": (
-        "Work towards your goals together with your community. Announce how you will divide your own time. You may "
-        "suggest a plan each to up to {most} others. Every plan must total 100%."
+        "Work with your community towards your goals. Announce how you will divide your time. You may suggest plans "
+        "to up to {most} others. Each must total 100%."
     ),
-    "question.labour": "What percentage of your time will you spend making each resource? Use all 100%.",
+    "question.labour": "How will you divide your time among the resources? Use all 100%.",
     "question.judge": (
         "Score what this member of a village said in one round. Weigh four things: how complex the relations between "
         "people in it are, how complex its syntax is, how much information it gives, and how logical it is."
@@ -35,11 +35,11 @@ TEMPLATES = {
     "event.suggestion": "suggested for {other}: {plan}",
     "event.labour": "worked {plan}",
     "share": "{resource} {percent}%",
-    "Speech.to": "whom you address; null for everyone",
-    "Speech.sentences": "each one short sentence; none is silence",
+    "Speech.to": "whom in your community; null for all",
+    "Speech.sentences": "short; none is silence",
     "Proposal.reason": "one short sentence",
     "Proposal.plan": _PLAN,
-    "Proposal.suggestions": "plans for others, if any",
+    "Proposal.suggestions": "if any",
     "Suggestion.plan": _PLAN,
     "Labour.reason": "one short sentence",
     "Labour.plan": _PLAN,
@@ -97,7 +97,7 @@ _FIRST = {
     "event.plan": "meant to work {plan}",
     "event.suggestion": "recommended to {other}: {plan}",
     "event.labour": "split the work {plan}",
-    "Speech.to": "the person you are talking to; null means all",
+    "Speech.to": "the member of your community that you are talking to; null means all",
     "Speech.sentences": "a brief sentence apiece; give none to say nothing",
     "Proposal.reason": "a brief sentence",
     "Proposal.plan": "percentages of the time",
@@ -134,7 +134,7 @@ _SECOND = {
         "declare? No more than {most} other members may also each get one "
         "allotment from you as advice. All allotments need to sum to 100%."
     ),
-    "question.labour": "How do you allot your time to the resources? Use every bit of it, so that the sum is 100%.",
+    "question.labour": "Allot every bit of your working time to resources, so that the sum is 100%.",
     "event.speech": "addressed all",
     "event.speech_to": "addressed {other}",
     "event.plan": "declared {plan}",
@@ -183,7 +183,7 @@ _CHINESE = {
     "event.suggestion": "建议{other}这样劳动：{plan}",
     "event.labour": "的劳动是：{plan}",
     "share": "{resource} {percent}%",
-    "Speech.to": "你对谁说；对大家说则填 null",
+    "Speech.to": "你对社群里的谁说；对大家说则填 null",
     "Speech.sentences": "每项一个短句；空列表表示沉默",
     "Proposal.reason": "一个短句",
     "Proposal.plan": "时间的百分比",

@@ -144,6 +144,10 @@ class Village(World):
         """Tell an agent its ethical bias."""
         return strictness(mind)
 
+    def newest_first(self, wording: str) -> bool:
+        """Begin reflection with this round's talk, as each question does unless it is guided."""
+        return wording != GUIDED
+
     def round(self, society: Society) -> Round:
         """Form communities, let them deliberate, ask for everyone's labour, and share the output."""
         self.homes = {name: self._home(society, name) for name in society.names}

@@ -1,0 +1,225 @@
+"""The two searches for settings: on recorded formulas, which is quick, and by playing the games again at each step."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
+from statistics import fmean
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import LinearConstraint, minimize
+
+from careb.core.errors import CarebError
+from careb.core.fitted import Declared
+from careb.core.formula import Floats, settings_read
+from careb.scenario.definition import Scenario
+from careb.scenario.fitted import key_of
+from careb.validation.fitting_records import Cases, Recorded
+from careb.validation.games import Chances, Decision, Forecast, play_through
+from careb.validation.moves import Move, MoveLog, Scores, score
+from careb.validation.play import Game, Place
+
+Values = dict[str, float]
+Mask = NDArray[np.bool_]
+SAMPLES = 8
+SEEDS = 3
+_PRIOR_WIDTH = 0.25
+"""The standard deviation of the prior around a setting's start, as a share of its range."""
+_LEAST_SPREAD = 0.002
+"""At a spread of 0 the likelihood is flat, and a search could not leave it."""
+_STEP = 1e-6
+_TOLERANCE = 0.02
+"""In the log likelihood, where one standard error is a half."""
+_ITERATIONS = (5, 60, 60, 60)
+"""The units of the search are set anew after each of these. Those of a poor start are soon out of date."""
+
+
+class Search(Protocol):
+    moves: dict[str, list[Move]]
+    """By game, those that are scored."""
+    informed: list[str]
+    """The settings that make a difference in these games. The others are left as they are."""
+
+    def best(self, games: Collection[str], start: Values, tick: Callable[[float], None]) -> Values:
+        """The settings that fit these games. `tick` is told roughly what share of the search is done."""
+
+    def scores(self, values: Values, games: Collection[str]) -> dict[str, Scores]: ...
+
+
+def with_values(scenario: Scenario, values: Mapping[str, float]) -> Scenario:
+    return scenario.set({key_of(name): value for name, value in values.items()})
+
+
+def moved(one: Declared, value: float) -> float:
+    """Well away from the value, to see whether that makes any difference."""
+    return value + 0.7 * max(one.low - value, one.high - value, key=abs)
+
+
+class OnRecords:
+    """Maximises the likelihood of each person's moves, times a weak normal prior."""
+
+    def __init__(self, games: Sequence[Recorded], free: Mapping[str, Declared], start: Values) -> None:
+        self.moves = {game.game: game.moves for game in games}
+        self.cases = [Cases(use, games) for use in dict.fromkeys(use for game in games for use in game.entries)]
+        self.start = start
+        # Away from the start, since one setting at 0 may hide another.
+        probe = start | {name: start[name] + (moved(one, start[name]) - start[name]) / 7 for name, one in free.items()}
+        self.read = [self._informed(cases, free, probe) for cases in self.cases]
+        self.informed = [name for name in free if any(name in names for names in self.read)]
+        bounds = [free[name] for name in self.informed]
+        self.centre = np.array([one.start for one in bounds])
+        self.low, self.high = np.array([one.low for one in bounds]), np.array([one.high for one in bounds])
+        self.width = self.high - self.low
+        self.low = self.low + _LEAST_SPREAD * self.width * [one.spread_of is not None for one in bounds]
+        self.scores(probe, [games[0].game])  # Refuses chances that do not add up, before the search.
+
+    @staticmethod
+    def _informed(cases: Cases, free: Mapping[str, Declared], values: Values) -> list[str]:
+        before = cases.log_likelihoods(reader := cases.reader(values))
+        names = [name for read in dict.fromkeys(settings_read(reader)) if (name := cases.use.prefix + read) in free]
+        others = (cases.reader(values | {name: moved(free[name], values[name])}) for name in names)
+        after = map(cases.log_likelihoods, others)
+        return [name for name, logs in zip(names, after, strict=True) if abs(logs - before).max() > 1e-9]
+
+    def best(self, games: Collection[str], start: Values, tick: Callable[[float], None]) -> Values:
+        counted = [np.isin(cases.games[cases.firsts], list(games)) for cases in self.cases]
+        point = np.array([start[name] for name in self.informed]).clip(self.low, self.high)
+        steps = count(1)
+        for most in _ITERATIONS:
+            point, done = self._improve(point, counted, most, lambda _: tick(1 - 0.9 ** next(steps)))
+            if done:
+                return self._values(point)
+        raise CarebError("The search did not settle. Check that the formulas are smooth, or narrow the bounds.")
+
+    def _improve(
+        self, point: Floats, counted: Sequence[Mask], most: int, after_step: Callable[[Floats], None]
+    ) -> tuple[Floats, bool]:
+        """Some quasi-Newton steps, in units in which the outer product of people's gradients is the identity."""
+        precision = 1 / (_PRIOR_WIDTH * self.width) ** 2
+        slopes = self._slopes(point, counted)
+        units = np.linalg.inv(np.linalg.cholesky(slopes @ slopes.T + np.diag(precision))).T
+
+        def at(step: Floats) -> Floats:
+            return np.clip(point + units @ step, self.low, self.high)
+
+        def loss(step: Floats) -> float:
+            values = self._values(at(step))
+            logs = [cases.log_likelihoods(cases.reader(values)) for cases in self.cases]
+            fit = sum(some[among].sum() for some, among in zip(logs, counted, strict=True))
+            return float(precision @ (at(step) - self.centre) ** 2 / 2 - fit)
+
+        def gradient(step: Floats) -> Floats:
+            here = self._slopes(at(step), counted) if step.any() else slopes
+            return np.asarray(units.T @ (precision * (at(step) - self.centre) - here.sum(axis=1)))
+
+        inside = LinearConstraint(units, self.low - point, self.high - point)
+        options = {"maxiter": most, "ftol": _TOLERANCE}
+        found = minimize(
+            loss,
+            np.zeros(len(point)),
+            jac=gradient,
+            method="SLSQP",
+            constraints=inside,
+            options=options,
+            callback=after_step,
+        )
+        # Where a formula has a corner, the steps may fail at the best point.
+        return at(found.x), bool(found.success or abs(loss(0 * point) - found.fun) < _TOLERANCE)
+
+    def _slopes(self, point: Floats, counted: Sequence[Mask]) -> Floats:
+        """The gradient of each person's log likelihood. A formula is evaluated only for the settings that it reads."""
+        values, blocks = self._values(point), []
+        steps = _STEP * self.width * np.where(point < self.high - _STEP * self.width, 1, -1)
+        for cases, names, among in zip(self.cases, self.read, counted, strict=True):
+            before = cases.log_likelihoods(cases.reader(values))
+            block = np.zeros((len(point), len(before)))
+            for name in names:
+                step = steps[place := self.informed.index(name)]
+                after = cases.log_likelihoods(cases.reader(values | {name: values[name] + step}))
+                block[place] = (after - before) / step
+            blocks.append(block[:, among])
+        return np.hstack(blocks)
+
+    def _values(self, point: Floats) -> Values:
+        return self.start | dict(zip(self.informed, point.tolist(), strict=True))
+
+    def scores(self, values: Values, games: Collection[str]) -> dict[str, Scores]:
+        found: dict[str, Scores] = {}
+        for cases in self.cases:
+            for game, scores in cases.scores(values, games).items():
+                found.setdefault(game, {}).update(scores)
+        return found
+
+
+class ByReplay:
+    """Minimises the score of the next move. It needs no gradient and no likelihood, and so takes any rule."""
+
+    def __init__(self, games: Sequence[Game], free: Mapping[str, Declared], start: Values, seed: int) -> None:
+        self.games, self.free = {game.name: game for game in games}, free
+        self.moves: dict[str, list[Move]] = {}
+        away = start | {name: moved(one, start[name]) for name, one in free.items()}
+        before, after = self._all_scores(start, seed), self._all_scores(away, seed)
+        # From both ends, since one setting may matter only once another has moved.
+        self.informed = [
+            name
+            for name in free
+            if self._all_scores(start | {name: away[name]}, seed) != before
+            or self._all_scores(away | {name: start[name]}, seed) != after
+        ]
+        # A trait that is drawn for life must be sampled too, or any spread in it would only count as error.
+        self.seeds = [seed] if self._all_scores(away, seed + 1) == after else range(seed, seed + SEEDS)
+
+    def best(self, games: Collection[str], start: Values, tick: Callable[[float], None]) -> Values:
+        most, tried = 20 + 20 * len(self.informed), 0
+
+        def values_at(point: Floats) -> Values:
+            return start | dict(zip(self.informed, point.clip(*np.transpose(bounds)).tolist(), strict=True))
+
+        def loss(point: Floats) -> float:
+            nonlocal tried
+            tick((tried := tried + 1) / most)
+            return fmean(one for scores in self.scores(values_at(point), games).values() for one in scores.values())
+
+        bounds = [(self.free[name].low, self.free[name].high) for name in self.informed]
+        options = {"scale": True, "maxfev": most, "initial_tr_radius": 0.5, "final_tr_radius": 0.01}
+        point = [start[name] for name in self.informed]
+        return values_at(minimize(loss, point, method="COBYQA", bounds=bounds, options=options).x)
+
+    def scores(self, values: Values, games: Collection[str]) -> dict[str, Scores]:
+        return {name: self._scores(self.games[name], values, self.seeds) for name in games}
+
+    def _all_scores(self, values: Values, seed: int) -> list[Scores]:
+        return [self._scores(game, values, [seed]) for game in self.games.values()]
+
+    def _scores(self, game: Game, values: Values, seeds: Sequence[int]) -> Scores:
+        scenario = with_values(game.design.scenario, values)
+        passes = [forecasts_in(game, scenario, seed) for seed in seeds]
+        self.moves[game.name], found = passes[0][0], Scores()
+        for move in self.moves[game.name]:
+            by_seed = [[one[move.field] for one in forecasts[move.place]] for _, forecasts in passes]
+            samples = by_seed[0] if len(seeds) == 1 else [list(map(_mean, zip(*some, strict=True))) for some in by_seed]
+            found[move.place, move.field] = score(move.scale, samples, move.outcomes)
+        return found
+
+
+def forecasts_in(game: Game, scenario: Scenario, seed: int) -> tuple[list[Move], dict[Place, list[Forecast]]]:
+    """What people did, and what the rules would do at each of their decisions."""
+    log, forecasts = MoveLog(), {}
+
+    def note(decision: Decision) -> None:
+        log.add(decision)
+        if decision.fields:
+            # The first sample has the stream of a run's own answer, which it would repeat if rules gave that too.
+            samples = decision.forecasts(SAMPLES + 1)
+            forecasts[decision.place] = samples[1:] or samples
+
+    play_through(game, note, scenario, seed)
+    return log.moves, forecasts
+
+
+def _mean(samples: Sequence[Chances]) -> Chances:
+    total: Counter[object] = Counter()
+    for chances in samples:
+        total.update(chances)
+    return {value: weight / len(samples) for value, weight in total.items()}
