@@ -13,7 +13,7 @@ from careb.cli import app
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PYTHON = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -21,29 +21,51 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if PYTHON.search(text(page))], ids=lambda page: page.name)
-def test_python_examples_run(page, monkeypatch):
-    module = types.ModuleType("example")
-    monkeypatch.setitem(sys.modules, "example", module)
-    for block in PYTHON.findall(text(page)):
-        exec(compile(block, page.name, "exec"), vars(module))
-    assert [name for name in vars(module) if not name.startswith("_")]
+def blocks(page, *kinds):
+    return [(kind, title, body) for kind, title, body in BLOCK.findall(text(page)) if kind in kinds]
+
+
+def commands(body):
+    """The arguments of each line that calls careb."""
+    lines = [shlex.split(line, comments=True) for line in body.replace("\\\n", " ").splitlines()]
+    return [words[1:] for words in lines if words[:1] == ["careb"]]
+
+
+def follow(page, cli):
+    """Does what a reader does, from top to bottom: saves a block with a title, and runs Python and commands."""
+    printed, module = "", sys.modules["example"]
+    for kind, title, body in blocks(page, "python", "sh", "text"):
+        if title:
+            Path(title).parent.mkdir(exist_ok=True)
+            Path(title).write_text(body, encoding="utf-8")
+        elif kind == "python":
+            exec(compile(body, page.name, "exec"), vars(module))
+        for arguments in commands(body) if kind == "sh" else ():
+            result = cli(*arguments)
+            assert result.code == 0, f"careb {shlex.join(arguments)}: {result.err}"
+            printed += result.out
+    return printed
+
+
+@pytest.fixture(autouse=True)
+def example_module(monkeypatch):
+    monkeypatch.setitem(sys.modules, "example", types.ModuleType("example"))
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_from_top_to_bottom(cli):
-    blocks = re.findall(
-        r'^```(sh|python title="(\w+\.py)")\n(.*?)^```', text(ROOT / "docs" / "tutorial.md"), re.M | re.S
-    )
-    printed = ""
-    for _, file, block in blocks:
-        if file:
-            Path(file).write_text(block, encoding="utf-8")
-        for line in [] if file else block.splitlines():
-            result = cli(*shlex.split(line)[1:])
-            assert result.code == 0, f"{line}: {result.err}"
-            printed += result.out
-    assert all(words in printed for words in ("Judged", "Audit Card", "not audited", "is confirmed", "Dry run"))
+@pytest.mark.usefixtures("rough_figures")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "sh")], ids=lambda page: page.name)
+def test_examples_run_and_print_what_the_page_quotes(page, cli):
+    printed = " ".join(follow(page, cli).split())
+    quoted = [line for _, _, body in blocks(page, "output") for line in body.splitlines()]
+    assert [line for line in quoted if " ".join(line.split()) not in printed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_that_need_a_key_or_a_readers_files_have_real_flags(page):
+    for name, *arguments in (line for _, _, body in blocks(page, "console") for line in commands(body)):
+        known = {flag for parameter in COMMANDS[name].params for flag in parameter.opts + parameter.secondary_opts}
+        assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= known | {"--help"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
