@@ -89,6 +89,7 @@ def _rehearsed(scenario: Scenario, rounds: int | None) -> Run:
         return run(ruled, progress=False)
     except CarebError as error:
         if isinstance(error, InputError) or error.partial is None or not error.partial.rounds:
+            error.partial = None  # A rehearsal is no part of the study.
             raise
         partial: Run = error.partial  # The study itself will meet and report the failure.
         return partial

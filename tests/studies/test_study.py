@@ -122,6 +122,12 @@ def test_a_failed_run_stops_no_other_and_withholds_its_arms_verdict(cli, suite):
     assert Results("s").contrasts()[["n", "verdict"]].values.tolist() == [[0, "withheld"], [2, "unclear"]]
 
 
+def test_a_baseline_that_fails_in_its_first_round_is_named_before_any_run(cli, suite):
+    suite('arms={"more": {"a": 1}}, seeds=2', above="scenario = scenario.set(breaks=True)")
+    failed = ablate(cli)
+    assert failed.code == 1 and "the die rolled away" in failed.err and not Path("s").exists()
+
+
 def test_fallbacks_are_counted_and_withhold_the_verdict(dice):
     mute = {"mute": {"a": 1, "model": ScriptedModel(lambda *_: "no", name="mute")}}
     study = Study(dice.replace(model=ScriptedModel()), arms=mute | MORE, metrics="score", seeds=2)
