@@ -25,7 +25,9 @@ class Ask:
         agent: Who is asked.
         phase: One word for this step, such as "fishing". Traces and usage are told by it.
         question: What a model reads.
-        answer: The pydantic model of the answer.
+        answer: The pydantic model of the answer. A field with an alias is asked for by its alias, a time without a
+            time zone unless it is an `AwareDatetime`, and a tuple of mixed types as an object with the keys "1", "2"
+            and so on. A set gives its items in sorted order, so that a run is the same in every process.
         rule: `rule(mind)` gives the answer without a model: an `answer`, or a dict of its fields. In that dict a
             value, or an entry of a keyed field, may be a `Distribution`, and a field a `Formula`. A run draws from
             it, and `validate` and `fit` score it exactly, where a rule that draws from `mind.rng` has to be sampled.

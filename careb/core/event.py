@@ -31,7 +31,8 @@ class Event:
         quote: The agent's own words, which prompts show only in quotes.
         data: Anything more for your metrics. No prompt shows it.
         fleeting: Whether it is forgotten when the round ends, which keeps small talk out of later prompts.
-        promise: Whether its actor and its target still remember it in the next round, though it is fleeting.
+        promise: Whether its actor and its target still remember it in the next round, though it is fleeting. Where
+            recall is lifelong, they keep it for life.
         unheard: Whether it reaches nobody but its actor, not even its target. It is still recorded for your metrics.
         anonymous: Whether its witnesses do not learn who did it. They get a copy with no actor, which reads "Someone
             ...", and the record keeps the actor. Keep the name out of `text` and `data`. Give no actor where you tell

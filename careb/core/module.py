@@ -109,6 +109,10 @@ class Module(Settings):
 class AgentState(TypedDict):
     """One agent's work in one pass through its graph. A node takes it, and returns the keys that it changes.
 
+    If a node changes a module's output or the answer, the change takes effect and is recorded as a further step. The
+    world sees a tie that is set on the way to an action once that batch of questions is answered. Branches that fan
+    out take turns.
+
     Attributes:
         mind: What the agent knows and feels.
         ask: The world's question, or None when the agent reflects at the end of the round.

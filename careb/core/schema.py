@@ -9,7 +9,7 @@ A field whose key is an alias has its own name as `title`. These keywords are no
     positional                       this object is a tuple, whose keys count from 1
     prose                            this text's limit is not told, since that would invite length
     row                              this object of scales recurs, so a model gives its values as a list
-    total, may_be_empty              numbers that add up, which docs/answers.md describes
+    total, may_be_empty              numbers that add up, which docs/extending.md describes
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -9,7 +9,7 @@ from careb.store.format import CallRow, StepRow
 
 
 class Call(Record):
-    """One attempt at one question. docs/runs.md explains each key."""
+    """One attempt at one question. docs/runs.md describes its keys, under `calls`."""
 
     attempt: int
     request: str
@@ -36,7 +36,12 @@ class Call(Record):
 
 
 class Step(Record):
-    """One step of one agent: who answered it (`mode`), what went in, what came out, and any calls to a model."""
+    """One step of one agent: who answered it (`mode`), what went in, what came out, and any calls to a model.
+
+    Besides what the step was shown, `input` may hold what the agent `recalled` or `remembered`, `before` if the step
+    was taken on the way to an action, and `reflecting` for a node's own question at the end of a round. Where a pass
+    went through nodes of the user's, the last step that a node took has the whole `path`.
+    """
 
     round: int
     batch: int

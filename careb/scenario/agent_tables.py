@@ -49,6 +49,14 @@ def load_agents(
     as in `skills.A`, `persona.age` or `ties.Bo`. An empty cell gives nothing. A run is refused if nothing in it reads
     one of the traits. For a survey's respondents, see `load_survey`.
 
+    In a file, a trait's column holds numbers if all its cells are numbers. There `40%` is 0.4, and `NA` or `-` is a
+    gap. A column of true and false, or of yes and no, holds booleans. Any other column is text, and so is one with a
+    code such as `012`. A word in a column that is at least half numbers is refused, and so is a number such as `1,500`
+    that could be read in two ways. A DataFrame keeps its own types, apart from dates, which become text.
+
+    Of a workbook, the sheet with the column `name` is read. After a heading's dot, the name of an agent or a resource
+    keeps its case.
+
     Args:
         source: A DataFrame, or the path of a file. A scenario file may name one that lies beside it.
         keep: The columns that are traits for your analysis, and that nothing in a run has to read.

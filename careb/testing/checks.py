@@ -38,6 +38,8 @@ print("\\n" + careb.run(scenario, progress=False).digest)
 def check_world(world: World | Scenario) -> None:
     """Check that a world gives one result for a seed, takes any valid answer, keeps to its options, and replays.
 
+    It also checks that no prompt shows a group while kinship is off.
+
     Args:
         world: The world, which then gets six agents in two groups; or a scenario, if it needs particular agents.
 
