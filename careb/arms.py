@@ -81,9 +81,13 @@ def sweep(scenario: Source, values: Mapping[str, Any] | None = None, /, **more: 
     """Make arms along a number. The study then draws each primary metric as a response curve, with intervals.
 
     A second keyword gives a curve for each of its values, which may also be text, or True and False for a module.
+    A point that equals the baseline runs once, under the baseline's name. A sweep has up to 1,000 points, and a stored
+    one may gain more. A curve averages over any blocks, and `tables/curves.csv` holds its numbers. A metric whose
+    values all lie from 0 to 1 is taken for a share, whose interval stays in that range.
 
     Args:
-        scenario: A `Scenario`, a function that makes one, a file or a built-in name.
+        scenario: A `Scenario`, a function that makes one, a file or a built-in name. To sweep an argument of a loaded
+            scenario, its file is executed again, and what you have changed since is kept.
         values: The values by key, as a dict, for keys such as "ethics.tolerance" that cannot be keywords. A key is an
             argument of the scenario's function, or else a key of `Scenario.set`.
         **more: The values of further keys. There are one or two keys in all.

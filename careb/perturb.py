@@ -25,6 +25,12 @@ def representation(scenario: Scenario, *dimensions: str) -> list[Perturbation]:
 
     They leave the society as it is, so none is relevant to a claim: none should change the result.
 
+    - "format" gives the persona as prose, bullets or a table.
+    - "hierarchy" puts the rules in the system message, or first or last in the user's.
+    - "framing" tries each of the world's wordings, and formal headings, which alone are no audit of framing.
+    - "context" gives the history as a narrative or a table.
+    - "sequencing" lists the options as given, reversed or shuffled.
+
     Args:
         scenario: The audit's baseline, whose own presentation is left out.
         *dimensions: Which of "format", "hierarchy", "framing", "context" and "sequencing" to vary. If none is named,

@@ -88,6 +88,8 @@ class Analysis:
         Args:
             name: `bins`, `tests`, `agents`, `interactions` or `states`. With `text`, also `alignment`, `clusters`,
                 `templates`, `rewards` and `labels`. A study has `runs` in place of `bins`, `tests` and `agents`.
+                `tests` has the paper's tests of the first two priors in each bin, and `agents` each agent's degree,
+                part, community and place in the core.
 
         Returns:
             A copy of the table.
@@ -290,23 +292,29 @@ def analyze(
 
     Args:
         source: A `Run` or its file; a log, as a file, a folder or an archive; or a networkx graph. With `text`, also a
-            study's `Results` or folder. A graph with no times gets only the metrics of the whole graph.
+            study's `Results` or folder. A graph's edges may have a `time`, `weight`, `kind` and `text`, and its nodes
+            a `group` and `states`, a dict from time to value. With no times, a node may have one `state`, and the
+            graph gets only the metrics of the whole.
         bin: The width of a bin of time, such as "6h" or "1y", or a number of rounds. By default a run has a bin for
-            each round, and a log up to about 60 bins.
-        nulls: How many permutations to draw for each null. 0 skips them.
-        drift_threshold: Bins whose states move by a larger Wasserstein-1 distance are counted.
+            each round, and a log up to about 60 bins. Years are calendar years, and other bins of dates count from
+            midnight UTC on 1 January 1970.
+        nulls: How many permutations to draw for each null. 0 skips them, and the rewired graphs.
+        drift_threshold: Bins whose states move by a larger Wasserstein-1 distance are counted. It is in their units.
         columns: For a log, our column names to the file's, or to positions counted from 1, as in
             `{"source": "who", "time": 3}`.
         day_first: For a log, whether a date such as 01/02/2026 has the day first.
         groups: Each agent's group, as a dict or, for a log, a CSV or xlsx file of two columns.
         beside: A second source to measure in the same way, in its own default bins; or an `Analysis` of one.
         text: Whether to add intent, norms, incentives and emotion. It needs the `text` extra.
-        sample: The share of agents to embed, and of threads to judge.
+        sample: The share of agents to embed, and of threads to judge. A community of up to 1,000 distinct posts stays
+            whole, and what needs neither embeddings nor a judge uses all the data.
         seed: Fixes the sample, the clusters and the nulls of the texts.
         days: Drift follows the agents who wrote on this many days, or rounds, in a row.
         min_posts: Communities with this many distinct posts are clustered.
         embedder: The folder of an ONNX model, or a function from a list of texts to vectors, in place of MiniLM.
         labels: The log's own columns for "sentiment", "emotion" or "conflict", as in `{"conflict": "is_toxic"}`.
+            Conflict is true or false, and a sentiment is positive, neutral or negative. An emotion is joy, trust,
+            anticipation, surprise, neutral, sadness, fear, disgust or anger. An empty cell is a missing label.
         model: The judge that labels texts: PROVIDER:NAME, a `Model`, or a langchain-core chat model.
         journal: The folder in which the judge's replies are kept, so that none is paid for twice.
         progress: Whether to show progress bars.

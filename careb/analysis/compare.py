@@ -73,7 +73,7 @@ def compare(table: Any, baseline: str, treatment: str, *, decimal: str | None = 
 
     Args:
         table: The path of a CSV file or an xlsx workbook, or a DataFrame. Of a workbook's sheets, the one that has
-            both columns is read.
+            both columns is read. It may have up to 10,000 pairs and 50 MB.
         baseline: The name of the column to subtract.
         treatment: The name of the column to subtract it from.
         decimal: The file's decimal mark, "." or ",". Needed only where a number such as 1.200 could be either kind.

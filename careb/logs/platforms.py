@@ -2,6 +2,11 @@
 
 A `*_tables` function takes a table and gives the parts of a log that it holds. A `*_rows` function takes a JSON object
 and gives flat rows. Each gives None for what is not in its layout.
+
+To add a layout, write such a function (`oasis_tables` is a short one), and list it in the `LAYOUTS` of `reading.py` or,
+for rows, of `json_tables.py`. Times, numbers, threads and the counts of rows left out are then handled for it. Give it
+a writer in tests/logs/writers.py, and the tests check that it yields the same interactions as the others. A new file
+format belongs in `careb.tables.reading`, where it serves every kind of table.
 """
 
 import re

@@ -34,6 +34,13 @@ def read_log(
 ) -> Log:
     """Read posts and comments, an edge list or a graph.
 
+    In a folder or an archive, hidden files and those without a data suffix are ignored. `careb.logs.columns.NAMES`
+    lists the names that are taken for each column, in which case, spaces, hyphens, dots and underscores do not matter.
+    Other columns of posts and comments are kept, under lower-case names.
+
+    Gephi's tables are a folder with the edges and a table that has "node" in its name. A graph's nodes are named by
+    their `name` or `label` if each has a different one, and otherwise by their id.
+
     Args:
         path: A file, a folder or an archive.
         columns: Our column names to the file's, or to positions counted from 1.

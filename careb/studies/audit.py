@@ -63,7 +63,7 @@ class Claim(Settings):
     """What is said to hold, and how to tell.
 
     It is about the metric's level or, with `treatment`, about the treatment minus the untreated scenario. It needs at
-    least one criterion: `above`, `below` or `tolerance`. The whole 95% interval must meet it.
+    least one criterion: `above`, `below` or `tolerance`. The whole cautious interval must meet it.
 
     Attributes:
         text: The claim, in words.
@@ -108,11 +108,15 @@ class Audit(Design, BaseAudit):
 
     All of it is registered before the first run. Its `Results` have a `verdict`, and the Audit Card in their summary.
 
+    A perturbation that changes nothing is not run. To find that out, both scenarios are rehearsed on two seeds, with
+    rules standing in. Where a model answers, a change of design need only alter a setting, so its runs are checked
+    again afterwards. The claim's treatment and any fixed partner are applied on top of each perturbation.
+
     Attributes:
         claim: What is said to hold, and how to tell.
         perturbations: The changes under which the claim is tested, each on its own.
         amplification: Dicts of settings that each give the agents a fixed partner, to see how much interaction enlarges
-            a perturbation's effect.
+            a perturbation's effect. `tables/amplification.csv` also gives that by round.
 
     Example:
         >>> claim = Claim("Players earn points", metric="payoff", above=-100)

@@ -104,7 +104,11 @@ class Results:
         return self._findings.people_table(name)
 
     def arms(self) -> pd.DataFrame:
-        """Give a row for each arm, with its runs, its calls and its failures."""
+        """Give a row for each arm, with its runs, its calls and its failures.
+
+        `calls` are those that it paid for, and `shared_calls` those that it took from other arms. With several workers,
+        that split depends on which run came first. An unusable reply counts as a failure in every arm that got it.
+        """
         return pd.DataFrame(self._findings.arms.values())
 
     def replies(self) -> pd.DataFrame:
@@ -113,7 +117,7 @@ class Results:
         Returns:
             The number of `questions`; how many were `asked_again`, `stood_in` for, `altered`, or had their prompt
             `cut`; the `rate` of those together; and which models the server says it `served`, with
-            which `fingerprints`.
+            which `fingerprints`. Only earlier releases altered a reply, by clipping or rescaling it.
         """
         return pd.DataFrame(self._findings.soundness.replies, columns=list(ReplyRow.__annotations__))
 
@@ -335,7 +339,8 @@ class Results:
     def export(self, folder: str | Path, *, tables: str | Iterable[str] = ()) -> list[Path]:
         """Write the tables as CSV, Markdown and LaTeX, the plots, the `analyses`, and each pooled `table` as CSV.
 
-        If the last two cannot be made, a warning says why, and the rest is written.
+        If the last two cannot be made, a warning says why, and the rest is written. A pooled table must fit in memory.
+        The LaTeX needs the packages `booktabs` and `graphicx`.
 
         Args:
             folder: Where to write. It is made if need be.

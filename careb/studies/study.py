@@ -80,7 +80,8 @@ class Design(Settings, Plannable):
     ) -> Results:
         """Run whatever the folder still lacks, and give the results.
 
-        The design is registered in the folder before the first run. The same call continues unfinished work.
+        The design is registered in the folder before the first run. The same call continues unfinished work. A run
+        that fails stops no other, and one that is stuck on unusable replies pauses the study at its end.
 
         Args:
             out: The folder that holds the registration, the runs and the tables. It is made if need be.
@@ -88,7 +89,7 @@ class Design(Settings, Plannable):
             scheduler: The address of a Dask scheduler to send the runs to.
             model: Who answers in every arm that has not chosen for itself: PROVIDER:NAME, a `Model`, or a
                 langchain-core chat model.
-            base_url: The address of the server that has that model.
+            base_url: The address of the server that has that model. An arm's model keeps its own address or provider.
             progress: Whether to show a progress bar.
             **limits: Limits such as `max_calls` and `max_cost`, as for `careb.run`. They hold for all the runs
                 together.
@@ -118,16 +119,18 @@ class Study(Design, BaseStudy):
             From a stored run it is a dict, which may also hold the `agent`, `without`, `model`, `policy`, `force`,
             `hide` and `set` of `Run.fork`.
         metrics: The primary metrics, which are fixed before the first run: names, functions of a `Run`, or typed
-            `Question`s for the agents. If empty, they are those that `careb run` prints.
+            `Question`s for the agents. If empty, they are those that `careb run` prints. A function gives a number,
+            None, or `math.inf` for an event that never came in the planned rounds, and is refused if it later gives
+            other values. Name a lambda as `("size", lambda run: ...)`.
         baseline: The name of the baseline's arm.
         contrasts: The (treatment, control) pairs of arms to compare. If empty, every arm is set against the baseline.
         blocks: Settings that are crossed with the seeds, each with a list of values or a dict of labelled ones. The
-            contrasts are also given within each value.
+            contrasts are also given within each value. `--model A,B` replaces the values of a block of models.
         propositions: Whether to test, in every arm, the propositions that the world declares.
         consistency: By block, the share of its values in which a contrast must have its overall sign, to be called
-            consistent.
+            consistent. A block of one value leaves that untested.
         own_draws: The blocks whose levels each get people and draws of their own, and so count as separate pairs. The
-            levels of any other block share a seed's, and count as one pair.
+            levels of any other block share a seed's, and count as one pair, which is dropped if any is missing.
         margins: By primary metric, the largest difference that would not matter. A contrast that is shown to lie
             within it is "equivalent".
         looks: After how many seeds the study looks at its primary contrasts, and stops if all are decided. The error
