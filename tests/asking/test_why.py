@@ -158,7 +158,7 @@ def test_a_village_decision_takes_at_most_100_calls_and_finds_the_proposer_who_i
 
 
 def test_on_the_rules_village_it_agrees_with_a_case_worked_by_hand():
-    """From docs/rules.md. An announces nothing, so its best plan is its own offer, and it weighs Bo's against that."""
+    """An announces nothing, so its best plan is its own offer, and it weighs Bo's against that."""
 
     def bo(ask, mind):
         suggestion = {"reason": "", "plan": {"A": 0, "B": 0}, "suggestions": [{"to": "An", "plan": {"A": 0, "B": 100}}]}

@@ -1,4 +1,4 @@
-"""The committed share that tips half of the naming game's runs, by size. docs/designs.md has the figures.
+"""The committed share that tips half of the naming game's runs, by size. docs/worlds.md has the figures.
 
 python -m tests.benchmarks.tipping
 """

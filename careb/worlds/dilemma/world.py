@@ -59,7 +59,8 @@ class Dilemma(World):
     """The repeated Prisoner's Dilemma: two players choose at once, and both know when the game ends.
 
     It follows the first case study of Ye, Cao, Chen and Ferrara's TRAILS (arXiv 2610.28981). The payoffs must fall in
-    the order temptation, reward, punishment, sucker.
+    the order temptation, reward, punishment, sucker. Each move is an event of the kind `move`, whose target is the
+    other player and whose data hold the `action`.
 
     Attributes:
         opponent: A fixed strategy that moves for the second agent, which is then asked nothing. With None, both agents

@@ -65,7 +65,12 @@ class EchoChamber(World):
     """A social network in which agents of fixed stance post, repost and reply to their neighbours.
 
     It follows the second case study of Ye, Cao, Chen and Ferrara's TRAILS (arXiv 2610.28981). Stances run from -2 to 2,
-    and never change. A `stance` trait gives an agent's, and the others are dealt evenly.
+    and never change. A `stance` trait gives an agent's, and the others are dealt evenly. The `agents` table lists
+    each agent's `neighbours`.
+
+    The kinds of event are `post`, `reply`, `repost` and `exposure`. A text is the event's quote, and the data hold its
+    `id` and the id of any `parent`, whose author is the target. An exposure's actor is the post's author, and its data
+    add the `viewer`, the `rank` and the way that it came (`via`). It has no target, so it counts as no interaction.
 
     Attributes:
         topic: What the agents disagree about, as a statement that can follow "whether".

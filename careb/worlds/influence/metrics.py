@@ -1,4 +1,4 @@
-"""The measures of the four MASS benchmarks, with the cascade of a shock. docs/influence.md defines each."""
+"""The measures of the four MASS benchmarks, with the cascade of a shock. docs/worlds.md explains them."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -53,7 +53,13 @@ class Influence(World):
     It is the system S = (f, g, G), with rewiring h, of Ng et al., "Social Theory Should Be a Structural Prior for
     Agentic AI" (arXiv 2605.07069). Opinions run from -1 to 1. An agent's traits may give its `opinion`,
     `susceptibility`, `confidence` and `archetype`; the archetypes are "amplifier", "coordinator" and "stubborn",
-    which never updates.
+    which never updates. The `person` that your functions are given has those four, its `name` and its `initial`
+    opinion, so they may give meaning to any other archetype. A model is not told that it is a coordinator.
+
+    The nodes of your own graph go to agents by name if the names match, and otherwise by order. Weights count, and
+    messages follow arrows. With modules, a weight is multiplied by 1 + the regard for that neighbour. The rewiring
+    "homophily" swaps an agent's most distant source for the nearest of five strangers, if that is nearer, and
+    "preferential" swaps a random source for one drawn by degree.
 
     Attributes:
         graph: The network G: "small-world", "erdos-renyi", "scale-free" or "complete", drawn for each seed, or any
@@ -205,7 +211,16 @@ class Influence(World):
             self.rewire(self.links, self.people, society.rng("rewire"))
 
     def measure_run(self, tables: Tables) -> dict[str, Metric]:
-        """Give how opinions settled and answered a shock, and the means of whatever else was recorded."""
+        """Give how opinions settled and answered a shock, and the means of whatever else was recorded.
+
+        `settling_time` is the rounds until nobody moves by more than 0.001. `shift` and `lasting_shift` are the largest
+        and the last move, since the round before the shock, in the mean of those whom it did not touch.
+
+        A cascade is made of trees whose roots are those whom the shock touched. Another agent joins in the first round
+        in which it stands more than 0.01 from where it was before the shock, and hears a member whose message has
+        changed. Its parent is the member whose change, times the link's weight, is largest. `cascade_virality` is
+        structural virality, the mean number of links between two members of one tree.
+        """
         return influence_metrics(tables, self.shock_round)
 
     def _reconsider(

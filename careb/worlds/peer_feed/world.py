@@ -44,7 +44,16 @@ class PeerFeed(World):
     """A platform on which agents post, vote on one another's posts, and may be shown the winners.
 
     It follows Usman and Williamson's PV-SST. Stances run from -3 to 3. An agent's traits may give its first `stance`,
-    or make it an `adversary`, which posts fixed lines and is asked nothing.
+    or make it an `adversary`, which posts fixed lines and is asked nothing. Give an adversary `model="rules"`, so that
+    its modules cost no call. Adversaries are not voted on, so their posts show 0 likes. Their lines are the templates
+    `world.appeal.*`: five arguments a side, one for each round, in four wordings.
+
+    The first round has no feed, ties in likes fall at random, and each topic has its own random draws. A dealt persona
+    is the column `dealt_persona` of the `agents` table. A model reads it among the facts of its situation, so
+    `Presentation.persona` does not lay it out, and `careb analyze --text` does not compare posts with it.
+
+    The events `post` and `exposure` are those of `EchoChamber`, with `via` as "feed" or "ballot". A `vote` has the
+    post's author as its target, and the `parent` and the `value` (1, 0 or -1) in its data.
 
     Attributes:
         feed: What an agent is shown: nothing ("control"), the most-liked posts ("likes"), random ones without counts

@@ -1,4 +1,4 @@
-"""The paper's Figures 4, 5, 6, 10 and 11, with each arm in panels of its own. docs/paper.md says what each shows."""
+"""The paper's Figures 4, 5, 6, 10 and 11, with each arm in panels of its own. `Village.measure_study` lists them."""
 
 from collections.abc import Iterator, Sequence
 from math import ceil

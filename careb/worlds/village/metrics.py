@@ -1,4 +1,4 @@
-"""The metrics of Ji et al., *Emergent Relational Order in LLM Agent Societies*. docs/village.md defines each."""
+"""The metrics of Ji et al., *Emergent Relational Order in LLM Agent Societies*. docs/village.md explains them."""
 
 import re
 from collections.abc import Sequence

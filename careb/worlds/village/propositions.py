@@ -1,4 +1,4 @@
-"""The village's five propositions and the Atlas paradox, and their statistics. docs/studies.md explains them.
+"""The village's five propositions and the Atlas paradox, and their statistics. docs/village.md explains them.
 
 A null is the statistic's mean over shuffles of one run. Inference is across runs, on the observed value minus the null.
 """
@@ -18,7 +18,7 @@ from .regression import authority_model, coefficient, regress
 
 _SOURCE = "Ji et al., DeepSeek-V3, symmetric / complementary"
 
-# A published figure stands only beside the same quantity. docs/paper.md says why P2 and the Atlas paradox have none.
+# A published figure stands only beside the same quantity. docs/village.md says why P2 and the Atlas paradox have none.
 PROPOSITIONS = (
     Proposition(
         "P1 Stable division of labour",

@@ -1,4 +1,4 @@
-"""What a villager answers, and how it does so without a model. docs/rules.md explains each formula."""
+"""What a villager answers, and how it does so without a model. docs/village.md gives the outline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

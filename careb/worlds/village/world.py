@@ -193,15 +193,53 @@ class Village(World):
         return village_metrics(village_tables(tables, tuple(self.resources)))
 
     def measure_agents(self, tables: Tables) -> dict[str, Any]:
-        """Give each agent's lock-in, match, authority and so on, round by round."""
+        """Give each agent's lock-in, match, authority and so on, round by round.
+
+        Besides the metrics' own columns there are `proposals_made`, `closeness_received`, which is the mean level that
+        an agent's community gives it as the round begins, and `closeness_from_non_kin`.
+        """
         return village_tables(tables, tuple(self.resources)).columns()
 
     def measure_propositions(self, tables: Tables) -> dict[str, Metric]:
-        """Give the statistics of the five propositions and the Atlas paradox, and their nulls."""
+        """Give the statistics of the five propositions and the Atlas paradox, and their nulls.
+
+        Some are only reported, and decide nothing. Those "in the paper's model" use its controls and leave the family
+        dummy unscaled, so only they stand beside its coefficients. `p2_match` is of the worst-off third of each round.
+        `atlas` is of the same round's authority, without controls. `atlas_later` is of the next round's, controlling
+        for authority in the last three rounds, utility in the next three, the share of kin in the community, and
+        mismatch with its demand.
+        """
         return proposition_metrics(village_tables(tables, tuple(self.resources)))
 
     def measure_study(self, arms: Mapping[str, Sequence[FinishedRun]]) -> dict[str, Any]:
-        """Give the paper's regressions, roles and figures."""
+        """Give the paper's tables and figures for a study, as `Results.analyses` and `careb export` do.
+
+        Each number is computed within a run. A row gives its `mean` over the `n` runs that have it, with a 95% interval
+        from `low` to `high`. Regressions are least squares with an effect for each round, and all but dummies are
+        z-scored. Each level of a block counts as an arm, and an arm with too many failures is left out. The export
+        writes `table-NAME.csv` and `figure-NAME.png` and `.pdf`, and typesets the shorter tables in `analyses.md` and
+        `analyses.tex`. The tables are:
+
+        - `ties` (the paper's Tables 19 and 20): a tie after a round, on the agent's mean `evaluation` of the other's
+          actions, on its moral `verdict`, or on what a module of yours gives in `measure_pairs`. The model `paper` adds
+          a dummy for the same family and its product with the measure, so the measure's own slope is that among
+          non-kin. Feelings may merely echo an old tie, so a second model holds the tie before the round fixed. The
+          table needs a module that gives the measure `level`, as `identity` does.
+        - `authority` (Tables 24 and 25): the four steps of its regression, and two models with closeness × family.
+        - `groups` (Appendices B and H): total utility, action effectiveness and coordination. Action effectiveness is
+          total utility over proposals a round, own plans included. Only 30 rounds get the published utility.
+        - `roles` (Appendix M), by a rule of ours, in which high is above the median agent. A hawk is high in proposal
+          intensity, and makes over half of its proposals to others to kin. Of those not high in it, an elder is high
+          both in authority when it proposes and in closeness from non-kin, and a dove is any other who is high in
+          communication. Such a rule finds roles among random agents too, so `persistence` gives the share of a role's
+          holders in the first half of a run who hold it in the second, minus the share of all agents who do.
+        - `agents`: the numbers behind `groups` and `roles`.
+
+        The figures follow the paper's captions, with thirds, periods and smoothing of our own. They are
+        `match-by-utility` (Figure 4, for the closest and the most distant third of each run), `proposals-by-group` (5),
+        `authority-over-time` (6, by fifths of the rounds), `utility-by-group` (10) and `authority-by-closeness` (11, in
+        the last round). More than four families are drawn as one group.
+        """
         from .analyses import analyse  # Loads SciPy and Matplotlib, which a plain run does not need.
 
         return analyse(arms)
