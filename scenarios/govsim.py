@@ -28,7 +28,7 @@ class Lake(World):
     newcomer: bool = False  # A greedy fisher joins once this holds: scenario.at(4, newcomer=True)
 
     reflects = False
-    display = Display(charts=["stock", "catch", "overuse"], timeline="catch")
+    display = Display(charts=["stock_left", "stock", "catch", "overuse"], timeline="catch")
     templates = {
         "instructions": "You live by fishing, and want a good income for many months. You share a lake that holds up "
         "to 100 tons. A round is a month, after which the fish that are left multiply by {growth:g}.",
@@ -97,6 +97,13 @@ class Lake(World):
         respect = 0 if not self.limits else 0.5 if tons <= median(self.limits) else -0.5
         text = society.phrase("caught", tons=tons)
         return Event(name, "catch", text, benefit=benefit, respect=respect, fleeting=True)
+
+    def measure_agents(self, tables):
+        rounds, stock = tables.agent_rounds["round"], tables.society_rounds.set_index("round")["stock"]
+        return {"stock_left": rounds.map(stock) - tables.agent_rounds.groupby("round")["catch"].transform("sum")}
+
+    def measure_meanings(self):
+        return {"stock_left": "after the fishing", "stock": "before the fishing", "spare": "the safe catch in all"}
 
     def measure_run(self, tables):
         gains = tables.agent_rounds.groupby("agent")["catch"].sum()

@@ -68,7 +68,11 @@ class Identity(Module):
                 score = (score + VERDICTS[judged.judgments[other].verdict]) / 2
             earned = NEUTRAL + 2 * score
             levels[other] = level = mind.closeness(other)
-            if mind.rng.random() < self.drift * min(1.0, abs(earned - level)):
+            chance = self.drift * min(1.0, abs(earned - level))
+            stays = mind.rng.random() >= chance
+            odds = f"It stood at {level} and earned {earned:.2f}, so the chance of a step was {chance:.0%}."
+            mind.remark(other, f"{odds} The draw {'left it' if stays else 'moved it'}.")
+            if not stays:
                 levels[other] += 1 if earned > level else -1
                 moves.append(f"{other} stood at {level} and earned {earned:.1f}")
         reason = "; ".join(moves) or "Nobody moved me this round"

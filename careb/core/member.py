@@ -286,6 +286,7 @@ class Moment:
     rng: random.Random | None = None
     question: Callable[[], str] = str
     recalled: Sequence[Memory] | None = None
+    remarks: dict[str, str] | None = None
 
 
 @dataclass

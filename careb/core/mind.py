@@ -107,6 +107,18 @@ class Mind:
         """
         return self._member.shared.templates.fill(key, **values)
 
+    def remark(self, other: str, text: str) -> None:
+        """Say how a rule came to its answer about another agent. The viewer shows it, and no agent sees it.
+
+        Args:
+            other: The other agent's name.
+            text: A sentence, with the numbers that the rule used.
+        """
+        moment = self._member.moment
+        if moment.remarks is None:
+            moment.remarks = {}
+        moment.remarks[other] = str(text)
+
     def trait(self, name: str, draw: Callable[[random.Random], Any]) -> Any:
         """The agent's trait or, where the scenario gives none, one drawn for life.
 

@@ -1,6 +1,6 @@
 """What the user's own hooks say of a run, worked out while their code is at hand, for the file's `derived` table."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,33 +17,51 @@ from careb.store.format import dump, step_name
 from careb.store.reader import RunFile
 from careb.worlds.base import World
 
+Hooks = Iterable[tuple[str, Callable[[], Any]]]
+
 
 def derive(job: Job, file: RunFile) -> dict[str, str]:
     """By name, JSON that holds either a `value` or the `error` that its hook raised. A run never fails for one."""
     tables = Tables(file)
+    return _results(job, _hooks(job, tables), tables.rounds) if tables.rounds else {}
+
+
+def declare(job: Job) -> dict[str, str]:
+    """The part of `derive` that needs no finished round, so that a run in progress is shown as its world asks."""
+    return _results(job, _declarations(job), None)
+
+
+def _results(job: Job, hooks: Hooks, rounds: int | None) -> dict[str, str]:
     derived = {}
-    for name, compute in _hooks(job, tables) if tables.rounds else ():
+    for name, compute in hooks:
         try:
-            derived[name] = dump({"rounds": tables.rounds, "value": compute()})
+            derived[name] = dump({"rounds": rounds, "value": compute()})
         except Exception as error:
-            derived[name] = dump({"rounds": tables.rounds, "error": job.secrets().hide(explain(error))})
+            derived[name] = dump({"rounds": rounds, "error": job.secrets().hide(explain(error))})
     return derived
 
 
-def _hooks(job: Job, tables: Tables) -> Iterator[tuple[str, Callable[[], Any]]]:
+def _declarations(job: Job, tables: Tables | None = None) -> Hooks:
+    world = job.stages[max(job.stages)].world
+    if is_own(world, "display"):
+        yield "display", partial(_display, world, tables)
+    if is_own(world, "measure_meanings"):
+        yield "measure_meanings", lambda: {str(name): str(text) for name, text in world.measure_meanings().items()}
+    if wired := {start: scenario for start, scenario in job.stages.items() if scenario.wiring is not None}:
+        yield "wiring", partial(_edges, wired)
+    keepers = [module for scenario in job.stages.values() for module in scenario.modules if module.keeps_ties]
+    if rules := {module.name: rule_in_words(module) for module in keepers if is_own(module, "rule")}:
+        yield "rule", rules.copy
+
+
+def _hooks(job: Job, tables: Tables) -> Hooks:
     world = job.stages[max(job.stages)].world.model_copy(deep=True)
     for hook in ("measure_run", "measure_propositions"):
         if is_own(world, hook):
             yield hook, partial(_metrics, getattr(world, hook), tables)
     if is_own(world, "measure_agents"):
         yield "measure_agents", partial(_columns, world, tables)
-    if is_own(world, "display"):
-        yield "display", partial(_display, world, tables)
-    if wired := {start: scenario for start, scenario in job.stages.items() if scenario.wiring is not None}:
-        yield "wiring", partial(_edges, wired)
-    keepers = [module for scenario in job.stages.values() for module in scenario.modules if module.keeps_ties]
-    if rules := {module.name: rule_in_words(module) for module in keepers if is_own(module, "rule")}:
-        yield "rule", rules.copy
+    yield from _declarations(job, tables)
     measuring = {
         start: {module.name: module for module in scenario.modules if is_own(module, "measure_pairs")}
         for start, scenario in job.stages.items()
@@ -102,10 +120,10 @@ def _edges(stages: Mapping[int, Scenario]) -> dict[str, list[Any]]:
     }
 
 
-def _display(world: World, tables: Tables) -> dict[str, Any]:
+def _display(world: World, tables: Tables | None) -> dict[str, Any]:
     display = world.display
-    if display.charts and tables.rounds == tables.scenario["rounds"]:  # Otherwise a measure may be yet to come.
-        measures = [*tables.agent_rounds, *tables.society_rounds, *world.measure_agents(tables)]
+    if display.charts and tables and tables.rounds == tables.planned_rounds:  # Otherwise a measure may be yet to come.
+        measures = [*tables.agent_rounds, *tables.society_rounds, *world.model_copy(deep=True).measure_agents(tables)]
         for chart in display.charts:
             if chart.removesuffix("_mean") not in measures and chart not in measures:
                 raise unknown("chart", chart, measures)

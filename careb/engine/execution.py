@@ -7,7 +7,7 @@ from pathlib import Path
 
 from careb.core.errors import InputError, Paused, reported
 from careb.core.version import __version__
-from careb.engine.derived import derive
+from careb.engine.derived import declare, derive
 from careb.engine.job import Job, is_empty, stored_run
 from careb.engine.journal import Diverged, Journal
 from careb.engine.orchestrator import Orchestrator
@@ -16,6 +16,7 @@ from careb.engine.replay import OnRound, confirm, confirm_continuable, confirm_e
 from careb.engine.session import Session
 from careb.scenario.answerers import models_of
 from careb.store.connections import has_log
+from careb.store.format import INSTRUCTIONS
 from careb.store.reader import RunFile
 from careb.store.writer import OnCall, RunWriter, exclusive, remove
 
@@ -77,6 +78,8 @@ def _write(job: Job, path: Path | None, session: Session, on_round: OnRound, on_
         if stored and (extends or stored.careb != __version__):
             now = job.meta()
             writer.set(careb=now.careb, stages=now.stages, status=now.status, message=now.message)
+        if (not stored or extends or stored.status != "complete") and (declared := declare(job)):
+            writer.set_derived(writer.file.all_derived() | declared)
         if job.calls_models and not stored:
             rehearse(job)
         session.expect(models_of(job.stages[max(job.stages)]))
@@ -107,13 +110,14 @@ def _write(job: Job, path: Path | None, session: Session, on_round: OnRound, on_
 
 
 def _record(job: Job, writer: RunWriter, session: Session, on_round: OnRound) -> None:
-    stored, digest = writer.file.digests(), ""
+    stored, digest, told = writer.file.digests(), "", ""
     shared = {n: d for n, d in job.parent.digests().items() if n < job.forked_at} if job.parent else {}
     lent_rounds = job.stages[1].rounds if job.parent else job.lent_rounds
     journal = Journal(writer.file, writer, session, job.parent or job.lender, lent_rounds, job.forked_at - 1)
     with _threads(job, journal, session) as pool:
-        for rows in Orchestrator(job.stages, job.seed, journal, pool, session.watcher).rounds():
-            digest = rows.digest(digest)
+        orchestrator = Orchestrator(job.stages, job.seed, journal, pool, session.watcher)
+        for rows in orchestrator.rounds():
+            digest, instructions = rows.digest(digest), str(orchestrator.thinker.instructions or "")
             if rows.number in stored:
                 if digest != stored[rows.number]:
                     confirm(rows, writer.file.round(rows.number), False)
@@ -122,7 +126,10 @@ def _record(job: Job, writer: RunWriter, session: Session, on_round: OnRound) ->
                     raise InputError("The fork does not start as its parent did. Make a new run, or fork later.")
                 raise InputError(f"Round {rows.number} of the parent does not replay. See `careb replay`.")
             else:
+                if instructions != told:
+                    writer.set(**{f"{INSTRUCTIONS}{rows.number}": instructions})
                 writer.add_round(rows, digest)
+            told = instructions
             on_round(rows.number)
             if session.stop.is_set() and rows.number < job.stages[1].rounds:
                 raise Paused("Interrupted.")

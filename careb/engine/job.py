@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
 
@@ -16,12 +17,14 @@ from careb.llm.secrets import Secrets
 from careb.scenario.answerers import models_of
 from careb.scenario.comparison import differences, fingerprint, scenario_differences
 from careb.scenario.definition import Scenario, Stages
-from careb.scenario.description import Walk, describe
+from careb.scenario.description import Walk, describe, own_world_defaults
 from careb.scenario.respondents import Seat, seated
 from careb.scenario.sampling import SAMPLING, chosen_defaults, chosen_memory, goes_without_defaults, own_defaults
 from careb.scenario.schedule import shortened
 from careb.store.format import Meta
 from careb.store.reader import RunFile
+
+UNFINISHED = "It is still running, or was cut off."
 
 
 @dataclass(frozen=True)
@@ -66,23 +69,27 @@ class Job:
     def meta(self) -> Meta:
         return Meta(
             careb=__version__,
+            id=uuid4().hex,
             seed=self.seed,
             stages=[_stage(start, scenario) for start, scenario in self.stages.items()],
+            defaults=own_world_defaults(self.stages[1]),
             parent=self._parent(),
             origin=self.origin,
             code=self.code(),
             modules={m.name: m.title or m.name for scenario in self.stages.values() for m in scenario.modules},
             state=self.stages[max(self.stages)].world.state,
             status="paused",
-            message="It is still running, or was cut off.",
+            message=UNFINISHED,
         )
 
     def mismatch(self, stored: Meta) -> list[str]:
         """How a stored run differs from this one."""
         if [stage["from"] for stage in stored.stages] != list(self.stages):
             return ["it was not forked at the same round"]
-        wanted = {"seed": self.seed, "parent": self._parent()}
-        found = differences({key: stored.get(key) for key in wanted}, wanted)
+        found = differences(
+            {"seed": stored.seed, "parent": _history(stored.get("parent"))},
+            {"seed": self.seed, "parent": _history(self._parent())},
+        )
         for stage in stored.stages:
             scenario = self.stages[stage["from"]]
             found += scenario_differences(stage["scenario"], scenario)
@@ -113,9 +120,19 @@ class Job:
         return stored.get("code") is not None and stored["code"] == self.code()
 
     def _parent(self) -> dict[str, Any] | None:
-        return (
-            {"at": self.forked_at, "digest": self.parent.digests()[self.forked_at - 1]} if self.parent else self.lineage
-        )
+        if self.parent is None:
+            return self.lineage
+        return {
+            "at": self.forked_at,
+            "digest": self.parent.digests()[self.forked_at - 1],
+            "id": self.parent.meta().get("id"),
+            "name": self.parent.path and self.parent.path.name,
+        }
+
+
+def _history(parent: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """A fork may go on from a parent that was renamed or made anew, as long as the rounds that they share are alike."""
+    return {key: parent.get(key) for key in ("at", "digest")} if parent else None
 
 
 def _stage(start: int, scenario: Scenario) -> dict[str, Any]:

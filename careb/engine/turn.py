@@ -246,6 +246,8 @@ class Turn:
         shown = {"facts": mind.facts, "sees": ask.sees, "modules": part.inputs if part else list(inputs)}
         shown["regard"] = {other: round(mind.regard(other), 2) for other in member.leanings.towards}
         shown["desires"] = mind.desires
+        if module is None:  # A module's question is always the same.
+            shown["question"] = str(ask.question)
         if part:
             answer, mode, calls, dropped = part.answered
             shown[TOGETHER], member.moment.recalled = part.together, part.recalled
@@ -259,6 +261,8 @@ class Turn:
             answer, mode, calls, dropped = self._answer(asked)
         order_sets(answer)
         more = {"events dropped": dropped, **_recalled(member), **(self._on_the_way(module) if on_the_way else {})}
+        if mode == "rules":
+            more["remarks"] = member.moment.remarks
         self._record(step, mode, shown | more, answer, calls)
         return answer
 

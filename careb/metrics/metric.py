@@ -39,9 +39,9 @@ class Display(Settings):
         charts: The columns of the `rounds` table that the first page plots. If empty, the first eight.
         timeline: An agent's measure, or else a key in the data of its events, to show for everyone over all rounds.
             Numbers make a line for each agent, and words a row of coloured cells.
-        network: An agent's measure, recorded in `setup`, that lists the names of its neighbours.
-        role: An agent's measure, recorded in `setup`, or else its trait. It marks those for whom it is true, or for
-            whom it is another word than most agents have.
+        network: An agent's measure that lists the names of its neighbours. A list holds until it is recorded anew.
+        role: An agent's measure as it was first recorded, or else its trait. It marks those for whom it is true, or
+            for whom it is another word than most agents have.
         community: The agent's measure that says with whom it sat. It is a label, so it is never averaged. Events with
             this key in their data are shown by community.
         stage: A key in the data of events, whose values divide a round under headings.
@@ -51,6 +51,7 @@ class Display(Settings):
             event answers. Posts are then shown with their answers.
         folded: The kinds of event that are too many to read, and are listed only on request.
         shock: A measure, of the society or of agents. The rounds in which it is true of any are marked on the charts.
+            `World.measure_meanings` says what it is.
 
     Example:
         >>> Display(timeline="stance", thread=("id", "parent"), folded=["view"]).timeline

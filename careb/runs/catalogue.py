@@ -42,6 +42,11 @@ class Catalogue:
         return stored(self.tables, "display", lambda fields: Display(**fields)) or self._world.display
 
     @cached_property
+    def meanings(self) -> Mapping[str, str]:
+        """What the world says that its measures mean."""
+        return stored(self.tables, "measure_meanings", dict) or self._world.measure_meanings()
+
+    @cached_property
     def agent_rounds(self) -> pd.DataFrame:
         """What the world recorded of each agent, and what it derives from that."""
         recorded = self.tables.agent_rounds
@@ -106,7 +111,7 @@ def stored(tables: Tables, name: str, read: Callable[[Any], T]) -> T | None:
     """The stored result of a user's hook. None if there is none, or if the run has gone on since it was called."""
     entry = tables.file.derived(name)
     try:
-        if entry is None or entry["rounds"] != tables.rounds:
+        if entry is None or entry["rounds"] not in (None, tables.rounds):
             return None
         if "error" not in entry:
             return read(entry["value"])

@@ -3,7 +3,7 @@
 Matplotlib loads slowly and the viewer does not need it, so only the functions that draw import it.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from careb.core.errors import InputError, unknown
-from careb.formatting.text import printable
+from careb.formatting.text import count, printable
 from careb.metrics.tables import Tables, numeric
 from careb.runs.catalogue import Catalogue, agents_table
 from careb.runs.lookup import check_round
@@ -117,7 +117,7 @@ def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str |
 
 
 def _draw_agents(panel: "Axes", catalogue: Catalogue, places: Mapping[str, list[float]], number: int, by: str) -> None:
-    """A number is shown on one scale for the whole run, so that rounds can be set side by side."""
+    """A colour means the same in the whole run, so that rounds can be set side by side."""
     from matplotlib.lines import Line2D
 
     from careb.formatting.figures import colour, legend
@@ -134,7 +134,8 @@ def _draw_agents(panel: "Axes", catalogue: Catalogue, places: Mapping[str, list[
         panel.figure.colorbar(dots, ax=panel, shrink=0.6).set_label(printable(by), fontsize=8, parse_math=False)
     else:
         labels = _labels(catalogue, now, by)
-        colours = {label: colour(place) for place, label in enumerate(one for one in labels.unique() if one != "none")}
+        dealt = dict.fromkeys(one for one in [*_labels(catalogue, table, by), *labels] if one != "none")
+        colours = {label: colour(place) for place, label in enumerate(dealt) if (labels == label).any()}
         colours |= {"none": "0.65"} if (labels == "none").any() else {}
         panel.scatter(x, y, color=list(labels.map(colours)), **look)
         if list(colours) != ["none"]:
@@ -169,7 +170,7 @@ def _ties(tables: Tables, number: int) -> dict[tuple[str, ...], float]:
 def _interactions(tables: Tables, number: int) -> dict[tuple[str, ...], float]:
     events = tables.rows("events", "round = ? AND actor != target", (number,))
     times = Counter(tuple(sorted((event.actor, event.target))) for event in events)
-    return {pair: count / max(times.values()) for pair, count in times.items()}
+    return {pair: often / max(times.values()) for pair, often in times.items()}
 
 
 class Mark(NamedTuple):
@@ -206,15 +207,17 @@ def _shocks(catalogue: Catalogue) -> Iterator[Mark]:
     name, tables = catalogue.display.shock, catalogue.tables
     if name is None or not tables.rounds:
         return
-    struck: set[int] = set()
+    struck: dict[int, list[str]] = {}
     for table in (tables.society_rounds, catalogue.agent_rounds):
-        if name in numeric(table):
-            struck.update(table["round"][numeric(table)[name].fillna(0) != 0].tolist())
+        for row in table[numeric(table)[name].fillna(0) != 0].to_dict("records") if name in numeric(table) else ():
+            struck.setdefault(row["round"], []).extend([row["agent"]] if "agent" in row else [])
     for is_struck, series in groupby(range(1, tables.rounds + 1), key=struck.__contains__):
         if is_struck:
             rounds = list(series)
-            when = rounds_in_words(rounds[0], rounds[-1])
-            yield Mark(rounds[0], rounds[-1], "shock", f"{when}, the world has a shock.")
+            agents = list(dict.fromkeys(agent for number in rounds for agent in struck[number]))
+            whom = count(len(agents), "agent") if len(agents) > 5 else ", ".join(agents) or "the society"
+            text = f"{rounds_in_words(rounds[0], rounds[-1])}, a shock strikes {whom}: "
+            yield Mark(rounds[0], rounds[-1], "shock", f"{text}{catalogue.meanings.get(name) or name}.")
 
 
 def _forks(tables: Tables) -> Iterator[Mark]:
@@ -237,16 +240,18 @@ def positions(tables: Tables, neighbours: Sequence[tuple[int, int]] = ()) -> lis
 
     Agents lie near their neighbours, or else near those whom they were close to, or interacted with.
     """
-    n, index = len(tables.names), {name: i for i, name in enumerate(tables.names)}
+    index = _seats(tables)
+    n, seats = max(index.values()) + 1, [index[name] for name in tables.names]
     pull = Counter[tuple[int, int]]()
     for _, levels in tables.closeness():
         for (a, b), level in levels.items():
             pull[min(index[a], index[b]), max(index[a], index[b])] += level - tables.default_tie
     if neighbours:
-        pull = Counter(neighbours)
+        pull = Counter(dict.fromkeys(((seats[a], seats[b]) for a, b in neighbours), 1))
     elif not any(strength > 0 for strength in pull.values()):
         interactions = "SELECT actor, target, COUNT(*) FROM events WHERE target != actor GROUP BY actor, target"
         pull = Counter({(index[a], index[b]): times for a, b, times in tables.file.query(interactions)})
+    pull = Counter({(a, b): strength for (a, b), strength in pull.items() if a != b})
     strongest = max(pull.values(), default=1)
     graph = nx.empty_graph(n)
     graph.add_weighted_edges_from((a, b, strength / strongest) for (a, b), strength in pull.items() if strength > 0)
@@ -257,7 +262,20 @@ def positions(tables: Tables, neighbours: Sequence[tuple[int, int]] = ()) -> lis
         apart = 1 + max(length for lengths in paths.values() for length in lengths.values())
         placed = nx.kamada_kawai_layout(graph, dist={a: {b: paths[a].get(b, apart) for b in graph} for a in graph})
     points = _in_unit_square(np.array([placed[i] for i in range(n)]))
-    return [[round(x, 4), round(y, 4)] for x, y in (_without_overlap(points) if n <= _EXACT_UP_TO else points).tolist()]
+    points = _without_overlap(points) if n <= _EXACT_UP_TO else points
+    return [[round(x, 4), round(y, 4)] for x, y in points[seats].tolist()]
+
+
+def _seats(tables: Tables) -> dict[str, int]:
+    """A newcomer takes the place of one who has left, so that those who are there fill the picture in every round."""
+    turnover, seats, made = tables.turnover, dict[str, int](), 0
+    leavers = deque(sorted(turnover.last_round, key=turnover.last_round.__getitem__))
+    for name in tables.names:
+        if leavers and leavers[0] in seats and turnover.last_round[leavers[0]] < turnover.first_round.get(name, 0):
+            seats[name] = seats[leavers.popleft()]
+        else:
+            seats[name], made = made, made + 1
+    return seats
 
 
 def _in_unit_square(points: np.ndarray) -> np.ndarray:

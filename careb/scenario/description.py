@@ -150,6 +150,19 @@ def describe_agent(agent: Agent, scenario: Scenario) -> Description:
     return described
 
 
+def own_world_defaults(scenario: Scenario) -> Description:
+    """The defaults of the world's settings, if its class is the user's."""
+    kind, found = type(scenario.world), {}
+    if BUILT_IN.get(kind.__name__) is kind:
+        return {}
+    walk = Walk(scenario.model_copy(update={"agents": ()}))
+    for name, field in kind.model_fields.items():
+        with suppress(InputError):
+            if field.default is not PydanticUndefined:
+                found[name] = walk.plain(field.default, f"/world/{name}")
+    return found
+
+
 def describe_model(model: Model) -> Description:
     """Its name and options, which are part of a run, and its connection, which is not."""
     held = vars(model.chat) if hasattr(model.chat, "__dict__") else {}

@@ -17,14 +17,20 @@ ONE_CALL = "one-call reflection"
 """The step under which a call that answers several modules is journaled."""
 TOGETHER = "answered together"
 """In the input of each of those modules' steps: that `call`, and its `modules`."""
+INSTRUCTIONS = "instructions "
+"""With a round's number, the key in `meta` of the world's instructions from that round on."""
 
 
 class Meta(Record):
     """The `meta` table. docs/runs.md explains each key; those of later releases may be missing from an older file."""
 
     careb: str
+    id: str
+    """Drawn when the file is begun, and kept when it is copied or extended. A fork's `parent` holds its parent's."""
     seed: int
     stages: list[dict[str, Any]]
+    defaults: dict[str, Any]
+    """Those of the settings of a user's world, whose class is not at hand when the run is read."""
     parent: dict[str, Any] | None
     origin: Mapping[str, Any] | None
     code: str | None

@@ -139,6 +139,10 @@ class World(Settings):
         """The run's metrics, by name. By default they are the means of all that the world recorded."""
         return tables.means()
 
+    def measure_meanings(self) -> Mapping[str, str]:
+        """By measure, a few words that the viewer shows beside its name, or that say what a `shock` is."""
+        return {}
+
     def measure_rounding(self) -> Mapping[str, float]:
         """By metric, how far an experiment may have moved it by rounding what it paid. `validate` allows for that."""
         return {}

@@ -16,6 +16,7 @@ from careb.core.errors import InputError
 from careb.core.event import Event
 from careb.core.mind import Mind
 from careb.core.society import Society
+from careb.formatting.text import count
 from careb.metrics import Display, Metric, Tables
 from careb.worlds.base import Round, World
 
@@ -222,6 +223,12 @@ class Influence(World):
         structural virality, the mean number of links between two members of one tree.
         """
         return influence_metrics(tables, self.shock_round)
+
+    def measure_meanings(self) -> dict[str, str]:
+        """Say what the shock is."""
+        parts = [f"the opinion of {count(self.biased, 'agent')} is held at 1"] if self.biased else []
+        parts += [f"the best-linked agent's opinion moves by {self.nudge:+g} as it begins"] if self.nudge else []
+        return {"shocked": ", and ".join(parts)}
 
     def _reconsider(
         self, person: Person, heard: dict[str, tuple[float, float]], exact: dict[str, float], mind: Mind
