@@ -1,6 +1,7 @@
 """Commands that execute runs: run, fork, replay, interview and why."""
 
 import json as json_module
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from careb.engine.job import Job
+
+Copy = Annotated[
+    Path | None, Option(metavar="RUN", help="Ask this copy of a run, such as a recording. It is made if need be.")
+]
 
 
 @takes_model_options
@@ -171,6 +176,7 @@ def interview(
         str | None, Option(metavar="whole|own", help="What agents remember: the whole run, or as much as in it.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the answers there.")] = None,
+    copy: Copy = None,
     scenario: Source = None,
     json: Json = False,
 ) -> None:
@@ -189,7 +195,7 @@ def interview(
         raise InputError("Give either --ask TEXT or --questions FILE.")
     if out is not None and (out.is_dir() or out.suffix.lower() != ".csv"):
         raise InputError(f"The answers are written as CSV, and {out} is no such file. Write, say, --out answers.csv.")
-    opened, session = open_path(path), Session(options.limits())
+    opened, session = open_path(_run_to_ask(path, copy, options.dry_run)), Session(options.limits())
     names = None if agent is None else list(map(typed, agent))
     with quietly():
         asked = questionnaire(questions or [typed(text) for text in ask or ()])
@@ -213,6 +219,23 @@ def interview(
         reports.dry_run(estimate, json)
     else:
         _print_answers(table, calls, out, json)
+
+
+def _run_to_ask(path: Path, copy: Path | None, dry_run: bool) -> Path:
+    """The run itself or else its copy, which the first question makes and the later ones add to."""
+    from careb.runs.asking.inquiry import is_copy
+    from careb.runs.run import Run, catalogue_of
+
+    if copy is None:
+        return path
+    run = Run(path)
+    if not os.path.lexists(copy):
+        if dry_run:
+            return path
+        run.save(copy)
+    elif not is_copy(copy, catalogue_of(run).tables.file):
+        raise InputError(f"{copy} is no copy of {path}, and is left as it is. Choose another --copy.")
+    return copy
 
 
 def _print_answers(table: "pd.DataFrame", calls: int, out: Path | None, json: bool) -> None:
@@ -252,6 +275,7 @@ def why(
     samples: Annotated[
         int | None, Option(metavar="N", help="Calls for each ingredient; about 100 in all if unset.")
     ] = None,
+    copy: Copy = None,
     scenario: Source = None,
     json: Json = False,
 ) -> None:
@@ -261,7 +285,7 @@ def why(
     from careb.runs.asking.why import explain
     from careb.runs.run import Run, catalogue_of
 
-    tables = catalogue_of(Run(path)).tables
+    tables = catalogue_of(Run(_run_to_ask(path, copy, options.dry_run))).tables
     inquiry = Inquiry(tables.file, Session(options.limits()), options.dry_run, counter=options.counter())
     with quietly(), inquiry:
         agent, step = typed(agent), step and typed(step)

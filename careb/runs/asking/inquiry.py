@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -213,8 +214,17 @@ def refuse_fallback(limits: Limits) -> None:
 
 def refuse_read_only(file: RunFile, purpose: str) -> None:
     if _is_read_only(file):
-        fix = "Copy it to a folder of yours, and use the copy."
+        fix = "Copy it to a folder of yours, and use the copy. `careb why` and `interview` do that with --copy FILE."
         raise InputError(f"{file.path} is read-only, so it cannot {purpose}. {fix}")
+
+
+def is_copy(path: Path, original: RunFile) -> bool:
+    """Whether the file holds that same run, whatever either has been asked since."""
+    with suppress(InputError):
+        files = (RunFile(path), original)
+        theirs, own = ((file.meta().seed, file.meta().stages, file.digests()) for file in files)
+        return theirs == own
+    return False
 
 
 def _is_read_only(file: RunFile) -> bool:
