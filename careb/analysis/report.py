@@ -129,7 +129,7 @@ def report_files(summary: AnalysisSummary, files: Mapping[str, bytes]) -> dict[s
         for prefix, of in (("", summary), ("beside_", summary.beside)):
             if of and (png := files.get(f"{prefix}{name}.png")):
                 parts.append({"title": f"{title}: {of.name}", "png": base64.b64encode(png).decode()})
-    index = dump({"title": summary.name, "runs": [], "study": None, "document": parts})
+    index = dump({"title": summary.name, "runs": [], "study": None, "validations": [], "document": parts})
     return {"report.html": page(summary.name, {("index",): pack(index)}), DOCUMENT: index.encode()}
 
 
@@ -171,9 +171,10 @@ def _priors(mass: dict[str, Any]) -> list[TextTable]:
         meaning = f"missing: {prior['reason']}" if prior["reason"] else _PRIOR_MEASURES[key]
         priors.append([f"{label} {prior['name']}", _number(prior["value"]), meaning])
         for null in filter(None, (prior["null"], prior.get("unmatched_null"))):
+            name = label if null is prior["null"] else f"{label}, does not decide"
             how = f"missing: {null['reason']}" if null["reason"] else f"{null['statistic']}; {null['method']}"
             span = "n/a" if null["reason"] else f"{_number(null['low'])} to {_number(null['high'])}"
-            nulls.append([label, _number(null["observed"]), span, _p_value(null["p"]), how])
+            nulls.append([name, _number(null["observed"]), span, _p_value(null["p"]), how])
         tests += [[label, _TESTS[name], _outcome(test)] for name, test in prior["tests"].items()]
     note = "Means over bins. {hub:,} hubs, {mid:,} mid, {periphery:,} periphery.".format(**mass["partition"])
     if (drift := mass["p4"])["bins"]:
@@ -183,6 +184,18 @@ def _priors(mass: dict[str, Any]) -> list[TextTable]:
             f" P3 has two statistics: this plain slope, {_number(mass['p3']['value'])}, and the slope with each "
             f"agent's own past held fixed, {_number(tested)}. Only the second is tested against a null, because the "
             "first also counts regression to the mean as influence."
+        )
+    if (tested := (null := mass["p4"]["null"] or {}).get("observed")) is not None:
+        note += (
+            f" P4 has two statistics: W1 from bin to bin, {_number(mass['p4']['value'])}, and {null['statistic']}, "
+            f"{_number(tested)}. Only the second is tested against a null, because newcomers and running totals move "
+            "the first by themselves."
+        )
+    draws = f"{count(mass['nulls'], 'draw')} each."
+    if mass["p1"].get("unmatched_null"):
+        draws += (
+            " For P1 and P2, the null among equally active agents decides, because busy agents gather both partners "
+            "and state. The one among all agents shows what is found without allowing for that."
         )
     verdicts = [[f"{key.upper()} {mass[key]['name']}", _against_null(mass[key])] for key in PRIORS]
     level = f"A prior beats its null if its p is below {ALPHA:g}. The four are not corrected for one another."
@@ -194,7 +207,7 @@ def _priors(mass: dict[str, Any]) -> list[TextTable]:
             ["prior", "observed", "95% of null", "p", "statistic and null"],
             nulls,
             [1, 2, 3],
-            f"{count(mass['nulls'], 'draw')} each.",
+            draws,
         ),
         TextTable("The paper's tests", ["prior", "test", "result"], tests, [], "Noise alone passes the tests of > 0."),
     ]
@@ -219,7 +232,8 @@ def _graph(mass: dict[str, Any]) -> TextTable:
         for name, metric in mass["graph"].items()
     ]
     copies = f"Rewired: mean ± SD of {mass['rewirings']} graphs with the same degrees." if mass["rewirings"] else ""
-    return TextTable("Whole graph", ["metric", "value", "rewired", "meaning"], graph, [1, 2], copies)
+    note = f"{copies} Reciprocity reads direction, so it means nothing for contacts that have none.".strip()
+    return TextTable("Whole graph", ["metric", "value", "rewired", "meaning"], graph, [1, 2], note)
 
 
 def _outcome(test: dict[str, Any]) -> str:
