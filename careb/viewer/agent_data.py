@@ -1,9 +1,10 @@
 """An agent's data for the pages: its steps, its graph, and its stored interviews and explanations."""
 
 import json
+import os
 import shlex
 from contextlib import suppress
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,21 @@ from pydantic import ValidationError
 
 from careb.core.errors import InputError
 from careb.core.module import Module
+from careb.core.version import __version__
 from careb.engine.steps import Step
 from careb.metrics import Tables
+from careb.runs.asking.inquiry import is_copy
 from careb.runs.asking.interviews import stored_answers
 from careb.runs.asking.why import sentences, stored_explanations
 from careb.runs.catalogue import stored
 from careb.runs.lookup import step_labels
 from careb.runs.run import Run, catalogue_of
+from careb.runs.summary import change_in_words
 from careb.runs.trace import ModuleFormatter, is_reflection, steps_in
 from careb.scenario.hooks import rule_in_words, stored_modules
 from careb.scenario.shipped import is_recording, shipped
 from careb.store.format import step_name
+from careb.store.reader import RunFile
 
 _START, _END = "__start__", "__end__"
 
@@ -45,7 +50,7 @@ def agent_piece(run: Run, position: int) -> dict[str, Any]:
 
 
 def stages(tables: Tables) -> list[dict[str, Any]]:
-    """For the run and for each of its forks: the first round, the agent's graph, and how ties are kept."""
+    """For the run and for each of its forks: the first round, the agent's graph, how ties are kept, and changes."""
     wired, own_rules = {}, stored(tables, "rule", dict) or {}
     with suppress(InputError):  # The paths that agents took can be drawn without it.
         wired = stored(tables, "wiring", dict) or {}
@@ -56,32 +61,55 @@ def stages(tables: Tables) -> list[dict[str, Any]]:
         rules = own_rules | {name: rule_in_words(module) for name, module in built_in.items() if module.keeps_ties}
         edges = wired.get(str(stage["from"]), []) if scenario.get("wiring") else _usual_edges(tables, stage["from"])
         floor = scenario["kin_floor"] if scenario.get("kinship", True) else None
-        found.append({"from": stage["from"], "edges": edges, "rules": rules, "kinFloor": floor})
+        changes = [
+            {"round": change["start"], "until": change["until"], "kind": "change", "text": change_in_words(change)}
+            for change in scenario.get("schedule", ())
+            if change["values"] or change["without"]
+        ]
+        found.append({"from": stage["from"], "edges": edges, "rules": rules, "kinFloor": floor, "changes": changes})
     return found
 
 
-def command_words(tables: Tables) -> dict[str, Any]:
-    """How a command names this run and its code, quoted for a shell. A recording is read-only, so it names a copy."""
-    path, copy = tables.file.path or Path("RUN"), None
-    if is_recording(path):
-        copy = shlex.join(["python", "-c", f'import careb; careb.Run("{path.stem}").save("{path.name}")'])
-        path = Path(path.name)
-    elif path.is_relative_to(Path.cwd()):
-        path = path.relative_to(Path.cwd())
+def command_words(tables: Tables, given: Path) -> dict[str, Any]:
+    """How a command names the run that was opened as `given`, and what else it needs. Words are quoted for a shell."""
+    release, copy = tables.file.release(), copy_of(given)
+    path = given.relative_to(Path.cwd()) if given.is_relative_to(Path.cwd()) else given
+    words = [given.stem, "--copy", str(copy)] if copy else [f"./{path}" if str(path).startswith("-") else str(path)]
     has_code = '"$code":' in json.dumps(tables.meta.stages)
+    model = tables.scenario["model"]
     return {
-        "run": shlex.quote(f"./{path}" if str(path).startswith("-") else str(path)),
-        "copy": copy,
+        "run": shlex.join(words),
+        "copy": copy and str(copy),
         "ownCode": has_code and tables.scenario["name"] not in shipped("scenario"),
+        "server": isinstance(model, dict) and [model["$model"], model.get("$connection", {}).get("base_url")],
+        "release": release if release != __version__ else None,
     }
 
 
+def copy_of(path: Path) -> Path | None:
+    """Where a recording's new answers go, since it is never written to. Any other run keeps its own."""
+    if not is_recording(path):
+        return None
+    copies = (Path("runs", f"{path.stem}{f'-{number}' * (number > 1)}.careb") for number in count(1))
+    return next(copy for copy in copies if not os.path.lexists(copy) or is_copy(copy, RunFile(path)))
+
+
+def labelled_steps(steps: list[Step]) -> list[Step]:
+    """One agent's steps of one round, each with the `label` by which commands, links and search hits all name it.
+
+    One that was not taken has none, unless it is the only step of its name.
+    """
+    names = [step_name(step.step) for step in steps]
+    labels = iter(step_labels([step.step for step in steps if step.output is not None]))
+    for step, name in zip(steps, names, strict=True):
+        step["label"] = next(labels) if step.output is not None else name if names.count(name) == 1 else None
+    return steps
+
+
 def _steps(tables: Tables, name: str, number: int, lines: dict[str, int]) -> list[Step]:
-    steps, formatter = steps_in(tables, number, name), ModuleFormatter(tables, number)
-    taken = [step for step in steps if step.output is not None]
-    for step, label in zip(taken, step_labels([step.step for step in taken]), strict=True):
-        step |= {"label": label, "quoted": shlex.quote(label)}
+    steps, formatter = labelled_steps(steps_in(tables, number, name)), ModuleFormatter(tables, number)
     for step in steps:
+        step["quoted"] = shlex.quote(step["label"] or "")
         step |= {"name": step_name(step.step), "reflects": is_reflection(tables, step)}
         if step["name"] in tables.meta.modules:
             step |= _module_fields(formatter, step)

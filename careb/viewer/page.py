@@ -18,9 +18,9 @@ from careb.viewer.site import Key, Site
 
 _STATIC = Path(__file__).with_name("static")
 _SCRIPTS = (
-    "dom", "data", "charts", "people", "labels", "network", "ties", "timeline", "posts", "graph", "asking", "society",
-    "round", "steps", "agent", "pair", "search", "verdicts", "metric", "curves", "audit", "study", "contrast",
-    "document", "validation", "compare", "place", "app",
+    "dom", "colours", "data", "charts", "people", "labels", "network", "ties", "timeline", "posts", "graph", "asking",
+    "society", "round", "steps", "agent", "pair", "search", "verdicts", "metric", "curves", "audit", "study",
+    "contrast", "runs", "document", "validation", "compare", "place", "app",
 )  # fmt: skip
 _GENERATOR = '<meta name="generator" content="careb">'
 

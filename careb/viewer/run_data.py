@@ -1,8 +1,9 @@
-"""A run's data for the pages: its overview, its rounds, its settings, and what its world's `Display` picks out."""
+"""A run's data for the pages: its overview, its rounds, and what its world's `Display` picks out."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -13,11 +14,10 @@ from careb.runs.catalogue import Catalogue, played_in
 from careb.runs.codes import stored_codes
 from careb.runs.plots import interventions_done, marks, positions
 from careb.runs.run import Run, catalogue_of
-from careb.runs.summary import changes_in_words, failures_line, origin_line
+from careb.runs.summary import failures_line, origin_line
 from careb.runs.trace import is_anonymous, is_heard
-from careb.scenario.description import Description, identity
 from careb.store.format import EventRow, dump
-from careb.viewer import agent_data
+from careb.viewer import agent_data, setup_data
 
 _PRIORS = {
     "mean_gap": "P1 mean state, hubs − periphery",
@@ -25,7 +25,6 @@ _PRIORS = {
     "slope": "P3 change on neighbours' state",
     "w1": "P4 drift (Wasserstein-1)",
 }
-_LISTED_SEPARATELY = ("$type", "schedule", "interventions", "off", "world")
 
 
 def overview(run: Run) -> dict[str, Any]:
@@ -41,11 +40,10 @@ def overview(run: Run) -> dict[str, Any]:
     return {
         "origin": origin_line(tables),
         "byPeople": played_in(tables.scenario) is not None,
-        "status": run.status,
-        "message": tables.meta["message"],
+        "instructions": setup_data.instructions(tables),
+        "settings": setup_data.settings_beside_defaults(tables),
+        "meanings": catalogue.meanings,
         "calls": failures_line(tables.file),
-        "rounds": run.rounds,
-        "planned": tables.scenario["rounds"],
         "ending": tables.ending,
         "marks": [mark._asdict() for mark in marks(catalogue)],
         "turnover": _turnover(tables),
@@ -55,15 +53,15 @@ def overview(run: Run) -> dict[str, Any]:
         "personas": [agent["persona"] for agent in tables.turnover.agents.values()],
         "modules": tables.meta["modules"],
         "stages": agent_data.stages(tables),
-        "command": agent_data.command_words(tables),
         "asked": sorted({(row.round, row.agent, row.kind) for row in tables.rows("inquiries")}),
         "display": display.model_dump(),
-        "neverRecorded": _never_recorded(catalogue),
+        "neverRecorded": _never_recorded(catalogue) if run.status == "complete" else [],
         "timeline": _timeline(catalogue),
         "roles": _roles(tables, display),
+        "planParts": _plan_parts(tables, display),
         "neighbours": neighbours,
         "hasDealings": bool(tables.file.query("SELECT 1 FROM events WHERE target != actor LIMIT 1")),
-        "positions": positions(tables, neighbours),
+        "positions": positions(tables, [link[:2] for link in neighbours]),
         "defaultTie": tables.default_tie,
         "ties": _ties(tables),
         "stateName": state,
@@ -81,6 +79,8 @@ def round_piece(run: Run, number: int) -> dict[str, Any]:
     catalogue = catalogue_of(run)
     tables, display = catalogue.tables, catalogue.display
     events = _events(tables, display, tables.rows("events", "round = ?", (number,)))
+    for place, event in enumerate(events):
+        event["place"] = place
     for done in interventions_done(tables):
         if done["$type"] == "Hide" and done["round"] == number:
             events[done["place"]]["hidden"] = True
@@ -90,12 +90,17 @@ def round_piece(run: Run, number: int) -> dict[str, Any]:
             event["codes"] = coded.codes[event["quote"]]
     earlier = _earlier_posts(tables, display, number, [event["data"] for event in events])
     measures = tables.rows("measures", "round = ?", (number,))
+    table = catalogue.agent_rounds
+    derived = (
+        table[table["round"] == number].set_index("agent").drop(columns=list(tables.agent_rounds), errors="ignore")
+    )
     return {
         "events": events,
         "earlier": [
             e | {"round": row.round} for e, row in zip(_events(tables, display, earlier), earlier, strict=True)
         ],
         "measures": [[row.agent, tables.file.parse(row.measures)] for row in measures],
+        "derived": list(derived.to_dict("index").items()),
     }
 
 
@@ -140,48 +145,6 @@ def _series(table: pd.DataFrame) -> dict[str, list[float]]:
     return {name: values.tolist() for name, values in columns.items() if values.notna().any()}
 
 
-def setup_piece(tables: Tables) -> dict[str, Any]:
-    """What made a run, in a form by which two can be compared.
-
-    A fork has a stage of settings for each round from which they hold.
-    """
-    stages = [
-        {"from": stage["from"], "settings": {"seed": str(tables.meta.seed), **settings(stage["scenario"])}}
-        for stage in tables.meta.stages
-    ]
-    return {"stages": stages, "changes": changes_in_words(tables.scenario)}
-
-
-def settings(scenario: Description) -> dict[str, str]:
-    """Each setting's value as text, by a dotted name. The world's go by their bare names, as in `--set`."""
-    scenario = identity(scenario)
-    flat = dict(_flat({key: value for key, value in scenario.items() if key not in _LISTED_SEPARATELY}, ""))
-    for name, value in _flat(scenario["world"], "world"):
-        bare = name.removeprefix("world.")
-        flat[name if bare in flat else bare] = value
-    return flat | {f"module {name}": "off" for name in scenario["off"]}
-
-
-def _flat(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        names = [str(item.get("name") or item.get("$type")) for item in value]
-        value = dict(zip(names, value, strict=True) if len(set(names)) == len(names) else enumerate(value, 1))
-        if path:
-            yield path, ", ".join(names) if len(names) <= 12 else f"{len(names):,} of them"
-    if not isinstance(value, dict):
-        yield path, _text(value)
-        return
-    for key, item in value.items():
-        is_kind = key in ("$type", "$model")
-        yield from _flat(item, path if is_kind else f"{path}.{key}".removeprefix("."))
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
-
-
 def _grid(catalogue: Catalogue, name: str | None, measured: pd.DataFrame | None = None) -> list[list[Any]] | None:
     """An agent's measure by round, from 1, and then by agent."""
     tables, measured = catalogue.tables, catalogue.agent_rounds if measured is None else measured
@@ -215,24 +178,42 @@ def _at_start(tables: Tables, name: str | None) -> list[Any] | None:
     return values
 
 
-def _neighbours(tables: Tables, display: Display) -> list[tuple[int, int]]:
-    """Each linked pair once, by position. The names are a list, or one written as JSON."""
-    index, pairs = {name: i for i, name in enumerate(tables.names)}, set()
-    for own, listed in enumerate(_at_start(tables, display.network) or ()):
-        for other in _names(listed):
-            if other in index and index[other] != own:
-                pairs.add((min(own, index[other]), max(own, index[other])))
-    return sorted(pairs)
+def _recorded(tables: Tables, name: str | None) -> list[tuple[int, str, Any]]:
+    """The round, the agent and the value of each record of an agent's measure, from the setup on."""
+    rows = tables.rows("measures", "agent IS NOT NULL AND instr(measures, ?)", (dump(name),)) if name else []
+    both = zip(rows, tables.parsed(row.measures for row in rows), strict=True)
+    return [(row.round, row.agent, held[name]) for row, held in both if held.get(name) is not None]
+
+
+def _neighbours(tables: Tables, display: Display) -> list[tuple[int, int, int, int]]:
+    """Each link: its two ends by position, its first round and its last. The names are a list, or one as JSON."""
+    index, pairs = {name: i for i, name in enumerate(tables.names)}, dict[str, set[tuple[int, int]]]()
+    since: dict[tuple[int, int], int] = {}
+    ended = []
+    for number, records in groupby(_recorded(tables, display.network), key=itemgetter(0)):
+        for _, agent, listed in records:
+            own, others = index[agent], [index[other] for other in _names(listed) if other in index]
+            pairs[agent] = {(min(own, other), max(own, other)) for other in others if other != own}
+        now = set().union(*pairs.values())
+        ended += [(*pair, first, number - 1) for pair, first in since.items() if pair not in now]
+        since = {pair: since.get(pair, number) for pair in now}
+    return sorted([*ended, *((*pair, first, tables.rounds) for pair, first in since.items())])
 
 
 def _roles(tables: Tables, display: Display) -> list[str | None]:
     """By agent, the word that marks it, if any."""
-    traits = [agent["traits"].get(display.role) for agent in tables.turnover.agents.values()]
-    held = _at_start(tables, display.role) or traits
+    first = {agent: value for _, agent, value in reversed(_recorded(tables, display.role))}
+    held = [first.get(name, agent["traits"].get(display.role)) for name, agent in tables.turnover.agents.items()]
     words = Counter(value for value in held if isinstance(value, str))
     usual = [word for word, times in words.items() if 2 * times > len(held)]
     marks = [value if isinstance(value, str) else value and display.role for value in held]
     return [mark if mark and mark not in usual else None for mark in marks]
+
+
+def _plan_parts(tables: Tables, display: Display) -> list[str]:
+    """The names of the shares in all of the run's plans, in the order in which they first come."""
+    plans = (data.get(display.plan) for data in tables.events["data"]) if display.plan else ()
+    return list(dict.fromkeys(part for plan in plans if isinstance(plan, dict) for part in plan))
 
 
 def _earlier_posts(tables: Tables, display: Display, number: int, data: list[Any]) -> list[EventRow]:
@@ -262,7 +243,7 @@ def _never_recorded(catalogue: Catalogue) -> list[str]:
     lacking = [
         None if _timeline(catalogue) else display.timeline,
         None if _neighbours(tables, display) else display.network,
-        None if _at_start(tables, display.role) or any(_roles(tables, display)) else display.role,
+        None if _recorded(tables, display.role) or any(_roles(tables, display)) else display.role,
         None if display.shock in [*tables.society_rounds, *catalogue.agent_rounds] else display.shock,
         *(key for key in keys if not _holding(tables, key)),
         *(kind for kind in display.folded if kind not in kinds),

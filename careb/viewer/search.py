@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from careb.runs.asking.interviews import stored_answers
 from careb.runs.asking.why import sentences, stored_explanations
 from careb.runs.trace import ModuleFormatter, steps_in
 from careb.store.format import step_name
+from careb.viewer.agent_data import labelled_steps
 
 MOST_PLACES = 1000
 """The most matches of each rank that are sent. It is well above what the page lists."""
@@ -26,7 +28,10 @@ class Place(NamedTuple):
     batch: int
     kind: str
     """One of "step", "event", "outcome", "persona", "interview", "explanation" and "given"."""
-    step: str
+    name: str
+    """The step's label, or the kind of event."""
+    at: str | None
+    """Its address on its page, unless it is a step's."""
     lines: list[int]
 
 
@@ -38,15 +43,22 @@ class SearchIndex:
         self._given: dict[str, set[str]] = {}
         self.places: list[Place] = []
         for name, agent in tables.turnover.agents.items():
-            self._add(name, 0, 0, "persona", "", _strings(agent["persona"]))
+            self._add(name, 0, 0, "persona", "", "situation", _strings(agent["persona"]))
         for number in range(1, tables.rounds + 1):
             self._add_round(tables, number)
+        asked = Counter[tuple[str, str]]()
+
+        def next_of(kind: str, agent: str) -> str:
+            asked[kind, agent] += 1
+            return f"{kind}-{asked[kind, agent]}"
+
         for one in stored_answers(tables):
             said = _strings([one.get("question"), one.get("text"), one.get("answer")])
-            self._add(one["agent"], one["round"], 0, "interview", "", said)
+            self._add(one["agent"], one["round"], 0, "interview", "", next_of("answer", one["agent"]), said)
         for why in stored_explanations(tables):
             causes = [[cause.cause, cause.instead] for cause in why.causes]
-            self._add(why.agent, why.round, 0, "explanation", why.step, _strings([sentences(why), why.notes, causes]))
+            said = _strings([sentences(why), why.notes, causes])
+            self._add(why.agent, why.round, 0, "explanation", why.step, next_of("why", why.agent), said)
         self.places.sort(key=lambda place: place.round)
         self.lines = list(self._numbers)
 
@@ -68,26 +80,33 @@ class SearchIndex:
 
     def _add_round(self, tables: Tables, number: int) -> None:
         formatter = ModuleFormatter(tables, number)
-        for step in steps_in(tables, number):
+        steps, by_agent = steps_in(tables, number), dict[str, list[Step]]()
+        for step in steps:
+            by_agent.setdefault(step.agent, []).append(step)
+        for own in by_agent.values():
+            labelled_steps(own)
+        for step in (step for step in steps if step.output is not None):
             where = (step.agent, number, step.batch)
-            is_module = step_name(step.step) in tables.meta.modules and step.output is not None
-            self._add(*where, "step", step.step, _thoughts(step, _module_lines(formatter, step) if is_module else []))
+            lines = _module_lines(formatter, step) if step_name(step.step) in tables.meta.modules else []
+            self._add(*where, "step", step["label"], None, _thoughts(step, lines))
             # Prompts retell the last rounds, so a line counts where its agent was first given it.
             seen = self._given.setdefault(step.agent, set())
             fresh = [line for line in _inputs(step) if line not in seen]
             seen.update(fresh)
-            self._add(*where, "given", step.step, fresh)
-        for event in tables.rows("events", "round = ?", (number,)):
+            self._add(*where, "given", step["label"], None, fresh)
+        for place, event in enumerate(tables.rows("events", "round = ?", (number,))):
             deed = f"{event.actor} {event.text}" if event.actor else event.text
-            self._add(event.actor, number, event.batch, "event", event.kind, [event.quote, deed])
+            self._add(event.actor, number, event.batch, "event", event.kind, f"event-{place}", [event.quote, deed])
         for row in tables.rows("measures", "round = ?", (number,)):
             words = [value for value in tables.file.parse(row.measures).values() if not isinstance(value, int | float)]
-            self._add(row.agent, number, 0, "outcome", "", _strings(words))
+            self._add(row.agent, number, 0, "outcome", "", "outcome", _strings(words))
 
-    def _add(self, agent: str | None, round: int, batch: int, kind: str, step: str, lines: Iterable[str]) -> None:
+    def _add(
+        self, agent: str | None, round: int, batch: int, kind: str, name: str, at: str | None, lines: Iterable[str]
+    ) -> None:
         numbers = [self._numbers.setdefault(line, len(self._numbers)) for line in dict.fromkeys(lines) if line.strip()]
         if numbers:
-            self.places.append(Place(agent, round, batch, kind, step, numbers))
+            self.places.append(Place(agent, round, batch, kind, name, at, numbers))
 
 
 def _module_lines(formatter: ModuleFormatter, step: Step) -> list[str]:

@@ -3,26 +3,26 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from careb.core.errors import InputError
 from careb.runs.codes import codes_path
 from careb.runs.run import Run, catalogue_of
-from careb.scenario.description import identity
 from careb.scenario.shipped import run_path
 from careb.store.connections import has_log, open_to_read
 from careb.store.format import dump
-from careb.store.reader import RunFile
 from careb.store.writer import is_being_written
 from careb.studies.findings import Findings
 from careb.studies.folder import MANIFEST, MEASURES
 from careb.viewer import run_data
-from careb.viewer.agent_data import agent_piece
+from careb.viewer.agent_data import agent_piece, command_words, copy_of
+from careb.viewer.listing import fork_of, glance, progress
 from careb.viewer.search import SearchIndex
+from careb.viewer.setup_data import setup_piece
 from careb.viewer.study_data import meanings, question_meanings, study_piece, study_runs
 from careb.viewer.validation_data import validation_files, validation_piece
 
@@ -53,6 +53,7 @@ class Site:
         self._opened = lru_cache(maxsize=4)(lambda path, etag: Run(path))
         self._texts = lru_cache(maxsize=1)(lambda run: SearchIndex(catalogue_of(run).tables))
         self._meanings = lru_cache(maxsize=8)(lambda name, etag, metrics: meanings(self.run(name), list(metrics)))
+        self._glance = lru_cache(maxsize=10_000)(lambda path, etag: glance(path))
         self._index = lru_cache(maxsize=1)(lambda etag: self._read_index())
         self._files: dict[str, Path] = {}
         index = self.index()
@@ -70,16 +71,19 @@ class Site:
         return self._index(self.etag())
 
     def run(self, name: str) -> Run:
-        return self._opened(self._files[name], self.etag(name))
+        return self._opened(self._file(name), self.etag(name))
 
     def etag(self, name: str | None = None) -> str:
         """The ETag of one run, or else of the index."""
         if name is not None:
-            return _run_etag(self._files[name])
+            return _run_etag(self._file(name))
         first = self.paths[0]
         if self.study:
-            return _folder_etag(first, [first / MANIFEST, first / MEASURES, first / "runs", codes_path(first)])
-        return _folder_etag(first, [first / DOCUMENT, *self._run_files(), *validation_files(first)])
+            files = [first / MANIFEST, first / MEASURES, first / "runs", first / DOCUMENT, codes_path(first)]
+            return _folder_etag(first, files)
+        runs = self._run_files()
+        files = [first / DOCUMENT, *runs, *validation_files(first)]
+        return _hash([_folder_etag(first, files), *map(is_being_written, runs)])
 
     def etag_of(self, key: Key) -> str:
         """The ETag of the run or the index from which a key's data comes."""
@@ -112,12 +116,13 @@ class Site:
         yield from (("agent", name, position) for position in range(len(run.agents)))
 
     def _piece(self, name: str, kind: str, rest: Sequence[Any]) -> dict[str, Any] | None:
-        run = self.run(name)
+        run, path = self.run(name), self._files[name]
+        tables = catalogue_of(run).tables
         match kind, rest:
             case "run", []:
-                return run_data.overview(run) | {"running": is_being_written(self._files[name])}
+                return run_data.overview(run) | progress(tables, path) | {"command": command_words(tables, path)}
             case "setup", []:
-                return run_data.setup_piece(catalogue_of(run).tables)
+                return setup_piece(tables)
             case "texts", []:
                 return self._texts(run).whole()
             case "texts", [str(query), str(agent)]:
@@ -131,14 +136,26 @@ class Site:
     def _run_files(self) -> list[Path]:
         return sorted(self.paths[0].glob("*.careb")) if self.paths[0].is_dir() else self.paths
 
+    def _file(self, name: str) -> Path:
+        """A recording gives way to the copy that the commands on its pages write to."""
+        copy = copy_of(self._files[name])
+        return copy if copy and copy.exists() else self._files[name]
+
     def _read_index(self) -> dict[str, Any]:
-        document = self.paths[0] / DOCUMENT
-        if not self.study and document.is_file() and not document.is_symlink():
-            return _document(document)
+        first = self.paths[0]
         study, runs = self._read_study(self.study) if self.study else (None, self._read_runs())
-        validations = [] if study else [validation_piece(path.parent) for path in validation_files(self.paths[0])]
-        title = self.paths[0].resolve().name
-        return {"title": title, "study": study, "runs": runs, "validations": validations, "named": len(self.paths)}
+        validations = [] if study else [validation_piece(path.parent) for path in validation_files(first)]
+        index = {"title": first.resolve().name, "study": study, "runs": runs, "validations": validations}
+        document, alone = first / DOCUMENT, not (study or runs or validations)
+        if document.is_file() and not document.is_symlink():
+            try:
+                index["document"], title = _document(document)
+            except InputError:
+                if alone:
+                    raise
+            else:
+                index |= {"documentTitle": title} | ({"title": title} if alone else {})
+        return index | {"named": len(self.paths)}
 
     def _read_study(self, folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         findings = Findings(folder)
@@ -159,9 +176,11 @@ class Site:
         stems = [path.stem for path in found]
         files = {s if stems.count(s) == 1 else f"{s}-{i + 1}": found[i] for i, s in enumerate(stems)}
         self._set_files(files)
-        forked = _parents(self._files) if len(files) > 1 else {}
+        seen = {id: self._glance(path, _run_etag(path)) for id, path in self._files.items()}
         return [
-            {"id": id, "label": id, "parent": forked.get(id), "absent": "" if id in self._files else "file missing"}
+            {"id": id, "label": id, "absent": "", "fork": fork_of(seen[id], seen, files), **seen[id].shown}
+            if id in seen
+            else {"id": id, "label": id, "absent": "file missing", "status": "file missing"}
             for id in files
         ]
 
@@ -175,10 +194,10 @@ class Site:
         }
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _document(path: Path) -> tuple[list[Any], str]:
     try:
         stored = json.loads(path.read_bytes())
-        return {"title": str(stored["title"]), "study": None, "runs": [], "document": list(stored["document"])}
+        return list(stored["document"]), str(stored["title"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path} is damaged. Write it again with `careb analyze --out`.") from None
 
@@ -210,46 +229,3 @@ def _stat(path: Path) -> object:
 
 def _hash(parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-
-class _Lineage(NamedTuple):
-    parent: dict[str, Any] | None
-    digests: dict[int, str]
-    stages: list[Any]
-    """Without their length, since a run may be extended after it is forked."""
-
-
-def _parents(files: Mapping[str, Path]) -> dict[str, str]:
-    """By fork, the name of its parent, where that is among the files."""
-    known = {name: lineage for name, path in files.items() if (lineage := _lineage(path))}
-    found = {}
-    for name, fork in known.items():
-        if not fork.parent:
-            continue
-        at = fork.parent["at"]
-        # Other forks of the parent share its first rounds too. The parent is the one with the least added to them.
-        kin = [
-            (_up_to(other.stages, at) != _up_to(fork.stages, at), len(other.stages), bool(other.parent), other_name)
-            for other_name, other in known.items()
-            if other.digests.get(at - 1) == fork.parent["digest"] and other.parent != fork.parent
-        ]
-        if kin:
-            found[name] = min(kin)[-1]
-    return found
-
-
-def _up_to(stages: list[Any], round: int) -> list[Any]:
-    return [stage for stage in stages if stage[0] < max(round, 2)]
-
-
-def _lineage(path: Path) -> _Lineage | None:
-    """Read without checking the whole file, which is too slow for a folder of many runs. Damage shows on opening."""
-    try:
-        with closing(open_to_read(path)) as connection:
-            file = RunFile(connection)
-            meta = file.meta()
-            parent = meta.get("parent") and {"at": int(meta["parent"]["at"]), "digest": meta["parent"]["digest"]}
-            stages = [(int(one["from"]), meta.seed, identity(one["scenario"]) | {"rounds": 0}) for one in meta.stages]
-            return _Lineage(parent, file.digests(), stages)
-    except (sqlite3.Error, InputError, KeyError, TypeError, ValueError, AttributeError):
-        return None

@@ -14,12 +14,12 @@ from careb.stats.verdicts import claim_note
 from careb.store.writer import is_being_written
 from careb.studies.arms import level_label
 from careb.studies.findings import NOT_BEGUN, Findings
-from careb.studies.folder import Manifest
+from careb.studies.folder import Key, Manifest
 from careb.studies.methods import poll_meaning
 from careb.studies.plan import too_few_pairs
 from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
 from careb.studies.tables import contrast_notes, contrasts_claim, people_note, propositions_claim, replies_line, tables
-from careb.viewer.run_data import settings
+from careb.viewer.setup_data import settings
 
 
 def study_piece(findings: Findings) -> dict[str, Any]:
@@ -32,7 +32,9 @@ def study_piece(findings: Findings) -> dict[str, Any]:
         "noModel": set(summary.models) <= NO_MODEL,
         "maxFailureRate": manifest.max_failure_rate,
         "weights": manifest.contrasts,
-        "couples": _couples(manifest),
+        "couples": _couples(manifest, manifest.contrasts),
+        "effects": _effects(findings),
+        "sharedBlocks": [name for name, levels in manifest.blocks.items() if _is_shared(manifest, name) and levels[1:]],
         "metrics": manifest.metrics,
         "tables": [
             asdict(table) | {"right": list(table.right)} for table in (*tables(summary), *findings.code_tables())
@@ -64,13 +66,15 @@ def study_runs(findings: Findings) -> list[dict[str, Any]]:
     evidence = {one.metric for proposition in manifest.tested_propositions() for one in proposition.evidence}
     shown = [*manifest.metrics, *(name for name in findings.values if name.removesuffix("_null") in evidence)]
     values = json.loads(findings.values[list(dict.fromkeys(shown))].to_json(orient="records", double_precision=15))
+    units = {unit: place for place, unit in enumerate(dict.fromkeys(_unit(manifest, key) for key in findings.outcomes))}
     return [
         {
             "id": Path(key.file).stem,
             "file": key.file,
-            "label": str(key),
+            "label": f"{key.arm}, {_pair(manifest, key)}",
             "arm": key.arm,
-            "pair": ", ".join((*key.block, f"seed {key.seed}")),
+            "pair": _pair(manifest, key),
+            "unit": units[_unit(manifest, key)],
             "status": outcome.status,
             "begun": outcome != NOT_BEGUN,
             "message": "" if outcome == NOT_BEGUN else outcome.message,
@@ -79,6 +83,35 @@ def study_runs(findings: Findings) -> list[dict[str, Any]]:
         }
         for (key, outcome), measured in zip(findings.outcomes.items(), values, strict=True)
     ]
+
+
+def _pair(manifest: Manifest, key: Key) -> str:
+    levels = (f"{name} {level}" for name, level in zip(manifest.blocks, key.block, strict=True))
+    return ", ".join([*levels, f"seed {key.seed}"])
+
+
+def _is_shared(manifest: Manifest, block: str) -> bool:
+    """Whether its levels share a seed's draws, so that a test counts their mean once."""
+    return block not in manifest.own_draws
+
+
+def _unit(manifest: Manifest, key: Key) -> tuple[Any, ...]:
+    """The same for all the runs that a test counts as one pair."""
+    levels = zip(manifest.blocks, key.block, strict=True)
+    return key.seed, *(level for name, level in levels if not _is_shared(manifest, name))
+
+
+def _effects(findings: Findings) -> dict[str, Any] | None:
+    """For a claim about a treatment, the arms that give its effect in each condition."""
+    manifest = findings.manifest
+    if not manifest.claim or not manifest.claim["treatment"]:
+        return None
+    weights = {name: one["weights"] for name, one in manifest.claim["conditions"].items() if one.get("weights")}
+    couples = _couples(manifest, weights)
+    return {
+        name: {"weights": arms, "couples": couples[name], "cutOff": findings.horizon(arms, manifest.metrics[0])}
+        for name, arms in weights.items()
+    }
 
 
 def meanings(run: Run, names: list[str]) -> dict[str, str]:
@@ -117,7 +150,7 @@ def _progress(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _couples(manifest: Manifest) -> dict[str, list[list[str]]]:
+def _couples(manifest: Manifest, contrasts: dict[str, dict[str, float]]) -> dict[str, list[list[str]]]:
     """By contrast, the (control, treatment) arms to set side by side, and what the two have in common.
 
     A factorial's effect rests on many arms. Each treatment goes with the control that is most like it.
@@ -137,7 +170,7 @@ def _couples(manifest: Manifest) -> dict[str, list[list[str]]]:
             shared = [f"{name} {level}" for name, level in levels if others.get(name) == level]
             yield [control, treatment, ", ".join(shared) or treatment]
 
-    return {name: list(couples(weights)) for name, weights in manifest.contrasts.items()}
+    return {name: list(couples(weights)) for name, weights in contrasts.items()}
 
 
 def _not_audited(manifest: Manifest, card: AuditCard) -> dict[str, dict[str, str]]:

@@ -212,7 +212,7 @@ def test_a_rewired_agent_shows_its_steps_in_order(page, opened):
     gated = careb.run(careb.load_scenario("strong-feelings", rounds=1), out="gate.careb")
     with opened("loop.careb") as url:
         visit(page, url, view="agent", agent="Ada", round=2, step="fishing")
-        names = ["draft", "critique", "revision", "critique#2", "revision#2", "critique#3", "fishing"]
+        names = ["draft", "critique#1", "revision#1", "critique#2", "revision#2", "critique#3", "fishing"]
         expect(page.locator(".act .head b")).to_have_text(names)
         expect(page.locator("#step-guilt")).to_contain_text("Guilt")
     calm = next(name for name in gated.agents if "ethics" not in [step.step for step in gated.trace(name, 1)])

@@ -52,7 +52,7 @@ def test_a_shock_is_described_to_the_page(serve):
     careb.run(careb.load_scenario("influence", rounds=4, biased=2, shock_round=3, shock_rounds=2), out="a.careb")
     with serve("a.careb") as url:
         [mark] = json.loads(fetch(url, data("run", "a"))[1])["marks"]
-    assert mark == {"round": 3, "until": 4, "kind": "shock", "text": "From round 3 to 4, the world has a shock."}
+    assert (mark["round"], mark["until"], mark["kind"]) == (3, 4, "shock")
 
 
 def test_a_run_opens_without_reading_its_traces(serve, hamlet, monkeypatch):

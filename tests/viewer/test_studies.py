@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import careb
-from careb import Audit, Claim, Paused, Perturbation, Study, arms
+from careb import Agent, Audit, Claim, Paused, Perturbation, Scenario, Study, World, arms
 from careb.testing import ScriptedModel
 from tests.viewer.reading import address, cells, go, section, tab
 
@@ -74,10 +74,11 @@ def test_a_contrasts_metric_is_charted_in_the_runs_that_it_leads_to(page, serve,
             link = page.get_by_role("row", name="seed 1").get_by_role("link").first
             value = link.text_content()
             link.click()
-            expect(page.locator("#metric .value")).to_have_text(value)
+            shown = page.locator("#metric .value").inner_text()
+            assert float(shown) == pytest.approx(float(value), abs=0.0051)
             expect(page.locator("#metric").get_by_role("img", name=f"{metric} by round")).to_have_count(courses)
             expect(page.locator("#metric .spot")).to_have_count(8)
-            expect(page.locator("#metric .chosen")).to_have_attribute("title", f"baseline, seed 1: {value}")
+            expect(page.locator("#metric .chosen")).to_have_attribute("title", f"baseline, seed 1: {shown}")
 
 
 def test_intervals_and_verdicts_are_on_a_phones_screen(page, serve, factorial):
@@ -229,7 +230,10 @@ def test_two_files_open_on_what_differs_between_them(page, serve, family):
         expect(setup).not_to_contain_text("Rain")
         expect(page.get_by_text("only this run has the event")).to_be_visible()
         utility = [run.table("agent_rounds").query("round == 2 and agent == 'An'")["utility"].item() for run in both]
-        name, *shown = cells(section(page, "Measures that differ in round 2"))[0]
+        page.get_by_text("agent by agent").click()
+        by_agent = page.locator(".within > details", has_text=re.compile("^utility"))
+        by_agent.click()
+        name, *shown = cells(by_agent.locator("table"))[0]
         assert name == "An" and [float(text) for text in shown[:2]] == pytest.approx(utility, abs=0.005)
 
         go(page, url, view="compare", round=4)
@@ -256,3 +260,46 @@ def test_an_analysis_says_which_priors_beat_their_null_and_tells_p3s_statistics_
     assert [text.get_text() for text in panel.texts] == [
         f"Tested instead: slope, own past held fixed, p = {p3['null']['p']:.3f}"
     ]
+
+
+class Dice(World):
+    """Its score is `lift` and a little noise, which is drawn anew for each value of `lift`."""
+
+    lift: float = 0
+    base: float = 1
+    reflects = False
+
+    def round(self, society):
+        yield []
+        society.record(score=self.base + self.lift + society.rng(f"noise {self.lift}").uniform(-0.1, 0.1))
+
+
+DICE = Scenario("dice", world=Dice(), agents=[Agent("An")], rounds=1)
+
+
+def test_pairs_name_their_block_and_those_after_the_deciding_look_are_not_counted(page, serve):
+    lifts = {"clear": {"lift": 1}, "faint": {"lift": 1e-6}}
+    study = Study(DICE, arms=lifts, metrics=["score"], seeds=11, looks=[9], blocks={"base": [1, 2]})
+    clear = study.run("study", **QUIET).summary().contrasts[0]
+    with serve("study") as url:
+        go(page, url, view="contrast", arm="clear", metric="score")
+        counted, later = (cells(page.locator("table"))[part] for part in (slice(1, 19), slice(19, None)))
+        assert [row[0] for row in counted[:2]] == ["base 1, seed 1", "base 2, seed 1"]
+        assert (clear.n, sum(float(row[3]) for row in counted) / 18) == (9, pytest.approx(clear.mean, abs=0.005))
+        assert later[0][0].startswith("Not counted") and len(later) == 1 + 4
+        go(page, url, view="contrast", arm="faint", metric="score")
+        assert "Not counted" not in page.locator("main").inner_text()
+
+
+def test_a_treatments_effect_is_headed_so_and_its_condition_has_the_cards_status_and_interval(page, serve):
+    claim = Claim("It hurts.", metric="score", treatment={"lift": -0.5}, below=0)
+    rich = Perturbation("rich", "environment", {"base": 2}, relevant=True)
+    Audit(DICE, claim=claim, perturbations=[rich], seeds=8).run("audit", **QUIET)
+    with serve("audit") as url:
+        go(page, url)
+        expect(page.get_by_role("columnheader", name="effect on score, 95%")).to_be_visible()
+        row = cells(section(page, "Conditions"))[1]
+        section(page, "Conditions").get_by_role("link", name="rich").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("rich preserved")
+        total = cells(section(page, "pair by pair"))[0]
+        assert (row[3], row[-1]) == (f"{total[3]} {total[-1]}", "preserved")

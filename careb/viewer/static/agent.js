@@ -12,9 +12,8 @@ function moduleCard(run, name, round, step, mind, changes) {
     : step.output === null ? note("Nothing to think about this round.")
       : [changes && (changes.length ? changes : h("p", null, "No tie changed.")), output(run, round, step), floors, workings(run, round, step, mind)];
   const made = card(titleOf(step), modeTag(step), body);
-  made.id = `step-${step.step}`;
   made.classList.toggle("off", step.mode === "off");
-  return made;
+  return fill(made, { id: stepId(step) }, []);
 }
 
 /** What the world told the agent, in the words and units of its prompts. The measures may have others, so they stand apart. */
@@ -22,33 +21,32 @@ function situationCard(run, name, round, steps) {
   const [before, after] = [steps.find((step) => !step.reflects && step.input.facts), steps.findLast((step) => step.reflects && step.input.facts)];
   const persona = run.personas[run.index.get(name)];
   const hasPersona = Object.keys(persona).length > 0;
-  if (!before && !after) return hasPersona && card("Persona", null, h("div", null, show(persona)));
+  if (!before && !after) return hasPersona && placed("situation", card("Persona", null, h("div", null, show(persona))));
   return fill(card(before ? "Situation before it acted" : `Situation after round ${round}`, h("span.note", null, "as it was told"),
     fields((before ?? after).input.facts),
     before && after && fold(`After round ${round}`, () => fields(after.input.facts)),
-    hasPersona && fold("Persona", () => h("div", null, show(persona)))), { id: "situation" }, []);
+    hasPersona && fold("Persona", () => h("div", null, show(persona)))), { id: "situation", "data-at": "situation" }, []);
 }
 
 function measuresCard(run, name, round, measures) {
   const outcome = measures.find(([agent]) => agent === name)?.[1];
   const values = run.state?.map((row) => row[run.index.get(name)]).map((value) => (value === null ? null : Number(value)));
   const chart = values?.some((value) => value !== null) && lineChart(run.stateName, [{ values }], round, { marks: run.marks });
-  return (chart || outcome) && card(`Measured after round ${round}`, null, chart,
-    outcome && (Object.keys(outcome).length <= 6 ? fields(outcome) : fold("All its measures", () => fields(outcome))));
+  return (chart || outcome) && placed("outcome", card(`Measured after round ${round}`, null, chart,
+    outcome && (Object.keys(outcome).length <= 6 ? fields(outcome) : fold("All its measures", () => fields(outcome)))));
 }
 
-const postContext = (run, name, piece) => ({ posts: postsIn(run, piece), own: piece.events.filter((event) => event.actor === name) });
-
-function witnessCard(run, name, round, mind, piece, route) {
+function witnessCard(run, name, round, mind, piece) {
   const acts = mind.rounds[round - 1].filter((step) => !step.reflects);
   const seen = witnessed(run, name, round, piece.events);
   const deeds = seen.filter((event) => event.actor === name && !isFolded(run, event));
   const foremost = [deeds.find((event) => idOf(run, event) !== null), ...deeds.filter((event) => parentOf(run, event) === null).slice(-2)];
   const told = seen.filter((event) => event.hidden || foremost.includes(event));
-  const open = acts.length <= 2 || acts.some((step) => step.step === route.step || step.mode === "forced");
+  const open = acts.length <= 2 || acts.some((step) => step.mode === "forced");
+  const decisions = () => acts.map((step) => fill(actItem(run, round, name, step, mind, piece), { id: stepId(step) }, []));
   return card("What it saw and did", null,
     eventList(run, round, told),
-    acts.length ? fold(`Its ${plural(acts.length, "decision")}, with reasons`, () => actList(run, round, acts, mind, postContext(run, name, piece)), open)
+    acts.length ? fold(`Its ${plural(acts.length, "decision")}, with reasons`, decisions, open)
       : note("It was asked nothing in this round."),
     seen.length ? fold(`All ${plural(seen.length, "event")} that it witnessed`, () => eventList(run, round, seen), !told.length && seen.length <= 8) : note("It witnessed nothing."));
 }
@@ -69,22 +67,22 @@ async function agentView({ run, round, route }) {
   const keeper = modules.findLast((step) => step.keepsTies && step.output !== null);
   const changes = tieChanges(run, name, round);
   const next = modules.length > 0 && mind.rounds[round]?.findLast((step) => !step.reflects);
-  const nextContext = next && run.display.thread ? postContext(run, name, await run.round(round + 1)) : {};
+  const nextPiece = next && run.display.thread && (await run.round(round + 1));
   return [
     heading,
     h("div.aside.mind", null,
+      h("div.stack.chain", null,
+        witnessCard(run, name, round, mind, piece),
+        whyCard(run, round, mind),
+        modules.map((step) => moduleCard(run, name, round, step, mind, step === keeper && changes)),
+        changes.length > 0 && !keeper && card("Changes in its ties", null, changes),
+        interviewCard(run, round, mind, passage(run, "leave", name)?.round !== round),
+        next && card(`Action, in round ${round + 1}`, h("a", { href: here({ round: round + 1, step: next.label }) }, "Go there"),
+          actItem(run, round + 1, name, next, mind, nextPiece))),
       h("div.stack", null,
         run.ties.length > 0 && card("Ties", null, ringsPicture(run, name, round)),
         graphCard(run, round, steps),
         situationCard(run, name, round, steps),
-        measuresCard(run, name, round, piece.measures)),
-      h("div.stack.chain", null,
-        witnessCard(run, name, round, mind, piece, route),
-        whyCard(run, round, mind),
-        modules.map((step) => moduleCard(run, name, round, step, mind, step === keeper && changes)),
-        changes.length > 0 && !keeper && card("Changes in its ties", null, changes),
-        passage(run, "leave", name)?.round !== round && interviewCard(run, round, mind),
-        next && card(`Action, in round ${round + 1}`, h("a", { href: here({ round: round + 1, step: next.step }) }, "Go there"),
-          actList(run, round + 1, [next], mind, nextContext)))),
+        measuresCard(run, name, round, piece.measures))),
   ];
 }

@@ -8,6 +8,12 @@ const AUDIT_VERDICTS = {
   inconclusive: "This audit neither confirms the claim nor refutes it.",
 };
 
+const STATUSES = {
+  preserved: "The whole interval meets the criterion.",
+  broken: "None of the interval meets the criterion, even when widened for the number of conditions.",
+  undecided: "The interval straddles the criterion, or too many values are missing.",
+};
+
 function verdictCard(study) {
   const { verdict, reason, claim, criterion, role, scope } = study.card;
   const [metric] = study.metrics;
@@ -22,22 +28,17 @@ function verdictCard(study) {
 function conditionsCard(study) {
   const [metric] = study.metrics;
   // A treatment's effect rests on two arms, so it leads to their pairs.
-  const behind = (name) => {
-    const contrast = Object.keys(study.weights).find((arm) => study.weights[arm][`${name}, treated`] > 0);
-    return contrast ? { view: "contrast", arm: contrast, metric } : { view: "runs", arm: name, metric };
-  };
+  const behind = (name) => (study.effects ? { view: "condition", condition: name } : { view: "runs", arm: name, metric });
   const estimate = (found, signed) => found && [number(found.mean, signed), " ", h("span.note", null, span(found, signed))];
   const rows = study.card.conditions.map((row) => [row.estimate ? link(behind(row.name), row.name) : row.name,
     own(study.dimensions, row.dimension), row.relevant !== null && show(row.relevant),
-    estimate(row.estimate, false), estimate(row.change, true), row.estimate && pairCount(row.estimate),
+    estimate(row.estimate, Boolean(study.effects)), estimate(row.change, true), row.estimate && pairCount(row.estimate),
     [row.estimate ? verdictOf(study, row.status) : toned(row.status), row.estimate ? reasonOf(row) : h("div.note", null, own(study.notAudited.conditions, row.name))]]);
   return card("Conditions", null,
-    findings(["condition", "dimension", "relevant", `${metric}, 95%`, "change from baseline", "seeds", "status"], [{ rows }], [3, 4, 5]),
+    findings(["condition", "dimension", "relevant", `${study.effects ? "effect on " : ""}${metric}, 95%`, "change from baseline", "seeds", "status"], [{ rows }], [3, 4, 5]),
     glossary({
       relevant: "Yes if the change alters the claim's context, so that another result would narrow the claim. No if it should change nothing, so that another result would discredit it.",
-      preserved: "The whole interval meets the criterion.",
-      broken: "None of the interval meets it, even when widened for the number of conditions.",
-      undecided: "The interval straddles the criterion, or too many values are missing.",
+      ...STATUSES,
     }));
 }
 
@@ -49,7 +50,7 @@ function notAuditedCard(study) {
 
 function amplificationCard(study) {
   const rows = study.card.amplification.filter(({ round }) => round === null)
-    .map((row) => [row.name, number(row.s_llm), number(row.s_fixed), span(row), h("b", null, number(row.a, true))]);
+    .map((row) => [row.name, ...sideBySide(row.s_llm, row.s_fixed), span(row), h("b", null, number(row.a, true))]);
   return rows.length > 0 && card("Amplification", null,
     findings(["condition", "with each other", "with fixed partners", "95% interval", "amplification"], [{ rows }], [1, 2, 3, 4]),
     note("Sizes of the change from the baseline. Above zero, the agents magnify it in one another."));

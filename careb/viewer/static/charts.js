@@ -1,6 +1,9 @@
 // Small charts over rounds. A click goes to that round.
 
-function lineChart(title, lines, round, { bounds, from = 1, stepped = false, format = number, marks = [], size = [290, 104], caption } = {}) {
+/** Whether a value has no neighbour to be joined to. */
+const standsAlone = (values, i) => values[i] !== null && (values[i - 1] ?? values[i + 1] ?? null) === null;
+
+function lineChart(title, lines, round, { bounds, from = 1, stepped = false, marks = [], size = [290, 104], caption, meaning } = {}) {
   const [[width, height], left, top] = [size, 40, 8];
   const bottom = height - 18;
   const known = lines.flatMap((line) => line.values).filter((value) => value !== null);
@@ -20,11 +23,12 @@ function lineChart(title, lines, round, { bounds, from = 1, stepped = false, for
   };
   const now = lines.map((line) => line.values[round - from] ?? null);
   return h("figure.chart", null,
-    h("figcaption", null, h("span", null, title), h("b", null, caption ?? now.map((value) => format(value)).join(" / "))),
+    h("figcaption", null, h("span", null, title, meaning && h("span.note", null, ` ${meaning}`)),
+      h("b", null, caption ?? sideBySide(...now).join(" / "))),
     svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by round`, onclick: go },
       known.length > 0 && [...new Set([low, high])].map((value) => [
         svg("line", { x1: left, x2: width - 4, y1: y(value), y2: y(value), stroke: "var(--line)" }),
-        svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, number(value)),
+        svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, sameDigits(low, high)(value)),
       ]),
       svg("text", { x: left, y: height - 4, "font-size": 9.5 }, from),
       svg("text", { x: width - 4, y: height - 4, "text-anchor": "end", "font-size": 9.5 }, `round ${last}`),
@@ -33,6 +37,8 @@ function lineChart(title, lines, round, { bounds, from = 1, stepped = false, for
       lines.map(({ values, colour = "var(--good)", dashed, thin, name }, i) => [
         svg("path", { d: path(values), fill: "none", stroke: colour, "stroke-width": thin ? (lines.length > 40 ? 1 : 1.5) : 1.8, "stroke-linecap": "round",
           "stroke-linejoin": "round", "stroke-dasharray": dashed && "4 4" }, name && svg("title", null, name)),
+        values.map((value, at) => standsAlone(values, at) && (thin || at + from !== round)
+          && svg("circle", { cx: x(at + from), cy: y(value), r: thin ? 4 : 2.2, fill: colour, class: "alone" }, name && svg("title", null, name))),
         !thin && now[i] !== null && svg("circle", { cx: x(round), cy: y(now[i]), r: 3.2, fill: colour }),
       ])));
 }
@@ -48,13 +54,15 @@ function chartMark({ kind, round, until, text }, x, last, top, bottom) {
     svg("path", { d: `M${x(round) - 3.5},${top - 4}h7l-3.5,5z`, fill: colour }));
 }
 
+const markInWords = ({ kind, text }) => [h("span.pin", { style: `background:${MARK_COLOURS[kind]}` }), text];
+
 function markLegend(marks) {
-  const list = () => legend(marks.map(({ kind, text }) => [MARK_COLOURS[kind], text]));
+  const list = () => h("div.legend", null, marks.map((mark) => h("span", null, markInWords(mark))));
   return marks.length > 6 ? fold(plural(marks.length, "marked change"), list) : marks.length > 0 && list();
 }
 
-const chartGrid = (series, round, marks) =>
-  h("div.charts", null, Object.entries(series).map(([name, values]) => lineChart(name, [{ values }], round, { marks })));
+const chartGrid = (run, series, round) => h("div.charts", null, Object.entries(series).map(([name, values]) =>
+  lineChart(name, [{ values }], round, { marks: run.marks, meaning: own(run.meanings, name) })));
 
 /** One interval against zero, on a scale shared with its neighbours. */
 function interval(row, reach, clear) {
@@ -66,11 +74,12 @@ function interval(row, reach, clear) {
     row.mean !== null && svg("circle", { cx: x(row.mean), cy: 11, r: 4, fill: clear ? colour : "var(--card)", stroke: colour, "stroke-width": 1.5 }));
 }
 
-const RESOURCES = ["#A6CEE8", "#F5D08A", "#9FDCC6", "#E8BBD5", "#F3C09A", "#D5D9DF"];
+const isEmptyPlan = (plan) => isRecord(plan) && Object.values(plan).every((share) => share === 0);
 
-function planBar(plan) {
+function planBar(run, plan) {
+  if (isEmptyPlan(plan)) return show(null);
   const shares = Object.entries(plan);
   const label = shares.map(([name, share]) => `${name} ${Math.round(100 * share)}%`).join(", ");
-  return h("span.plan", { title: label, role: "img", "aria-label": label }, shares.map(([, share], i) =>
-    h("span", { style: `width:${100 * share}%;background:${RESOURCES[i % RESOURCES.length]}` }, share > 0.14 && Math.round(100 * share))));
+  return h("span.plan", { title: label, role: "img", "aria-label": label }, shares.map(([name, share]) =>
+    h("span", { style: `width:${100 * share}%;background:${partColour(run, name)}` }, share > 0.14 && Math.round(100 * share))));
 }

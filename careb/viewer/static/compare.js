@@ -2,15 +2,40 @@
 
 const SHOWN_AT_FIRST = 8;
 
-/** The other run, and the first round whose digest differs; -1 if none does. */
+const differ = (a, b) => (typeof a === "number" && typeof b === "number" ? !isZero(a - b) : JSON.stringify(a ?? null) !== JSON.stringify(b ?? null));
+
+/** The measures by round that either run has: those that a world charts first, and then the rest. */
+function comparedSeries(both) {
+  const first = [...new Set(both.flatMap((side) => Object.keys(side.charts)))];
+  return [first, [...new Set(both.flatMap((side) => Object.keys(side.moreCharts)))].filter((name) => !first.includes(name))];
+}
+
+const valuesIn = (both, name, round) => both.map((side) => own(seriesOf(side), name)?.[round - 1] ?? null);
+
+/** The first round in which the record or a charted measure differs, or -1. A digest leaves out what is worked out from thoughts. */
+function firstDifference(both) {
+  const names = comparedSeries(both).flat();
+  return range(Math.min(...both.map(({ digests }) => digests.length))).findIndex((round) =>
+    both[0].digests[round] !== both[1].digests[round] || names.some((name) => differ(...valuesIn(both, name, round))));
+}
+
+/** The other run, and the round in which the two first differ. */
 async function partner(index, run, route) {
   const mine = index.runs.find(({ id }) => id === run.id);
   const others = index.runs.filter((other) => other !== mine && !other.absent);
-  const likely = others.find(({ id }) => id === mine.parent) ?? others.find(({ parent }) => parent === run.id)
-    ?? others.find(({ pair }) => pair === mine.pair) ?? others[0];
+  const likely = others.find(({ id }) => id === mine.fork?.parent) ?? others.find(({ fork }) => fork?.parent === run.id)
+    ?? others.find(({ pair, status }) => pair === mine.pair && status !== "unreadable") ?? others[0];
   if (!route.beside && !likely) throw new Error("There is no other run here. Open two at once: careb view FORK PARENT");
   const other = await openListed(index, route.beside ?? likely.id);
-  return { other, first: run.digests.slice(0, other.digests.length).findIndex((digest, i) => digest !== other.digests[i]) };
+  return { other, first: firstDifference([run, other]) };
+}
+
+/** What a fork's file says of its parent, given the run that it stands beside. */
+function lineage(entry, other) {
+  const { fork, label } = entry;
+  if (!fork) return null;
+  if (fork.parent === other.id) return note(`${label} was forked from ${other.label} at round ${fork.at}.`);
+  return note(`${label} was forked at round ${fork.at}`, fork.known ? `, and not from ${other.label}. ` : ". ", parentLink(entry));
 }
 
 /** The first few rows, and the rest in a fold. */
@@ -41,22 +66,27 @@ function setupCard(setups, names) {
     !rows.length && !changes.length && note("Their seeds, settings and scheduled changes are the same."));
 }
 
-function differingMeasures(pieces, run, round, names) {
-  const both = pieces.map(({ measures }) => new Map(measures.flatMap(([agent, values]) =>
-    Object.entries(values).map(([name, value]) => [JSON.stringify([agent, name]), value]))));
-  const rows = [...new Set(both.flatMap((measures) => [...measures.keys()]))].flatMap((key) => {
-    const [[agent, name], [a, b]] = [JSON.parse(key), both.map((measures) => measures.get(key))];
-    const numeric = typeof a === "number" && typeof b === "number";
-    if (numeric ? Math.abs(a - b) < 1e-9 : JSON.stringify(a) === JSON.stringify(b)) return [];
-    return [{ agent, name, cells: [show(a), show(b), numeric && number(b - a, true)] }];
+/** Every measure that is charted, and whatever else the world recorded or worked out of the society and of each agent. */
+function differingMeasures(both, pieces, round, names, metric) {
+  const charted = [...comparedSeries(both).flat(), courseOf(metric, both)].filter(Boolean);
+  const sides = pieces.map(({ measures, derived }, i) => new Map(
+    [[null, Object.fromEntries(charted.map((name) => [name, valuesIn(both, name, round)[i]]))], ...measures, ...derived]
+      .flatMap(([agent, values]) => Object.entries(values).map(([name, value]) => [JSON.stringify([agent, name]), value]))));
+  const rows = [...new Set(sides.flatMap((measures) => [...measures.keys()]))].flatMap((key) => {
+    const [[agent, name], [a, b]] = [JSON.parse(key), sides.map((measures) => measures.get(key))];
+    const format = typeof a === "number" && typeof b === "number" && sameDigits(a, b);
+    return differ(a, b) ? [{ agent, name, cells: format ? [format(a), format(b), format(b - a, true)] : [show(a), show(b), ""] }] : [];
   });
   const header = ["", ...names, "right − left"];
+  const who = (agent) => both.find((side) => side.index.has(agent)).who(agent, round);
   const byAgent = (alike) => fold(`${alike[0].name}, for ${plural(alike.length, "agent")}`, () =>
-    fewRows(header, alike.map(({ agent, cells }) => [run.who(agent, round), ...cells]), [1, 2, 3]), alike[0] === rows[0]);
+    fewRows(header, alike.map(({ agent, cells }) => [who(agent), ...cells]), [1, 2, 3]), alike[0] === rows[0]);
   const society = rows.filter(({ agent }) => agent === null);
+  const ofAgents = grouped(rows.filter(({ agent }) => agent !== null), ({ name }) => name);
   return card(`Measures that differ in round ${round}`, null, !rows.length && note("None does."),
-    society.length > 0 && fewRows(header, society.map(({ name, cells }) => [name, ...cells]), [1, 2, 3]),
-    grouped(rows.filter(({ agent }) => agent !== null), ({ name }) => name).map(byAgent));
+    society.length > 0 && [fewRows(header, society.map(({ name, cells }) => [name, ...cells]), [1, 2, 3]), ofAgents.length > 0 && note("A measure of agents is given as their mean.")],
+    ofAgents.length <= 4 ? ofAgents.map(byAgent)
+      : fold(`${ofAgents.length} measures, agent by agent`, () => h("div.within", null, ofAgents.map(byAgent)), !society.length));
 }
 
 function differingTies(both, round, names) {
@@ -102,23 +132,27 @@ function parting(both, labels, first) {
 }
 
 async function compareView(context) {
-  const { index, run, round, beside: other, first } = context;
+  const { index, route, run, round, beside: other, first } = context;
   const both = [run, other];
-  const labels = both.map((side) => index.runs.find(({ id }) => id === side.id).label);
+  const entries = both.map((side) => index.runs.find(({ id }) => id === side.id));
+  const labels = entries.map(({ label }) => label);
   const [setups, pieces] = await Promise.all([Promise.all(both.map(({ id }) => load("setup", id))),
     Promise.all(both.map((side) => (round <= side.rounds ? side.round(round) : null)))]);
-  const measures = Object.keys(run.charts).filter((name) => Object.hasOwn(seriesOf(other), name));
+  const [measures, more] = comparedSeries(both);
+  const marks = both.flatMap((side, i) => side.marks.map((mark) => ({ ...mark, text: `${labels[i]}: ${mark.text}` })));
+  const charts = (some) => h("div.charts", null, some.map((name) => sideChart(name, both, round)));
   const others = index.runs.filter(({ id, absent }) => id !== run.id && !absent);
   return [
-    h("div.head", null, h("div", null, h("h1", null, "Side by side"), h("p", null, parting(both, labels, first))),
-      h("label.note", null, `${labels[0]} beside `, picker("beside", others.map(({ id }) => id), other.id, others.map(({ label }) => label)))),
+    h("div.head", null, h("div", null, h("h1", null, "Side by side"), h("p", null, parting(both, labels, first)),
+      entries.map((entry, i) => entries[1 - i].fork?.parent !== entry.id && lineage(entry, entries[1 - i]))),
+      h("label.note", null, `${labels[0]} beside `, picker("beside", others.map(({ id }) => id), other.id, others.map(({ label }) => label), () => ({ round: null })))),
     setupCard(setups, labels),
     metricCard(context, both),
-    measures.length > 0 && card("Over time", legend([[SIDES[0], labels[0]], [SIDES[1], `${labels[1]} (dashed)`]]),
-      h("div.charts", null, measures.map((name) => sideChart(name, both, round)))),
-    pieces.every(Boolean) && h("div.two.uneven", null, differingMeasures(pieces, run, round, labels), differingTies(both, round, labels)),
+    measures.length > 0 && card("Over time", legend([[SIDES[0], labels[0]], [SIDES[1], `${labels[1]} (dashed)`]], dash),
+      charts(measures), markLegend(marks), more.length > 0 && fold(`${more.length} more`, () => charts(more))),
+    pieces.every(Boolean) && h("div.two.uneven", null, differingMeasures(both, pieces, round, labels, route.metric), differingTies(both, round, labels)),
     h("div.head", null, h("h2", null, `Events of round ${round}`),
       pieces.every(Boolean) && h("span.legend", null, h("span", null, h("span.swatch"), "only this run has the event"))),
-    h("div.two.uneven", null, eventCards(both, pieces, round, labels.map((label, i) => [dot(SIDES[i]), label]))),
+    h("div.two.uneven", null, eventCards(both, pieces, round, labels.map((label, i) => [dash(SIDES[i]), label]))),
   ];
 }

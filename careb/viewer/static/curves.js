@@ -1,7 +1,7 @@
 // A sweep's response curves. Each point leads to its runs.
 
 const CURVE_COLOURS = [...SIDES, ...COLOURS.slice(2, 5), COLOURS[1], GREY];
-const curveColour = (i) => CURVE_COLOURS[i % CURVE_COLOURS.length];
+const curveColour = (i) => CURVE_COLOURS[i] ?? nthColour(i);
 const pointRuns = ({ arm, metric }) => here({ view: "runs", arm, metric }, false);
 /** A swept value is the user's own number, so it keeps the digits that it was given. */
 const swept = (x) => x.toLocaleString("en", { maximumSignificantDigits: 6 }).replace("-", "−");

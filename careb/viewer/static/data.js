@@ -7,6 +7,7 @@ const cache = new Map();
 // By run, or under "" for the index, the ETag of what the cache holds. The server sends one with every answer.
 const etags = new Map();
 let renewals = 0;
+let connected = true;
 const sourceOf = (key) => JSON.parse(key)[1] ?? "";
 
 /** Drop all that was kept of a source once it has changed, so that old and new are never shown together. */
@@ -23,9 +24,9 @@ async function request(key) {
     const bytes = Uint8Array.from(atob(embedded.get(key).textContent), (character) => character.charCodeAt(0));
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
-  const response = await fetch(`/data?${new URLSearchParams({ key })}`).catch(() => {
-    throw new Error("The viewer has stopped. Start it again with: careb view");
-  });
+  const response = await fetch(`/data?${new URLSearchParams({ key })}`).catch(() => null);
+  if (connected !== Boolean(response)) [connected, renewals] = [!connected, renewals + 1];
+  if (!response) throw new Error("This page cannot be loaded without the server.");
   if (!response.ok) throw new Error("That is no longer there.");
   notice(sourceOf(key), response.headers.get("ETag"));
   const data = await response.json();
@@ -39,18 +40,25 @@ function load(...parts) {
   return cache.get(key);
 }
 
-// A growing run would get a new layout each round, so the first one seen is kept.
+// A growing run would get a new layout each round, so each agent keeps the place where it was first seen.
 const layouts = new Map();
+
+function keptPositions(run) {
+  const last = layouts.get(run.id);
+  if (!last?.rounds || last.digests.at(-1) !== run.digests[last.rounds]) return run.positions;
+  // A newcomer may have been given the place of one who left.
+  const moved = new Map(last.positions.map((place, i) => [String(run.positions[i]), place]));
+  return run.positions.map((place, i) => last.positions[i] ?? moved.get(String(place)) ?? place);
+}
 
 class Run {
   static async open(id) {
     const run = Object.assign(new Run(), await load("run", id), { id });
-    const first = layouts.get(id);
-    const grown = first?.rounds && first.agents.length === run.agents.length && first.digests.at(-1) === run.digests[first.rounds];
-    if (grown) run.positions = first.positions;
-    else layouts.set(id, run);
+    run.positions = keptPositions(run);
+    layouts.set(id, run);
     run.index = new Map(run.agents.map((name, i) => [name, i]));
     run.families = [...new Set(run.groups.filter((group) => group !== null))];
+    run.deal = dealColours(run);
     return run;
   }
 
@@ -58,10 +66,8 @@ class Run {
 
   mind(name) { return load("agent", this.id, this.index.get(name)); }
 
-  colour(name) {
-    const family = this.families.indexOf(this.groups[this.index.get(name)]);
-    return family < 0 ? GREY : COLOURS[family % COLOURS.length];
-  }
+  /** That of an agent's family. */
+  colour(name) { return this.deal(null, this.groups[this.index.get(name)]); }
 
   /** A function giving one agent's closeness to another after a round, both by position. */
   closeness(round) {
@@ -76,9 +82,9 @@ class Run {
     return here({ view, run: this.id, ...parts, beside: beside === this.id ? run : beside, metric }, false);
   }
 
-  who(name, round) {
+  who(name, round, at) {
     if (!this.index.has(name)) return name;
-    return h("a.who", { href: this.href("agent", { agent: name, round }) }, dot(this.colour(name)), name, roleTag(this, name));
+    return h("a.who", { href: this.href("agent", { agent: name, round, at }) }, dot(this.colour(name)), name, roleTag(this, name));
   }
 }
 
@@ -95,7 +101,7 @@ function openListed(index, id) {
   return Run.open(id);
 }
 
-const RUNNING = embedded.size ? "Running when this report was written" : "Running";
+const running = () => (embedded.size ? "Running when this report was written" : connected ? "Running" : "Running when last heard of");
 
 const saw = (name) => (event) =>
   event.witnesses === null || event.actor === name || (event.target === name && !event.unheard) || event.witnesses.includes(name);

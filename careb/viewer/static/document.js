@@ -8,7 +8,7 @@ function plainTable({ title, header, rows, right, note: remark }) {
   return card(title, null, header.length > 2 ? plainFindings(header, [{ rows: cells }], right) : table(header, cells, right), remark && note(withMinus(remark)));
 }
 
-const documentView = ({ index: { title, document: parts } }) => [
-  h("h1", null, title),
+const analysisView = ({ index: { title, documentTitle, document: parts } }) => [
+  h("h1", null, documentTitle ?? title),
   parts.map((part) => (part.png ? card(part.title, null, h("img.figure", { src: `data:image/png;base64,${part.png}`, alt: part.title })) : plainTable(part))),
 ];

@@ -1,10 +1,5 @@
 // Building elements. Text only ever enters the page as text nodes, so nothing that anyone wrote becomes markup.
 
-// Okabe and Ito's colours, which stay distinct under colour blindness.
-const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"];
-const GREY = "#9aa5b1";
-const LEVELS = ["#D55E00", "#F3C09A", "#EDEFF2", "#A6CEE8", "#0072B2"];
-
 function fill(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes ?? {})) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
@@ -29,14 +24,21 @@ const svg = (tag, attributes, ...children) =>
 const note = (...text) => h("p.note", null, text);
 const tag = (text, tone) => h(tone ? `span.tag.${tone}` : "span.tag", null, text);
 const dot = (colour) => h("span.dot", { style: `background:${colour}` });
-const legend = (entries) => h("div.legend", null, entries.map(([colour, text]) => h("span", null, dot(colour), text)));
+/** What stands for a line of a chart, where a dot would be taken for a family's. */
+const dash = (colour) => h("span.dash", { style: `background:${colour}` });
+const legend = (entries, sign = dot) => h("div.legend", null, entries.map(([colour, text]) => h("span", null, sign(colour), text)));
+/** Text in which no line ends within a command's flag. */
+const withFlags = (text) => text.split(/(--[a-z-]+)/).map((part, i) => (i % 2 ? h("span.flag", null, part) : part));
 const card = (title, extras, ...body) =>
   h("section.card", null, h("div.head", null, h("h2", null, title), extras), body);
 const banner = (tone, title, ...text) =>
   h(tone ? `div.banner.${tone}` : "div.banner", { role: "status" }, h("b", null, title), text.length > 0 && h("p", null, text));
+/** The element, as a place that an address can name. */
+const placed = (at, element) => fill(element, { "data-at": at }, []);
 const range = (length) => Array.from({ length }, (_, i) => i);
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
+const own = (record, key) => (Object.hasOwn(record ?? {}, key) ? record[key] : undefined);
 const short = (text, most = 12) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 
 const fillers = new WeakMap();
@@ -56,6 +58,23 @@ function fold(summary, make, open = false) {
 async function unfold(details) {
   details.open = true;
   await fillers.get(details)?.();
+}
+
+/** Open folds, the outer ones first, until `find` gives an element. Only those that lead to it stay open. */
+async function uncover(scope, find) {
+  const opened = [];
+  let found = find(scope);
+  const closed = () => [...scope.querySelectorAll("details:not([open])")];
+  for (let folds = closed(); folds.length && !found; folds = closed()) {
+    for (const details of folds) {
+      opened.push(details);
+      await unfold(details);
+      found = find(details);
+      if (found) break;
+    }
+  }
+  for (const details of opened) details.open = Boolean(found) && details.contains(found);
+  return found;
 }
 
 function table(header, rows, right = []) {
@@ -92,16 +111,32 @@ function groupBy(items, keyOf) {
 /** Items that share a key, in the order in which the keys first come. */
 const grouped = (items, keyOf) => [...groupBy(items, (item) => JSON.stringify(keyOf(item))).values()];
 
-/** Always in decimals, with two digits of a small number. Runs agree to nine places, so what is smaller is 0. */
-function number(value, signed = false) {
+/** Runs agree to nine places, so what is smaller is 0. */
+const isZero = (value) => Math.abs(value) < 1e-9;
+
+function placesFor(value) {
+  const size = Math.abs(value);
+  return Number.isInteger(value) || isZero(value) ? 0 : size >= 100 ? 1 : size >= 1 ? 2 : size >= 0.001 ? 3 : 1 - Math.floor(Math.log10(size));
+}
+
+/** Always in decimals, with two digits of a small number. */
+function number(value, signed = false, places = placesFor(value)) {
   if (value === null || value === undefined) return "n/a";
   if (typeof value !== "number") return String(value);
-  const size = Math.abs(value);
-  if (size < 1e-9) return "0";
-  const places = Number.isInteger(value) ? 0 : size >= 100 ? 1 : size >= 1 ? 2 : size >= 0.001 ? 3 : 1 - Math.floor(Math.log10(size));
-  const text = size.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places });
-  return (value < 0 ? "−" : signed ? "+" : "") + text;
+  if (isZero(value)) return "0";
+  const digits = Number.isInteger(value) ? 0 : places;
+  return (value < 0 ? "−" : signed ? "+" : "") + Math.abs(value).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
+
+/** `number` for values that stand side by side, with enough digits to tell any two apart and to show their difference. */
+function sameDigits(...values) {
+  const known = values.filter((value) => typeof value === "number");
+  const gaps = known.flatMap((a) => known.map((b) => a - b)).filter((gap) => !isZero(gap));
+  const places = Math.max(0, ...known.map(placesFor), ...gaps.map((gap) => Math.ceil(-Math.log10(Math.abs(gap)))));
+  return (value, signed = false) => number(value, signed, Math.max(places, isZero(Number(value).toFixed(places)) ? placesFor(value) : 0));
+}
+
+const sideBySide = (...values) => values.map((value) => sameDigits(...values)(value));
 
 const level = (value) =>
   h("span.level", { style: `background:${LEVELS[value - 1]};color:${value % 4 === 1 ? "#fff" : "#1c2430"}` }, value);
@@ -123,9 +158,13 @@ const fields = (record) =>
 
 const addressed = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-/** The address of the present view with some of its parts changed. */
+/** The parts of an address that name a place on its page: a step by its label, anything else by its `data-at`, and a search hit. */
+const PLACE = ["step", "at", "mark"];
+
+/** The address of the present view with some of its parts changed. A place is left behind with its page. */
 function here(changes, keep = true) {
   const parts = new URLSearchParams(keep ? location.hash.slice(1) : "");
+  for (const key of PLACE) parts.delete(key);
   for (const [key, value] of Object.entries(changes)) {
     if (value === null || value === undefined) parts.delete(key);
     else parts.set(key, value);
@@ -139,8 +178,9 @@ const toggle = (key, choices, chosen) =>
   h("span.switch", { role: "group", "aria-label": key }, choices.map((choice) =>
     h("a", { href: here({ [key]: choice }), id: `${key}-${choice}`, "aria-current": choice === chosen && "true" }, choice)));
 
-function picker(key, choices, chosen, labels = choices) {
-  const go = (event) => { location.hash = here({ [key]: event.target.value }); };
+/** `also` gives the other parts of the address that a choice changes. */
+function picker(key, choices, chosen, labels = choices, also = () => ({})) {
+  const go = (event) => { location.hash = here({ [key]: event.target.value, ...also() }); };
   return h("select", { id: key, "aria-label": key, onchange: go },
     choices.map((value, i) => h("option", { value, selected: value === chosen && "" }, labels[i])));
 }

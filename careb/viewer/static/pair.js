@@ -1,7 +1,7 @@
 // How one agent came to feel as it does about another.
 
-/** What one step said of one other agent, or null. A module that keeps ties also gives its reason for them all. */
-function opinionOf(run, round, step, other) {
+/** What one step said of one other agent, or null. A reason that it gave for them all counts unless it is about others. */
+function opinionOf(run, round, step, self, other) {
   const only = (record, keep) => Object.fromEntries(Object.entries(record).filter(([key]) => keep(key)));
   const isAbout = (key) => key === other || (actorAndKind(key)[0] === other && !run.index.has(key));
   if (step.rated) {
@@ -14,8 +14,12 @@ function opinionOf(run, round, step, other) {
     const lines = step.told.filter((line) => (subjectOf(step, line) ?? (mention(line, other) >= 0 && other)) === other);
     if (lines.length) return toldLines(run, round, step, lines);
   }
-  const texts = only(step.output, (field) => typeof step.output[field] === "string");
-  return parts.length ? fields({ ...texts, ...Object.fromEntries(parts) }) : null;
+  const remark = own(step.input.remarks, other);
+  const isAboutOthers = (text) => mention(text, other) < 0 && run.agents.some((name) => name !== self && mention(text, name) >= 0);
+  const texts = remark ? [] : Object.entries(step.output).filter(([, value]) => typeof value === "string");
+  const [kept, left] = [false, true].map((others) => texts.filter(([, text]) => isAboutOthers(text) === others));
+  return parts.length > 0 && [fields(Object.fromEntries([...kept, ...parts])),
+    left.length > 0 && note(`Its ${left.map(([field]) => field).join(" and ")} for the round speaks only of others.`)];
 }
 
 function kinFloor(run, round, name, other) {
@@ -46,6 +50,7 @@ function causeOfTie(run, round, name, other, steps, before, after) {
   const by = { model: "A model", rules: "A rule", random: "A random draw", forced: "The fork", fallback: "A stand-in for an unusable reply" }[step.mode] ?? "A script";
   return [
     said(unlisted ? `${by} answered for ${step.name}, which keeps its ties. ` : `${by} gave the level ${given}. `, step.mode === "rules" && typeof rule === "string" && rule),
+    own(step.input.remarks, other) && said(step.input.remarks[other]),
     floored, unlisted && kinFloor(run, round, name, other) === after && said(`Kin never fall below ${after}.`),
   ];
 }
@@ -59,23 +64,24 @@ async function pairView({ run, round, route }) {
   const together = (at) => isThere(run, name, at) && isThere(run, other, at);
   const between = (from, to) => run.ties.filter(([, i, j]) => i === from && j === to);
   const levelAt = (changes, at) => changes.findLast(([when]) => when <= at)?.[4] ?? run.defaultTie;
-  const [own, back] = [between(a, b), between(b, a)];
-  const [mine, theirs] = [own, back].map((changes) => range(run.rounds + 1).map((at) => (together(at) ? levelAt(changes, at) : null)));
-  const changes = own.filter(([when, , , , , starting]) => when > 0 && !starting);
+  const [forth, back] = [between(a, b), between(b, a)];
+  const [mine, theirs] = [forth, back].map((changes) => range(run.rounds + 1).map((at) => (together(at) ? levelAt(changes, at) : null)));
+  const changes = forth.filter(([when, , , , , starting]) => when > 0 && !starting);
   const known = mine.filter((value) => value !== null);
-  const began = own.findLast(([when, , , , , starting]) => when === 0 || starting)?.[4] ?? run.defaultTie;
+  const began = forth.findLast(([when, , , , , starting]) => when === 0 || starting)?.[4] ?? run.defaultTie;
 
   const story = async () => {
     const steps = (await run.mind(name)).rounds[round - 1];
-    const after = levelAt(own, round);
+    const after = levelAt(forth, round);
     const before = changes.find(([when]) => when === round)?.[3] ?? after;
     const deeds = witnessed(run, name, round, (await run.round(round)).events).filter((event) => event.actor === other);
-    const opinions = steps.filter((step) => step.heading && step.output !== null).map((step) => [step, opinionOf(run, round, step, other)]);
+    const opinions = steps.filter((step) => step.heading && step.output !== null).map((step) => [step, opinionOf(run, round, step, name, other)]);
     return card([`Round ${round}\u2003`, before === after ? ["stayed at ", level(after)] : [level(before), " → ", level(after)]],
       h("a", { href: run.href("agent", { agent: name, round }) }, "The whole reasoning"),
       causeOfTie(run, round, name, other, steps, before, after),
       h("h3", null, "Saw"), deeds.length ? eventList(run, round, deeds) : note(`${name} saw nothing of ${other} in this round.`),
-      opinions.map(([step, opinion]) => opinion && [h("h3", null, titleOf(step)), opinion]));
+      opinions.map(([step, opinion]) => opinion && [h("h3", null, titleOf(step)), opinion,
+        !step.keepsTies && own(step.input.remarks, other) && note(step.input.remarks[other])]));
   };
   const move = ([when, , , before, after]) =>
     h("a.move", { href: here({ round: when }), "aria-current": when === round && "true" }, `round ${when}`, h("span", null, level(before), " → ", level(after)));
@@ -88,7 +94,7 @@ async function pairView({ run, round, route }) {
       card("Closeness", null,
         lineChart("1 enemy, 5 core partner", [{ values: mine }, { values: theirs, colour: "var(--bad)", dashed: true }], round,
           { bounds: [1, 5], from: 0, stepped: true, marks: run.marks }),
-        legend([["var(--good)", `${name} → ${other}`], ["var(--bad)", `${other} → ${name} (dashed)`]]),
+        legend([["var(--good)", `${name} → ${other}`], ["var(--bad)", `${other} → ${name} (dashed)`]], dash),
         note(kin && `Both belong to ${run.groups[a]}. `,
           known.length ? `It began at ${began}, moved ${plural(changes.length, "time")}, and ended at ${known.at(-1)}.` : "They were never there together."),
         h("div.moves", null, changes.map(move))),

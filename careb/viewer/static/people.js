@@ -54,18 +54,20 @@ function roleTag(run, name) {
 
 const spaced = (items) => items.map((item) => [item, " "]);
 
-function nameList(run, names, round) {
-  const all = () => h("span.names", null, spaced(names.map((name) => run.who(name, round))));
+function nameList(run, names, round, at) {
+  const all = () => h("span.names", null, spaced(names.map((name) => run.who(name, round, at))));
   return names.length > LABELS_UP_TO ? fold(plural(names.length, "agent"), all) : all();
 }
 
-/** Arrivals, departures, scheduled changes and forks in this round; and the run's early end, in its last or `always`. */
+/** Arrivals, departures and forks in this round, the changes and shocks that hold in it, and the run's early end, in its last or `always`. */
 function notices(run, round, always = false) {
   const moved = (kind) => run.turnover.filter(([what, , when]) => what === kind && when === round).map(([, name]) => name);
   const [joined, left] = [moved("join"), moved("leave")];
+  const lasting = [...stageOf(run, round).changes, ...run.marks.filter(({ kind }) => kind === "shock")]
+    .filter((mark) => mark.round < round && round <= (mark.until ?? round));
   const lines = [
     run.ending !== null && (always || round === run.rounds) && [`The world ended the run in round ${run.rounds}: `, h("b", null, run.ending)],
-    ...run.marks.filter((mark) => mark.round === round).map((mark) => [dot(MARK_COLOURS[mark.kind]), mark.text]),
+    ...[...lasting, ...run.marks.filter((mark) => mark.round === round)].map(markInWords),
     joined.length > 0 && ["Joined: ", nameList(run, joined, round)],
     left.length > 0 && ["Left: ", nameList(run, left, round - 1 || 1)],
   ].filter(Boolean);

@@ -1,7 +1,7 @@
-// Keeping the reader's place when a page is drawn again: open folds, the focus, and what was being typed.
+// Keeping the reader's place when a page is drawn again: open folds, the focus, what was being typed, and where Back leads.
 
 // The folds that the reader has opened or closed. One that a round lacks is remembered for the next.
-const chosenFolds = new Map();
+let chosenFolds = new Map();
 
 /** Elements by a name that holds from round to round: their card, step and own words, without any count. */
 function byName(root, selector) {
@@ -50,3 +50,23 @@ function holdTyping() {
     box.setSelectionRange(selectionStart, selectionEnd);
   };
 }
+
+// By entry of the browser's history, how its page was left.
+const leftPages = new Map();
+let shownEntry;
+
+/** Note how the page in `root` is being left. If Back or Forward leads to one that was left before, give that. */
+function changeEntry(root) {
+  if (!history.state) history.replaceState({ entry: Math.random() }, "");
+  if (history.state.entry === shownEntry) return null;
+  rememberFolds(root);
+  leftPages.set(shownEntry, { top: scrollY, folds: new Map(chosenFolds), refocus: holdFocus(root) });
+  shownEntry = history.state.entry;
+  return leftPages.get(shownEntry);
+}
+
+/** Whether a picker's list is open, which a new page would close. An older browser can only tell that it has the focus. */
+const isChoosing = () => Boolean(document.querySelector(CSS.supports("selector(:open)") ? "select:open" : "select:focus"));
+
+/** Whether the arrow keys are needed to scroll what has the focus. */
+const scrollsSideways = (element) => [element.closest(".scroll, pre")].some((box) => box && box.scrollWidth > box.clientWidth);

@@ -15,7 +15,7 @@ function threadItem(run, round, post, answers) {
   const open = answers.filter((event) => !isFolded(run, event));
   const tallies = [...groupBy(open.filter((event) => !event.quote && !event.hidden), (event) => event.text)].sort(([, a], [, b]) => b[0].favour - a[0].favour);
   const folded = groupBy(answers.filter((event) => isFolded(run, event)), (event) => event.kind);
-  return h("article.post", null,
+  return h("article.post", { "data-at": post.round === undefined && `event-${post.place}` },
     h("div.head", null, h("span", null, post.actor !== null && run.who(post.actor, round), " ", h("span.note", null, post.text), eventTags(post)),
       post.round !== undefined && h("a.note", { href: here({ round: post.round || 1 }) }, `in round ${post.round}`)),
     post.quote && h("div.speech", { dir: "auto" }, post.quote),
@@ -44,13 +44,16 @@ function threads(run, round, piece) {
 const postQuote = (run, round, post) =>
   h("div.quoted", null, post.actor !== null && run.who(post.actor, round), " ", h("span", { dir: "auto" }, post.quote || post.text));
 
-/** An answer's field that names posts by their ids, told with the posts themselves. Null if it names none. */
-function withPosts(run, round, value, { posts, own }) {
-  const last = typeof value === "string" && value.split(" ").at(-1);
-  if (posts.has(last)) return [value, postQuote(run, round, posts.get(last))];
-  if (!isRecord(value) || !Object.keys(value).length || !Object.keys(value).every((id) => posts.has(id))) return null;
-  return Object.entries(value).map(([id, given]) => {
-    const deed = own.find((event) => parentOf(run, event) === id && !isFolded(run, event));
-    return h("div", null, deed ? [tag(deed.text, { 1: "good", "-1": "bad" }[deed.favour]), " ", h("span.note", null, show(given))] : show(given), postQuote(run, round, posts.get(id)));
-  });
+/** The posts that an agent answered as it took a step, each with what it did. Only its events tell, and never the words of its answer. */
+function answeredPosts(run, piece, name, step) {
+  const posts = postsIn(run, piece);
+  const deeds = step.input.before ? [] : piece.events.filter((event) => event.actor === name && event.batch === step.batch && !isFolded(run, event));
+  return deeds.filter((deed) => posts.has(parentOf(run, deed))).map((deed) => ({ id: parentOf(run, deed), deed, post: posts.get(parentOf(run, deed)) }));
 }
+
+/** Whether a field has an entry for each of these posts and no other, as a ballot does. */
+const isBallot = (value, answered) =>
+  isRecord(value) && answered.length > 0 && String(Object.keys(value).sort()) === String(answered.map(({ id }) => id).sort());
+
+const answeredPost = (run, round, { deed, post }, given) => h("div", null,
+  tag(deed.text, { 1: "good", "-1": "bad" }[deed.favour]), given !== undefined && [" ", h("span.note", null, show(given))], postQuote(run, round, post));

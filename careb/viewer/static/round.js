@@ -13,7 +13,7 @@ const eventTags = (event) => [event.hidden && [" ", tag("hidden by the fork", "b
 
 /** The text of an event that nobody did is a whole sentence. */
 function eventItem(run, round, event, differs = false) {
-  return h(differs ? "li.deed.differs" : "li.deed", { class: event.actor === null && "befell" },
+  return h(differs ? "li.deed.differs" : "li.deed", { class: event.actor === null && "befell", "data-at": `event-${event.place}` },
     event.actor !== null && [run.who(event.actor, round), " "], event.text, eventTags(event),
     event.quote && h("div.speech", { dir: "auto" }, event.quote));
 }
@@ -52,12 +52,12 @@ function planTable(run, round, events) {
     const mine = plans.filter((event) => event.target !== null && event.target === final.actor);
     const first = mine.find((event) => event.actor === final.actor);
     const latest = new Map(mine.filter((event) => event.actor !== final.actor).map((event) => [event.actor, planOf(run, event)]));
-    return [run.who(final.actor, round), first && planBar(planOf(run, first)),
-      latest.size ? [...latest].map(([by, plan]) => h("div.offer", null, planBar(plan), run.who(by, round))) : show(null),
-      planBar(planOf(run, final))];
+    return [run.who(final.actor, round), first && planBar(run, planOf(run, first)),
+      latest.size ? [...latest].map(([by, plan]) => h("div.offer", null, planBar(run, plan), run.who(by, round))) : show(null),
+      planBar(run, planOf(run, final))];
   });
   return [h("h3", null, "Plans"), table(["", "own first plan", "latest proposals to it", "final plan"], rows),
-    legend(Object.keys(planOf(run, finals[0])).map((name, i) => [RESOURCES[i % RESOURCES.length], `% on ${name}`]))];
+    colourKey(run.planParts.filter((part) => plans.some((event) => Object.hasOwn(planOf(run, event), part))).map((part) => [partColour(run, part), `% on ${part}`]))];
 }
 
 function meeting(run, round, events) {
@@ -72,9 +72,14 @@ function outcomes(run, round, measures) {
   const rows = (some) => table(["", ...columns], some.map(([name, values]) =>
     [run.who(name, round), ...columns.map((column) => show(values[column]))]),
   range(columns.length).filter((i) => agents.every(([, values]) => typeof values[columns[i]] !== "string")).map((i) => i + 1));
-  const figure = ([name, value]) => h("div", null, h("b", null, show(value)), h("span.note", null, name));
-  return measures.length > 0 && card("Outcome", null, society && h("div.figures", null, Object.entries(society[1]).map(figure)),
-    agents.length > 0 && fold("By agent", () => h("div.outcome", null, paged(agents, rows)), columns.length <= 8 && agents.length <= LABELS_UP_TO));
+  // What the world charts comes first. Of that, what it did not record of the society is a mean over its agents.
+  const recorded = society?.[1] ?? {};
+  const charted = run.display.charts.filter((name) => (own(run.charts, name)?.[round - 1] ?? null) !== null);
+  const figure = (name) => h("div", null, h("b", null, show(Object.hasOwn(recorded, name) ? recorded[name] : run.charts[name][round - 1])),
+    h("span.note", null, [name, own(run.meanings, name) || (!Object.hasOwn(recorded, name) && "mean")].filter(Boolean).join(", ")));
+  const figures = [...new Set([...charted, ...Object.keys(recorded)])].map(figure);
+  return measures.length > 0 && placed("outcome", card("Outcome", null, figures.length > 0 && h("div.figures", null, figures),
+    agents.length > 0 && fold("By agent", () => h("div.outcome", null, paged(agents, rows)), columns.length <= 8 && agents.length <= LABELS_UP_TO)));
 }
 
 async function roundView({ run, round }) {
@@ -83,7 +88,7 @@ async function roundView({ run, round }) {
   const folded = groupBy(rest.filter((event) => isFolded(run, event) && !event.hidden), (event) => event.kind);
   const meetings = groupBy(rest.filter((event) => !isFolded(run, event) || event.hidden), (event) => dataOf(event, run.display.community));
   const general = meetings.has(null) && card("What happened", null, meeting(run, round, meetings.get(null)));
-  const communities = [...meetings].filter(([label]) => label !== null).sort(([a], [b]) => a - b).map(([label, held], i) =>
+  const communities = [...meetings].filter(([label]) => label !== null).sort(([a], [b]) => byLabel(a, b)).map(([label, held], i) =>
     card(`Community ${label}`, [...new Set(held.map((event) => event.actor))].map((name) => run.who(name, round)),
       i < 8 ? meeting(run, round, held) : fold("Open", () => meeting(run, round, held))));
   return [

@@ -17,8 +17,8 @@ async function search(run, query, by) {
   const { lines, places, more } = await (embedded.size ? load("texts", run.id) : load("texts", run.id, query, by));
   const pattern = patternOf(query);
   const matches = lines.map((line) => pattern.test(line));
-  const hits = places.filter(([agent, , , , , numbers]) => (!by || agent === by) && numbers.some((i) => matches[i]))
-    .map(([agent, round, batch, kind, step, numbers]) => ({ agent, round, batch, kind, step, text: lines[numbers.find((i) => matches[i])] }));
+  const hits = places.filter(([agent, , , , , , numbers]) => (!by || agent === by) && numbers.some((i) => matches[i]))
+    .map(([agent, round, batch, kind, name, at, numbers]) => ({ agent, round, batch, kind, name, at, text: lines[numbers.find((i) => matches[i])] }));
   // A speech is both a step's answer and an event, and counts once.
   const moment = ({ agent, round, batch }) => JSON.stringify([agent, round, batch]);
   const answered = new Set(hits.filter(({ kind }) => kind === "step").map(moment));
@@ -26,13 +26,13 @@ async function search(run, query, by) {
 }
 
 function hitTable(run, hits, query) {
-  const rows = hits.slice(0, MOST_HITS).map(({ agent, round, kind, step, text }) => {
+  const shownIn = (agent, round) => round || Math.max(1, passage(run, "join", agent)?.counted ?? 1);
+  const rows = hits.slice(0, MOST_HITS).map(({ agent, round, kind, name, at, text }) => {
     // A round's page may draw an event as a picture, and its actor's page always has the words.
-    const href = run.href(agent === null || kind === "outcome" ? "round" : "agent",
-      { agent, round: Math.max(1, round), step: { step, given: step, explanation: "why", interview: "interview" }[kind], mark: query, q: query });
-    const what = { step, given: step, event: step, explanation: `why this ${step}` }[kind] ?? kind;
+    const href = run.href(agent === null ? "round" : "agent", { agent, round: shownIn(agent, round), step: at ? null : name, at, mark: query, q: query });
+    const what = kind === "explanation" ? `why this ${name}` : name || kind;
     const when = round ? `round ${round}, ` : kind === "persona" ? "" : "before round 1, ";
-    return [agent === null ? h("span.note", null, "the world") : run.who(agent, Math.max(1, round)),
+    return [agent === null ? h("span.note", null, "the world") : run.who(agent, shownIn(agent, round)),
       h("a.hit", { href }, when + what), excerpt(text, patternOf(query))];
   });
   return h("div.hits", null, table([], rows));
@@ -53,11 +53,12 @@ async function searchView({ run, route }) {
   const query = (route.q ?? "").trim();
   if (route.by && !run.index.has(route.by)) throw new Error(`There is no agent ${route.by} in this run.`);
   const found = query && (await search(run, query, route.by ?? ""));
-  const submit = (event) => { event.preventDefault(); location.hash = here({ q: document.getElementById("q").value }); };
+  const typed = () => ({ q: document.getElementById("q").value });
+  const submit = (event) => { event.preventDefault(); location.hash = here(typed()); };
   return card("Search", null,
     h("form.head", { role: "search", onsubmit: submit },
       h("input", { id: "q", type: "search", value: query, "aria-label": "Words to find", placeholder: "Words to find", style: "flex:1" }),
-      picker("by", ["", ...run.agents], route.by ?? "", ["everyone", ...run.agents]), h("button", null, "Search")),
+      picker("by", ["", ...run.agents], route.by ?? "", ["everyone", ...run.agents], typed), h("button", null, "Search")),
     h("div", { id: "found", "aria-live": "polite" }, found ? results(run, found, query)
       : note("It finds these words, in this order, in speech, events, reasoning, prompts, interviews and explanations.")));
 }
@@ -95,31 +96,9 @@ function markWords(scope, pattern) {
     })).reverse();
 }
 
-/** Open folds, the outer ones first, until one shows a wanted mark. Only those that lead to it stay open. */
-async function uncover(scope, pattern, wanted) {
-  const opened = [];
-  let found = markWords(scope, pattern).find(wanted);
-  const closed = () => [...scope.querySelectorAll("details:not([open])")];
-  for (let folds = closed(); folds.length && !found; folds = closed()) {
-    for (const details of folds) {
-      opened.push(details);
-      await unfold(details);
-      found = markWords(details, pattern).find(wanted);
-      if (found) break;
-    }
-  }
-  for (const details of opened) details.open = Boolean(found) && details.contains(found);
-  return found;
-}
-
-/** Mark a search hit on its page, and give the mark to scroll to: the one in its own step or event, if there is one. */
-async function markHit(page, { mark: query, step, agent }, arrived) {
-  if (!query.trim()) return null;
-  const pattern = patternOf(query);
-  if (!arrived) return markWords(page, pattern)[0];
-  const inStep = (mark) => [step, `step-${step}`].includes(mark.closest(".card")?.id)
-    || mark.closest(".act")?.querySelector("b")?.textContent === step;
-  const byAgent = (mark) => mark.closest("li, tr, article")?.querySelector(".who")?.href.includes(`${new URLSearchParams({ agent })}&`);
-  const wanted = step ? inStep : agent ? byAgent : () => true;
-  return (await uncover(page, pattern, wanted)) ?? uncover(page, pattern, () => true);
+/** Mark a search hit, and give the mark to scroll to: the one in `place`, if that shows the words. */
+async function markHit(page, place, query) {
+  const firstMark = (scope) => markWords(scope, patternOf(query))[0];
+  const found = place && (await uncover(place, firstMark));
+  return found ?? (place ? null : uncover(page, firstMark));
 }

@@ -13,13 +13,29 @@ async function networkCard(run, round, route) {
   const colouring = choose(route.colour, colourings.length ? colourings : ["family"]);
   const kinds = [run.neighbours.length > 0 && "neighbours", run.ties.length > 0 && "ties", "events"].filter(Boolean);
   const kind = choose(route.links, kinds);
-  const links = kind === "neighbours" ? run.neighbours.map(([from, to]) => ({ from, to, strength: 0.6 }))
+  const links = kind === "neighbours" ? run.neighbours.filter(([, , first, last]) => first <= round && round <= last).map(([from, to]) => ({ from, to, strength: 0.6 }))
     : kind === "ties" ? tieLinks(run, round) : eventLinks(run, (await run.round(round)).events);
   return card("Network",
     [colourings.length > 1 && toggle("colour", colourings, colouring), kinds.length > 1 && toggle("links", kinds, kind)],
     networkPicture(run, round, colouring, links, kind === "ties" ? "var(--good)" : "var(--soft)"),
-    note(LINK_NOTES[kind], run.community && present(run, round).length <= LABELS_UP_TO && "Numbers are this round's communities. ",
+    note(LINK_NOTES[kind], Boolean(hasNumberedCommunities(run)) && present(run, round).length <= LABELS_UP_TO && "Numbers are this round's communities. ",
       colouring === "state" && "Colours have one scale for the whole run. ", "Choose an agent to read its mind."));
+}
+
+const INSTRUCTIONS_SHOWN = 320;
+
+/** What the world is about, in its own words to its agents, and how this run's settings depart from the defaults. */
+function worldCard(run, round) {
+  const text = run.instructions.findLast(([from]) => from <= round)?.[1] ?? "";
+  const { all, changed, defaultsKnown } = run.settings.findLast(({ from }) => from <= round);
+  const told = () => h("p.instructions", { dir: "auto" }, text);
+  const change = ([name, value, usual], i) => [i ? " · " : "", `${name} `, h("b", null, value), h("span.note", null, ` (default ${usual})`)];
+  return card("The world", text && h("span.note", null, "as its agents are told"),
+    text.length > INSTRUCTIONS_SHOWN ? fold(h("span.opening", { dir: "auto" }, short(text, INSTRUCTIONS_SHOWN / 2).replace(/\s+\S{0,20}$/, " …")), told) : text && told(),
+    changed.length > 0 ? h("p", null, h("span.note", null, "Set otherwise: "), changed.map(change))
+      : defaultsKnown && note("Its settings are the defaults."),
+    // Without the instructions, only the settings can tell the topic.
+    Object.keys(all).length > 0 && fold(plural(Object.keys(all).length, "setting"), () => h("div.settings", null, fields(all)), !text && Object.keys(all).length <= 10));
 }
 
 async function societyView({ run, round, route }) {
@@ -29,17 +45,18 @@ async function societyView({ run, round, route }) {
   const timeline = run.timeline && timelineCard(run, round, Boolean(network) === Boolean(matrix));
   const more = Object.keys(run.moreCharts).length;
   const overTime = card("Over time", h("span.note", null, "Choose a point to go to its round"),
-    chartGrid(run.charts, round, run.marks), markLegend(run.marks),
-    more > 0 && fold(`${more} more`, () => chartGrid(run.moreCharts, round, run.marks)));
+    chartGrid(run, run.charts, round), markLegend(run.marks),
+    more > 0 && fold(`${more} more`, () => chartGrid(run, run.moreCharts, round)));
   const cards = (network && matrix ? [network, matrix, timeline, overTime] : [timeline, network, matrix, overTime]).filter(Boolean);
   return [
     notices(run, round, true),
+    worldCard(run, round),
     network || matrix ? [h("div.two", null, cards.slice(0, 2)), cards.slice(2)] : cards,
     !network && !hasWords(run.timeline) && card("Agents", h("span.note", null, "Choose one to read its mind"), nameList(run, namesIn(run, round), round)),
     askedCard(run),
     linked && Object.keys(run.network).length > 0 && card("The MASS priors", null,
-      chartGrid(run.priors, round, run.marks),
-      fold("Graph-level metrics", () => chartGrid(run.network, round, run.marks))),
+      chartGrid(run, run.priors, round),
+      fold("Graph-level metrics", () => chartGrid(run, run.network, round))),
     card("The whole run", null, fold(plural(run.metrics.length, "metric"), () =>
       table(["metric", "value", "meaning"], run.metrics.map(([name, value, meaning]) => [name, number(value), meaning]), [1]))),
     run.neverRecorded.length > 0 && note(`The world's display names what this run never recorded: ${run.neverRecorded.join(", ")}.`),

@@ -2,7 +2,9 @@
 
 const modeTag = (step) => (step.mode === "forced" ? tag("forced by the fork", "bad")
   : tag(step.mode, step.mode === "fallback" ? "bad" : step.mode === "model" ? "good" : ""));
-const titleOf = (step) => (step.heading && step.heading.toLowerCase() !== step.name ? [step.heading, " ", h("span.note", null, step.step)] : step.heading ?? step.step);
+const labelOf = (step) => step.label ?? step.name;
+const titleOf = (step) => (step.heading && step.heading.toLowerCase() !== labelOf(step) ? [step.heading, " ", h("span.note", null, labelOf(step))] : step.heading ?? labelOf(step));
+const stepId = (step) => step.label && `step-${step.label}`;
 
 /** "Bo: speech" as ["Bo", "speech"]. */
 const actorAndKind = (action) => [action.slice(0, action.lastIndexOf(": ")), action.slice(action.lastIndexOf(": ") + 2)];
@@ -45,27 +47,33 @@ function labelled(line) {
 const subjectOf = (step, line) =>
   Object.keys(step.about ?? {}).filter((name) => mention(labelled(line)[0] ?? "", name) >= 0).sort((a, b) => b.length - a.length)[0];
 
-/** Lines that are laid out with spaces keep their layout. The others are a list, each with the module's number for whom it is about. */
+/** Lines that are laid out with spaces keep their layout. The others are a list, with a link to whom each is about. */
 function toldLines(run, round, step, lines) {
   if (lines.some((line) => /^\s/.test(line))) return h("pre", null, lines.join("\n"));
   return h("dl.told", null, lines.map((line) => {
     const [[label, words], other] = [labelled(line), subjectOf(step, line)];
     if (label === null) return h("dd.whole", null, words);
-    if (other === undefined) return [h("dt", null, label), h("dd", { dir: "auto" }, words)];
-    const at = mention(label, other);
-    const numbers = Object.entries(step.about[other]).map(([name, value]) =>
-      h("span.level", { title: name, style: `background:${LEVELS[2 + Math.sign(value)]};color:#1c2430` }, number(value, true)));
-    return [h("dt", null, spaced(numbers), label.slice(0, at), run.who(other, round), label.slice(at + other.length)), h("dd", { dir: "auto" }, words)];
+    const at = other === undefined ? -1 : mention(label, other);
+    return [h("dt", null, at < 0 ? label : [label.slice(0, at), run.who(other, round), label.slice(at + other.length)]), h("dd", { dir: "auto" }, words)];
   }));
 }
 
-/** `context` may hold the round's `posts` and the agent's `own` events, so that an id is shown with its post. */
-function output(run, round, step, context = {}) {
+/** A plan of nothing but zeros is how an agent says that it has none. */
+function withoutEmptyPlans(run, value) {
+  if (Array.isArray(value)) return value.map((item) => withoutEmptyPlans(run, item));
+  return !isRecord(value) ? value : Object.fromEntries(Object.entries(value).map(([key, item]) =>
+    [key, key === run.display.plan && isEmptyPlan(item) ? null : withoutEmptyPlans(run, item)]));
+}
+
+/** `answered` holds the posts that the step answered, which are quoted under it. */
+function output(run, round, step, answered = []) {
   if (step.output === null) return note("It did not run.");
   if (step.told) return toldLines(run, round, step, step.told);
   if (step.rated) return ratingsTable(run, round, Object.values(step.output)[0]);
-  return h("dl", null, Object.entries(step.output).map(([key, value]) =>
-    [h("dt", null, key), h("dd", null, (context.posts && withPosts(run, round, value, context)) ?? show(value))]));
+  const given = Object.entries(withoutEmptyPlans(run, step.output));
+  const shown = (value) => (isBallot(value, answered) ? answered.map((one) => answeredPost(run, round, one, value[one.id])) : show(value));
+  return [h("dl", null, given.map(([key, value]) => [h("dt", null, key), h("dd", null, shown(value))])),
+    !given.some(([, value]) => isBallot(value, answered)) && answered.map((one) => answeredPost(run, round, one))];
 }
 
 function recollections({ recalled }) {
@@ -96,19 +104,22 @@ function callDetails(call, lines) {
 
 function workings(run, round, step, mind) {
   const trouble = step.calls.filter((call) => call.status !== "ok").map((call) => call.status);
-  const inputs = Object.entries(step.input).filter(([key]) => key !== "path" && key !== "recalled" && key !== "answered together");
+  const inputs = Object.entries(step.input).filter(([key]) => !["path", "recalled", "answered together", "question", "remarks"].includes(key));
   const together = step.input["answered together"]?.modules;
   const explained = mind.explanations.some((found) => found.round === round && found.step === step.label);
   return h("div.workings", null,
     together && note(step.calls.length ? `One call answered ${together.join(", ")}.` : `Answered in the call under ${together[0]}.`),
     reasoning(step), recollections(step.input),
     inputs.length > 0 && fold("Inputs", () => fields(Object.fromEntries(inputs))),
+    step.input.remarks && fold("How the rule came to it", () => fields(step.input.remarks)),
     step.told && fold("Output", () => fields(step.output)),
     step.calls.length > 0 && fold(["Prompt and raw reply ", [...new Set(trouble)].map((status) => tag(status, "bad"))],
       () => step.calls.map((call) => callDetails(call, mind.lines))),
-    isDecided(step) && !explained && fold("Why?", () => whyCommand(run, round, mind, step)));
+    isDecided(step) && !explained && canAsk(run) && fold("Why?", () => whyCommand(run, round, mind, step)));
 }
 
-const actList = (run, round, acts, mind, context) => acts.map((step) =>
-  h("div.act", null, h("div.head", null, h("b", null, step.step), step.input.before && note(`before its ${step.input.before}`), modeTag(step)),
-    output(run, round, step, context), workings(run, round, step, mind)));
+/** One answer to the world. `piece` is its round's, and is needed only where there are posts. */
+const actItem = (run, round, name, step, mind, piece) =>
+  h("div.act", null, h("div.head", null, h("b", null, labelOf(step)), step.input.before && note(`before its ${step.input.before}`), modeTag(step)),
+    step.input.question && h("p.note.question", { dir: "auto" }, step.input.question),
+    output(run, round, step, piece ? answeredPosts(run, piece, name, step) : []), workings(run, round, step, mind));

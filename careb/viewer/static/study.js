@@ -27,7 +27,7 @@ function propositionsCard(study, route) {
   const groups = grouped(tests, ({ proposition }) => proposition).map((alike) => ({
     heading: [h("b", null, alike[0].proposition), " ", verdictOf(study, alike[0].verdict), reasonOf(alike[0])],
     rows: alike.map((row) => [link({ view: "runs", arm, metric: row.metric }, row.decides ? row.test : `(${row.test})`),
-      number(row.observed), number(row.null), span(row), row.published && h("span.note", null, withMinus(row.published))]),
+      ...sideBySide(row.observed, row.null), span(row), row.published && h("span.note", null, withMinus(row.published))]),
   }));
   const sources = [...new Set(tests.map(({ source }) => source).filter(Boolean))];
   return card("Propositions", picker("arm", arms, arm),

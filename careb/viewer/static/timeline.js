@@ -2,7 +2,7 @@
 
 const TIMELINES_UP_TO = 300;
 
-function timelineCells(run, round, { colour }) {
+function timelineCells(run, round) {
   const { name, rounds } = run.timeline;
   const every = Math.ceil(rounds.length / (isNarrow() ? 10 : 15));
   const marks = (at) => run.marks.filter((mark) => mark.round === at);
@@ -10,7 +10,7 @@ function timelineCells(run, round, { colour }) {
     style: marks(i + 1).length > 0 && `border-color:${MARK_COLOURS[marks(i + 1)[0].kind]}` }, i % every === 0 && i + 1));
   const row = (agent, i) => [run.who(agent, round), rounds.map((values, at) => (values[i] === null ? h("span")
     : h("a.cell", { href: run.href("agent", { agent, round: at + 1 }), tabindex: -1, class: at + 1 === round && "now",
-      style: `background:${colour(values[i])}`, title: `${agent}, round ${at + 1}: ${values[i]}` },
+      style: `background:${run.deal(name, values[i])};color:${inkOn(run.deal(name, values[i]))}`, title: `${agent}, round ${at + 1}: ${values[i]}` },
     rounds.length <= 12 && !isNarrow() && String(values[i]))))];
   return h("div.cells", { role: "group", "aria-label": `${name} by round`, class: run.agents.length > 6 && "dense",
     style: `grid-template-columns:fit-content(40%) repeat(${rounds.length},minmax(0,1fr));column-gap:${rounds.length > 40 ? 0 : 2}px` },
@@ -27,12 +27,13 @@ function timelineLines(run, round, size) {
     return { values, name: run.agents[i], first: values.find((value) => value !== null) };
   }).filter(({ first }) => first !== undefined);
   const few = lines.length <= 6;
-  const painted = lines.map((line, i) => ({ ...line, thin: !few, colour: few ? COLOURS[i] : `color-mix(in oklab, ${colour(line.first)} 80%, var(--soft))` }));
+  const painted = lines.map((line) => ({ ...line, thin: !few, colour: few ? run.deal("line", line.name) : `color-mix(in oklab, ${colour(line.first)} 80%, var(--soft))` }));
   const now = rounds[round - 1].filter((value) => value !== null).map(Number).sort((a, b) => a - b);
   return [
     lineChart(name, painted, round, { from: start ? 0 : 1, size, marks: run.marks, caption: now.length ? `${number(now[0])} to ${number(now.at(-1))}` : "" }),
-    few ? legend(painted.map((line) => [line.colour, line.name]))
-      : note(every > 1 ? `A line for one agent in ${every}` : "A line for each agent", ", coloured by where it began."),
+    few ? legend(painted.map((line) => [line.colour, line.name]), dash)
+      : note(every > 1 ? `A line for one agent in ${every}` : "A line for each agent", ", coloured by where it began.",
+        lines.some(({ values }) => values.some((_, i) => standsAlone(values, i))) && " A dot is a single round."),
   ];
 }
 
@@ -42,10 +43,10 @@ function timelineCard(run, round, wide) {
   const size = isNarrow() ? [320, 200] : wide ? [1000, 220] : [500, 380];
   const titled = (...body) => card(`Everyone's ${name.replaceAll("_", " ")}`, null, body);
   if (!hasWords(run.timeline)) return titled(timelineLines(run, round, size));
-  const scale = colourScale(rounds.flat());
-  const key = scale.key.length <= 12 ? legend(scale.key) : note(`${scale.key.length} values share ${COLOURS.length} colours. Point at one to see it.`);
-  if (run.agents.length <= LABELS_UP_TO) return titled(timelineCells(run, round, scale), key);
-  const counts = scale.words.slice(0, TIMELINES_UP_TO).map((word) =>
-    ({ name: word, colour: scale.colour(word), values: rounds.map((values) => values.filter((value) => value !== null && String(value) === word).length) }));
+  const words = sortedLabels(rounds.flat());
+  const key = colourKey(words.map((word) => [run.deal(name, word), word]));
+  if (run.agents.length <= LABELS_UP_TO) return titled(timelineCells(run, round), key);
+  const counts = words.slice(0, TIMELINES_UP_TO).map((word) =>
+    ({ name: word, colour: run.deal(name, word), values: rounds.map((values) => values.filter((value) => value !== null && String(value) === word).length) }));
   return titled(lineChart(`agents by ${name}`, counts, round, { size, marks: run.marks, caption: counts.length > 4 ? "" : undefined }), key);
 }

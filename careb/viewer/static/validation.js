@@ -7,7 +7,7 @@ function playTable(all, kind, label, study) {
   const groups = grouped(all, ({ metric }) => metric).map((alike) => {
     const reach = Math.max(...alike.flatMap((row) => [row.low, row.high, row.difference].map(Math.abs)));
     const rows = alike.map((row) => [label(row), interval({ ...row, mean: row.difference }, reach, TONES[row.verdict] === "good"),
-      number(row.people), number(row.agents), number(row.difference, true), span(row), `${row.games} / ${row.runs}`, [verdict(row.verdict), reasonOf(row)]]);
+      ...sideBySide(row.people, row.agents), number(row.difference, true), span(row), `${row.games} / ${row.runs}`, [verdict(row.verdict), reasonOf(row)]]);
     return { heading: h("b", null, alike[0].metric), rows };
   });
   return findings([kind, "", "people", "agents", "difference", "95% interval", "games / runs", "agents are"], groups, [2, 3, 4, 5, 6]);

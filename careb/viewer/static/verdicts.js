@@ -2,7 +2,7 @@
 
 const TONES = Object.fromEntries([
   ...["equivalent", "higher", "lower", "supported", "complete", "preserved", "robust"].map((word) => [word, "good"]),
-  ...["withheld", "not supported", "failed", "broken", "file missing", "not-supported", "implementation-sensitive", "scope-limited"].map((word) => [word, "bad"]),
+  ...["withheld", "not supported", "failed", "paused", "cut off", "unreadable", "broken", "file missing", "not-supported", "implementation-sensitive", "scope-limited"].map((word) => [word, "bad"]),
 ]);
 const toned = (word) => tag(word, TONES[word]);
 const provisional = (study) => study.progress.unfinished > 0;
@@ -12,7 +12,7 @@ const reasonOf = (row) => row.reason && h("div.note.reason", null, row.reason);
 const isClear = (study, row) => TONES[row.verdict] === "good" && !provisional(study);
 const pValue = (p) => (p !== null && p < 0.001 ? "<0.001" : p?.toFixed(3) ?? "n/a");
 const percent = (share) => `${(100 * share).toFixed(1).replace(".0", "")}%`;
-const span = (row, signed = true) => (row.low === null ? "n/a" : `[${number(row.low, signed)}, ${number(row.high, signed)}]`);
+const span = ({ low, high }, signed = true) => (low === null ? "n/a" : `[${[low, high].map((end) => sameDigits(low, high)(end, signed)).join(", ")}]`);
 const pairCount = (row) => (row.dropped ? `${row.n} of ${row.n + row.dropped}` : String(row.n));
 const runLink = (run, text, parts) => (run.absent ? h("span", { title: run.absent }, text) : link({ view: "society", run: run.id, ...parts }, text));
 const metricHeading = (study, metric) => [h("b", null, metric), " ", h("span.note", null, meaningOf(study, metric))];
@@ -20,16 +20,16 @@ const glossary = (terms) => h("dl.glossary", null, Object.entries(terms).map(([t
 
 /** How far the study has got, and what its folder lacks. */
 function studyBanners({ study, runs }) {
-  const { running, total, complete, failed, unfinished, pausedBy, failedBy, command } = study.progress;
+  const { running: isRunning, total, complete, failed, unfinished, pausedBy, failedBy, command } = study.progress;
   const again = ["run the same ", h("code", null, command), " command again. It repeats no finished run."];
   const lost = runs.filter(({ absent }) => absent === "file missing").length;
   return [
-    unfinished > 0 && running && banner("", `${RUNNING}, ${complete} of ${plural(total, "run")}`,
+    unfinished > 0 && isRunning && banner("", `${running()}, ${complete} of ${plural(total, "run")}`,
       "Verdicts are provisional until every run has ended.", h("progress", { value: complete, max: total, "aria-label": "Runs complete" })),
-    unfinished > 0 && !running && banner("bad", `Stopped at ${complete} of ${plural(total, "run")}`,
+    unfinished > 0 && !isRunning && banner("bad", `Stopped at ${complete} of ${plural(total, "run")}`,
       pausedBy || "It was interrupted.", " Verdicts are provisional. To go on, ", again),
     failed > 0 && banner("bad", `${failed} of ${plural(total, "run")} failed`,
-      sentence(failedBy), " The tables leave them out.", !running && [" To try again, ", again]),
+      sentence(failedBy), " The tables leave them out.", !isRunning && [" To try again, ", again]),
     lost > 0 && banner("bad", `File missing for ${lost} of ${plural(total, "run")}`,
       "The tables stand on the stored measures, but these runs cannot be opened. Copy the study's ", h("code", null, "runs"), " folder here too."),
   ];
