@@ -278,7 +278,7 @@ def test_any_village_can_be_drawn(agents):
     found = analysed(**{r"$\no$": [run]})
     for name in FIGURES:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+            warnings.filterwarnings("ignore", "Some characters in the figures are drawn as boxes")
             found[name].savefig(picture := io.BytesIO(), format="png", dpi=30)
         assert picture.getvalue().startswith(b"\x89PNG")
     named = [text.get_text() for text in found["utility-by-group"].legends[0].get_texts()]

@@ -180,7 +180,7 @@ def text_figure(found: Dimensions, dimension: str, parts: dict[str, Part]) -> Fi
         if panel.get_legend_handles_labels()[0]:
             panel.legend(fontsize=7, framealpha=0.85, edgecolor="none")
     if model := parts.get("labels", {}).get("model"):
-        page.supxlabel(f"Model-labelled by {_drawable(model)}", fontsize=7, color=_GREY, parse_math=False)
+        page.supxlabel(f"Model-labelled by {_short(model)}", fontsize=7, color=_GREY, parse_math=False)
     return page
 
 
@@ -213,13 +213,13 @@ def _clusters(panel: Axes, found: Dimensions, part: Part) -> tuple[str, str, str
     panel.scatter(x, y, 7, posts["cluster"] % 10, cmap="tab10", vmin=0, vmax=9, alpha=0.7, lw=0, rasterized=True)
     central = posts["central"].notna().to_numpy()
     panel.scatter(x[central], y[central], 30, "black", marker="*", linewidths=0, label="central posts")
-    return f"Clusters in {_drawable(name)}", "First principal component", "Second"
+    return f"Clusters in {_short(name)}", "First principal component", "Second"
 
 
 def _between(panel: Axes, found: Dimensions, part: Part) -> tuple[str, str, str]:
     table = found.norms.similarity.iloc[:_MOST_COMMUNITIES, :_MOST_COMMUNITIES]
     image = panel.imshow(table, cmap="Blues", vmin=min(0, part["min"]), vmax=1)
-    names, size = [_drawable(name) for name in table], 6 if len(table) < 20 else 4
+    names, size = [_short(name) for name in table], 6 if len(table) < 20 else 4
     panel.set_xticks(range(len(names)), names, rotation=90, fontsize=size, parse_math=False)
     panel.set_yticks(range(len(names)), names, fontsize=size, parse_math=False)
     panel.figure.colorbar(image, ax=panel, shrink=0.7).ax.tick_params(labelsize=7)
@@ -289,9 +289,9 @@ def _p(part: Part, null: str = "null") -> str:
     return f" (null: p = {part[null]['p']:.2g})" if part[null] and part[null]["p"] is not None else ""
 
 
-def _drawable(name: str) -> str:
-    """The font has Latin, Greek and Cyrillic. The tables give names in full."""
-    return "".join(c if c.isprintable() and c < "\u0500" else "?" for c in name[:30])
+def _short(name: str) -> str:
+    """The tables give names in full."""
+    return printable(" ".join(name[:30].split()))
 
 
 _PANELS: dict[str, list[tuple[str, Draw]]] = {

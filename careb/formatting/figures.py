@@ -1,15 +1,16 @@
 """What careb's Matplotlib figures have in common. Import it only where one is drawn, since Matplotlib loads slowly."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
 
 from matplotlib import figure
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.ticker import MaxNLocator
 
+from careb.formatting.fonts import add_fallback_fonts
 from careb.formatting.text import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -19,7 +20,11 @@ _MOST_IN_LEGEND = 14
 
 
 class Figure(figure.Figure):
-    """It shows in a notebook though pyplot was never loaded."""
+    """It finds fonts for its texts, and shows in a notebook though pyplot was never loaded."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        add_fallback_fonts(self)
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -28,7 +33,10 @@ class Figure(figure.Figure):
 
 
 def canvas(ax: Axes | None, width: float = 6.5, height: float = 3.8) -> tuple[Any, Axes]:
-    """The user's axes with their figure, or a new figure of one panel."""
+    """The user's axes with their figure, or a new figure of one panel.
+
+    The user's figure finds no fonts by itself, so call `add_fallback_fonts` on the panel once it is labelled.
+    """
     panel = Figure(figsize=(width, height), layout="constrained").subplots() if ax is None else ax
     return panel.figure, panel
 
@@ -36,9 +44,7 @@ def canvas(ax: Axes | None, width: float = 6.5, height: float = 3.8) -> tuple[An
 def image(drawn: figure.Figure, kind: str, fitted: bool = False) -> bytes:
     """The figure as "png" or "pdf". A `fitted` image grows to take in whatever lies outside the figure's frame."""
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawn.savefig(buffer, format=kind, dpi=DPI, bbox_inches="tight" if fitted else None)
+    drawn.savefig(buffer, format=kind, dpi=DPI, bbox_inches="tight" if fitted else None)
     return buffer.getvalue()
 
 

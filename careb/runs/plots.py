@@ -51,6 +51,7 @@ def spans(catalogue: Catalogue) -> list[Span]:
 
 def plot_measure(catalogue: Catalogue, metric: str, by: str | None, ax: "Axes | None") -> Any:
     from careb.formatting.figures import canvas, colour, legend, over_rounds
+    from careb.formatting.fonts import add_fallback_fonts
 
     tables = catalogue.tables
     check_round(tables, 1)
@@ -79,6 +80,7 @@ def plot_measure(catalogue: Catalogue, metric: str, by: str | None, ax: "Axes | 
             handles += panel.plot(split[name], linewidth=1.4 if len(split.columns) < 15 else 0.6, **look)
         legend(panel, by, handles, list(split))
     over_rounds(panel, metric, f"{key}{origin_line(tables)}.", spans(catalogue))
+    add_fallback_fonts(panel)
     return figure
 
 
@@ -86,6 +88,7 @@ def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str |
     from matplotlib.collections import LineCollection
 
     from careb.formatting.figures import canvas, colour
+    from careb.formatting.fonts import add_fallback_fonts
 
     tables = catalogue.tables
     number = tables.rounds if number is None else number
@@ -113,6 +116,7 @@ def plot_network(catalogue: Catalogue, number: int | None, by: str, links: str |
     panel.set_xlabel(f"{key}\n{printable(origin_line(tables))}.", fontsize=8, color="0.3", parse_math=False)
     panel.set(xlim=(-0.07, 1.07), ylim=(1.09, -0.05), xticks=[], yticks=[], aspect="equal")
     panel.spines[:].set_visible(False)
+    add_fallback_fonts(panel)
     return figure
 
 
@@ -121,6 +125,7 @@ def _draw_agents(panel: "Axes", catalogue: Catalogue, places: Mapping[str, list[
     from matplotlib.lines import Line2D
 
     from careb.formatting.figures import colour, legend
+    from careb.formatting.fonts import add_fallback_fonts
 
     table = catalogue.agent_rounds
     now = pd.DataFrame({"agent": list(places)}).merge(table[table["round"] == number], "left", "agent")
@@ -131,7 +136,9 @@ def _draw_agents(panel: "Axes", catalogue: Catalogue, places: Mapping[str, list[
         scale = {"vmin": numeric(table)[by].min(), "vmax": numeric(table)[by].max()}
         panel.scatter(x, y, color="0.8", **look)  # Those without a value stay grey.
         dots = panel.scatter(x, y, c=now[by].astype(float), cmap="viridis", **scale, **look)
-        panel.figure.colorbar(dots, ax=panel, shrink=0.6).set_label(printable(by), fontsize=8, parse_math=False)
+        bar = panel.figure.colorbar(dots, ax=panel, shrink=0.6)
+        bar.set_label(printable(by), fontsize=8, parse_math=False)
+        add_fallback_fonts(bar.ax)
     else:
         labels = _labels(catalogue, now, by)
         dealt = dict.fromkeys(one for one in [*_labels(catalogue, table, by), *labels] if one != "none")

@@ -23,6 +23,7 @@ from careb.core.errors import InputError, explain
 from careb.engine.job import Job
 from careb.formatting.documents import TextTable, latex_document, markdown_document, paragraph
 from careb.formatting.figures import DPI, image
+from careb.formatting.fonts import add_fallback_fonts
 from careb.formatting.text import printable
 from careb.runs.export import to_csv, write_folder
 from careb.runs.run import TABLES, Run
@@ -278,6 +279,7 @@ def _finished(name: str, made: object, caption: str) -> pd.DataFrame | Drawing:
         return table
     if isinstance(made, Figure):
         made.text(0.5, 0, printable(caption), ha="center", va="top", fontsize=8, color="0.3", parse_math=False)
+        add_fallback_fonts(made)  # A user's world makes a plain Matplotlib figure.
         return Drawing(drawn=made)
     raise InputError(f"its {name!r} is a {type(made).__name__}, and should be a DataFrame or a Matplotlib figure")
 

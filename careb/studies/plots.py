@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from careb.formatting.figures import Figure, canvas, colour, legend, over_rounds
+from careb.formatting.fonts import add_fallback_fonts
 from careb.formatting.text import printable
 from careb.stats.verdicts import CLEAR
 from careb.studies.arms import level_label
@@ -86,6 +87,7 @@ def plot_trajectories(findings: Findings, metric: str, ax: Axes | None) -> Any:
         key += f"Too many answers or runs failed to rely on: {', '.join(unsound)}. "
     legend(panel, "arm", handles, names)
     over_rounds(panel, metric, key + findings.caption, marked)
+    add_fallback_fonts(panel)
     return figure
 
 
