@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds, in place of the scenario's.")]
 Without = Annotated[list[str] | None, Option(metavar="MODULE", help="Switch off empathy, ethics, identity or bdi.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")]
 SettingsFile = Annotated[
     str | None, Option("--settings", metavar="FILE.json", help="What `careb fit` wrote, or a population's name.")
 ]

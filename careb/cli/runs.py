@@ -170,7 +170,7 @@ def interview(
     ask: Annotated[
         list[str] | None, Option(metavar="TEXT", help='A free question. "purpose" asks what the experiment tests.')
     ] = None,
-    questions: Annotated[Path | None, Option(metavar="FILE", help="A questionnaire: .txt, .csv or .py.")] = None,
+    questions: Annotated[Path | None, Option(metavar="FILE", help="A questionnaire: txt, csv, xlsx or py.")] = None,
     agent: Annotated[list[str] | None, Option(metavar="NAME", help="Whom to ask; everyone if unset.")] = None,
     memory: Annotated[
         str | None, Option(metavar="whole|own", help="What agents remember: the whole run, or as much as in it.")

@@ -104,8 +104,8 @@ def _carry_out(
 
 def compare(
     table: Annotated[Path, Argument(metavar="TABLE", help="A CSV or xlsx file with a row for each pair.")],
-    baseline: Annotated[str, Option(metavar="COLUMN")],
-    treatment: Annotated[str, Option(metavar="COLUMN")],
+    baseline: Annotated[str, Option(metavar="COLUMN", help="The values without the change.")],
+    treatment: Annotated[str, Option(metavar="COLUMN", help="The values with it.")],
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The decimal mark, where 1,234 could be either.")
     ] = None,

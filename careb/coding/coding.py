@@ -58,6 +58,8 @@ class Coding:
     def sheet(self, path: str | Path, size: int = 400, seed: int = 1) -> int:
         """Draw a random sample of the texts, and write it as a sheet to be labelled. Nothing is coded.
 
+        A text that was said many times is more likely to be drawn, and one label holds for all its copies.
+
         Args:
             path: A new file, whose name ends in .xlsx or .csv. It shows no arm, no speaker and no guess of the coder.
             size: How many distinct texts to draw. Those that have labels already come first, with their labels.
@@ -257,8 +259,11 @@ def code(
 ) -> Coding:
     """Apply a codebook to what was said, and correct the shares of its codes for the coder's errors.
 
+    A text on which a model gives no usable reply has no codes. With no labels, no share is given if that befalls over
+    a tenth of the texts. The latest coding of a run or a study is kept beside it, in files named `*codes.json`.
+
     Args:
-        source: A run, a study, a log, or a table with a column `text`.
+        source: A run, a study, a log, or a table with a column `text`. Texts are cut at 20,000 characters.
         codebook: A table of `code` and `definition`, or a dict from codes to definitions.
         labels: A table of `text`, and 0 or 1 for each code. It must be a random sample, as `Coding.sheet` draws one.
         model: The coder: PROVIDER:NAME, a `Model`, or a langchain-core chat model. With none, a classifier is trained

@@ -57,7 +57,11 @@ def load_survey(
     id: str | None = None,
     prefix: str = "P",
 ) -> list[Agent]:
-    """Agents from the respondents of a survey. Only the columns that are named here are read.
+    """Agents from the respondents of a survey. Only the columns that are named here are read, and nobody is kin.
+
+    A fact's number that has no label is refused if it looks like a code: in a column of small whole numbers, where it
+    is negative, or as a highest value such as 999. Where only a scale's ends have labels, a point between them is told
+    with both.
 
     Args:
         source: A CSV, xlsx, SPSS or Stata file, or a DataFrame.
@@ -67,7 +71,8 @@ def load_survey(
             gives each column the name of its trait.
         labels: By column, the words for its codes, over any that the file has. None makes a code a missing value.
         numbers: The facts whose whole numbers are amounts, such as a number of children, though they look like codes.
-        weight: The column of weights. A draw goes by them. With no draw, a question's mean or share is weighted.
+        weight: The column of weights. A draw goes by them. With no draw, each agent has its weight as the trait
+            `survey_weight`, and a question's mean or share is weighted. A weight of 0 leaves a respondent out.
         draw: How many agents each seed draws, the same in every arm. By default every respondent is an agent.
         id: The column that identifies a respondent in the results. By default the row's number does.
         prefix: The agents are named P1, P2 and so on. Two surveys in one scenario need different prefixes.

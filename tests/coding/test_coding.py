@@ -30,10 +30,10 @@ def code(source, **more):
 @pytest.mark.slow
 def test_the_guides_three_commands_give_a_corrected_contrast(cli, study, embedded):
     guide = (ROOT / "docs" / "coding.md").read_text(encoding="utf-8")
-    Path("codebook.csv").write_text(re.search(r"```text\n(.*?)```", guide, re.S)[1])
+    Path("codebook.csv").write_text(re.search(r"```text.*?\n(.*?)```", guide, re.S)[1])
     Path("my-study").symlink_to(study.path)
     draw, apply, methods = (
-        shlex.split(line)[1:] for line in re.search(r"```sh\n(.*?)```", guide, re.S)[1].splitlines()
+        shlex.split(line)[1:] for line in re.search(r"```console\n(.*?)```", guide, re.S)[1].splitlines()
     )
     assert cli(*draw).code == 0
     sheet = pd.read_excel("labels.xlsx")
