@@ -34,7 +34,7 @@ def chinese_font():
 
 
 def hamlet(name):
-    agents = [Agent(f"{name}明", group=name, traits={"年龄": 34}), Agent("Bo", group=name), Agent("Dana")]
+    agents = [Agent(f"{name}明", group=name), Agent("Bo", group=name), Agent("Dana")]
     return careb.load_scenario("hamlet", rounds=1).replace(agents=agents)
 
 
@@ -51,13 +51,19 @@ def assert_drawn(figure, caplog):
     assert caplog.text == "" and dict(matplotlib.rcParams.copy()) == settings
 
 
+class Harvest(Village):
+    def round(self, society):
+        yield from super().round(society)
+        society.record("Bo", 收成=1.5)  # A number, whose name stands on a colour bar.
+
+
 @pytest.mark.parametrize("own_axes", [False, True], ids=["careb's figure", "the user's axes"])
 def test_a_runs_figures(own_axes, caplog):
-    run, families = careb.run(hamlet("李")), list(matplotlib.rcParams["font.family"])
+    run, families = careb.run(hamlet("李").replace(world=Harvest())), list(matplotlib.rcParams["font.family"])
     for draw in (
         lambda ax: run.plot("utility", by="group", ax=ax),
         lambda ax: run.plot_network(ax=ax),
-        lambda ax: run.plot_network(by="年龄", ax=ax),
+        lambda ax: run.plot_network(by="收成", ax=ax),
     ):
         assert_drawn(draw(Figure().subplots() if own_axes else None), caplog)
     assert matplotlib.rcParams["font.family"] == families
