@@ -28,7 +28,7 @@ class Lake(World):
     newcomer: bool = False  # A greedy fisher joins once this holds: scenario.at(4, newcomer=True)
 
     reflects = False
-    display = Display(charts=["stock_left", "stock", "catch", "overuse"], timeline="catch")
+    display = Display(charts=["stock_left", "stock", "catch", "overuse"], timeline="catch", folded=["notice"])
     templates = {
         "instructions": "You live by fishing, and want a good income for many months. You share a lake that holds up "
         "to 100 tons. A round is a month, after which the fish that are left multiply by {growth:g}.",

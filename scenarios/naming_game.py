@@ -32,7 +32,7 @@ class NamingGame(World):
     settled: bool = Field(default=True, frozen=True)  # Whether everyone starts with five wins under the old name
 
     reflects = False
-    display = Display(timeline="choice", role="committed")
+    display = Display(timeline="choice", role="committed", folded=["choice"])
     templates = {
         "instructions": "In each round you and a partner each choose a name. If the names are the same, you both win "
         "100 points. If not, you both lose 50. Collect as many points as you can.",

@@ -185,7 +185,8 @@ def _priors(mass: dict[str, Any]) -> list[TextTable]:
             f"agent's own past held fixed, {_number(tested)}. Only the second is tested against a null, because the "
             "first also counts regression to the mean as influence."
         )
-    if (tested := (null := mass["p4"]["null"] or {}).get("observed")) is not None:
+    null = mass["p4"]["null"] or {}
+    if (tested := null.get("observed")) is not None and _number(tested) != _number(mass["p4"]["value"]):
         note += (
             f" P4 has two statistics: W1 from bin to bin, {_number(mass['p4']['value'])}, and {null['statistic']}, "
             f"{_number(tested)}. Only the second is tested against a null, because newcomers and running totals move "

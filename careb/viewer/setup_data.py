@@ -5,13 +5,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from careb.core.settings import Settings
 from careb.metrics.tables import Tables
 from careb.runs.summary import changes_in_words
 from careb.scenario.description import BUILT_IN, Description, identity
 from careb.store.format import INSTRUCTIONS
 
 _LISTED_SEPARATELY = ("$type", "schedule", "interventions", "off", "world")
-_TOLD_ELSEWHERE = ("name", "rounds", "agents", "model", "modules", "arguments", "fitted", *_LISTED_SEPARATELY)
+_TOLD_ELSEWHERE = (
+    "world",
+    "schedule",
+    "interventions",
+    "rounds",
+    "model",
+    "modules",
+    "presentation",
+    "arguments",
+    "fitted",
+)
 
 
 def instructions(tables: Tables) -> list[tuple[int, str]]:
@@ -43,7 +54,7 @@ def settings(scenario: Description) -> dict[str, str]:
 
 
 def settings_beside_defaults(tables: Tables) -> list[dict[str, Any]]:
-    """For each stage: all of the world's settings, the scenario's arguments, and whatever is not at its default."""
+    """For each stage: the world's settings, and what was set otherwise, each with its default if that is known."""
     found = []
     for stage in tables.meta.stages:
         scenario = identity(stage["scenario"])
@@ -61,7 +72,9 @@ def settings_beside_defaults(tables: Tables) -> list[dict[str, Any]]:
             for key, value in values.items()
             if identity(defaults.get(key, value)) != value
         ]
-        listed = {key: _brief(value) for key, value in (scenario.get("arguments", {}) | world).items()}
+        given = scenario.get("arguments", {}).items()
+        changed += [[key, _brief(value), None] for key, value in given if key not in (*world, *scenario)]
+        listed = {key: _brief(value) for key, value in world.items()}
         known = "$type" in scenario["world"] or "defaults" in tables.meta
         found.append({"from": stage["from"], "all": listed, "changed": changed, "defaultsKnown": known})
     return found
@@ -72,19 +85,27 @@ def _kind(described: Description) -> str:
 
 
 def _defaults(described: Description) -> Description:
-    """Those of a built-in class that are plain data. A user's subclass may have others, so none are given for it."""
+    """Those of a built-in class. A user's subclass may have others, so none are given for it."""
     kind, found = BUILT_IN.get(str(described.get("$type"))), {}
     for name, field in kind.model_fields.items() if kind else ():
         with suppress(TypeError):
-            found[name] = json.loads(json.dumps(field.default))
+            found[name] = json.loads(json.dumps(field.default, default=_described))
     return found
+
+
+def _described(default: Any) -> Description:
+    if not isinstance(default, Settings):
+        raise TypeError(default)
+    return {"$type": type(default).__name__, **default.settings()}
 
 
 def _brief(value: Any) -> str:
     """A graph or a pool of personas would fill the page."""
     if isinstance(value, dict) and (name := value.get("$model") or value.get("$type") or value.get("$code")):
         return str(name)
-    text = ", ".join(map(_text, value)) if isinstance(value, list) and value else _text(value)
+    if value is None or value == []:
+        return "none"
+    text = ", ".join(map(_text, value)) if isinstance(value, list) else _text(value)
     return text if len(text) <= 300 else f"{text[:299]}…"
 
 

@@ -227,7 +227,8 @@ def test_an_unknown_agent_gets_a_message(go, parts):
 def test_a_pair_says_that_a_move_was_a_draw_or_that_the_floor_held(go, folder):
     fall = careb.Run(folder / "rules.careb").table("pairs").query("closeness_after != closeness_before").iloc[0]
     main = go("rules", "pair", agent=fall["agent"], other=fall["other"], round=fall["round"])
-    expect(main.locator(".cause")).to_contain_text(f"A rule gave the level {fall['closeness_after']}. A random draw")
+    said = [f"A rule gave the level {fall['closeness_after']}. A random draw", "The draw moved it."]
+    expect(main.locator(".cause")).to_contain_text(said)
 
     main = go("model", "pair", agent="An", other="Bo", round=1)
     expect(main.get_by_role("heading", name="Round 1")).to_contain_text("5 → 3")

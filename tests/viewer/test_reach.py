@@ -76,7 +76,8 @@ def test_a_hits_page_marks_it_and_scrolls_to_it(page, serve, talk):
             page.locator(".hit").last.click()
             marks = page.locator(f"{where} mark")
             expect(marks.first).to_be_in_viewport()
-            assert query in " ".join(" ".join(marks.all_text_contents()).split()) and page.evaluate("scrollY") > 0
+            assert query in " ".join(" ".join(marks.all_text_contents()).split())
+            assert page.evaluate("scrollY") > 0 or where == "li"  # An agent's own deeds head its page.
         tab(page, "search")
         expect(page.locator("#q")).to_have_value("Dana worked")
 

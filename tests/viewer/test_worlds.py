@@ -126,6 +126,8 @@ def test_the_world_says_what_it_is_about_and_what_was_changed(page, url):
         go(page, url, run="inn", view="society", round=number)
         expect(page.locator(".instructions")).to_have_text(told)
     expect(section(page, "The world")).to_contain_text("Set otherwise: price 5 (default 2)")
+    go(page, url, run="donors", view="society")
+    expect(section(page, "The world")).to_contain_text("memory 0 (default 2) · size 6")
     go(page, url, run="feed", view="society")
     expect(section(page, "The world")).to_contain_text("topic rent-cap (default four-day-week)")
     expect(section(page, "The world").locator(".instructions, .opening")).to_contain_text("rent")

@@ -26,16 +26,16 @@ function lineChart(title, lines, round, { bounds, from = 1, stepped = false, mar
     h("figcaption", null, h("span", null, title, meaning && h("span.note", null, ` ${meaning}`)),
       h("b", null, caption ?? sideBySide(...now).join(" / "))),
     svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by round`, onclick: go },
-      known.length > 0 && [...new Set([low, high])].map((value) => [
+      known.length > 0 && [...new Set([low, high])].map((value, end) => [
         svg("line", { x1: left, x2: width - 4, y1: y(value), y2: y(value), stroke: "var(--line)" }),
-        svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, sameDigits(low, high)(value)),
+        svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, scaleEnds(low, high)[end]),
       ]),
       svg("text", { x: left, y: height - 4, "font-size": 9.5 }, from),
       svg("text", { x: width - 4, y: height - 4, "text-anchor": "end", "font-size": 9.5 }, `round ${last}`),
       marks.map((mark) => chartMark(mark, x, last, top - 4, bottom + 4)),
       svg("line", { x1: x(round), x2: x(round), y1: top - 4, y2: bottom + 4, stroke: "var(--soft)", "stroke-dasharray": "2 3" }),
-      lines.map(({ values, colour = "var(--good)", dashed, thin, name }, i) => [
-        svg("path", { d: path(values), fill: "none", stroke: colour, "stroke-width": thin ? (lines.length > 40 ? 1 : 1.5) : 1.8, "stroke-linecap": "round",
+      lines.map(({ values, colour = "var(--good)", dashed, thin, name, nudge }, i) => [
+        svg("path", { d: path(values), transform: nudge ? `translate(0 ${nudge})` : null, fill: "none", stroke: colour, "stroke-width": thin ? (lines.length > 40 ? 1 : 1.5) : 1.8, "stroke-linecap": "round",
           "stroke-linejoin": "round", "stroke-dasharray": dashed && "4 4" }, name && svg("title", null, name)),
         values.map((value, at) => standsAlone(values, at) && (thin || at + from !== round)
           && svg("circle", { cx: x(at + from), cy: y(value), r: thin ? 4 : 2.2, fill: colour, class: "alone" }, name && svg("title", null, name))),
@@ -65,9 +65,9 @@ const chartGrid = (run, series, round) => h("div.charts", null, Object.entries(s
   lineChart(name, [{ values }], round, { marks: run.marks, meaning: own(run.meanings, name) })));
 
 /** One interval against zero, on a scale shared with its neighbours. */
-function interval(row, reach, clear) {
+function interval(row, reach, clear, tone = "good") {
   const x = (value) => 120 + (value / (reach || 1)) * 112;
-  const colour = clear ? "var(--good)" : "var(--soft)";
+  const colour = clear ? `var(--${tone})` : "var(--soft)";
   return svg("svg", { viewBox: "0 0 240 22", class: "forest", "aria-hidden": "true" },
     svg("line", { x1: 120, x2: 120, y1: -6, y2: 28, stroke: "var(--soft)", opacity: 0.5 }),
     row.low !== null && svg("line", { x1: x(row.low), x2: x(row.high), y1: 11, y2: 11, stroke: colour, "stroke-width": 2 }),

@@ -41,7 +41,7 @@ function colourScale(values) {
     : twoSided ? mix(value > 0 ? "#0072B2" : "#D55E00", Math.abs(value) / Math.max(-low, high), "#DDD9CE")
       : mix("#0072B2", (value - low) / (high - low || 1), "#F0E442"));
   const ticks = known.length ? [...new Set([low, ...(twoSided ? [0] : []), high])] : [];
-  return { colour, key: ticks.map((value) => [colour(value), sameDigits(...ticks)(value)]) };
+  return { colour, key: ticks.map((value) => [colour(value), value ? scaleEnds(low, high)[value === low ? 0 : 1] : "0"]) };
 }
 
 /** The pale colour of one part of the run's plans. */

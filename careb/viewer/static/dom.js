@@ -138,6 +138,13 @@ function sameDigits(...values) {
 
 const sideBySide = (...values) => values.map((value) => sameDigits(...values)(value));
 
+/** The two ends of a scale, as short as they can be and still differ. */
+function scaleEnds(low, high) {
+  const brief = (value) => (Math.abs(value) >= 1e5 ? value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }).replace("-", "−")
+    : number(Math.abs(value) >= 1000 ? Math.round(value) : value));
+  return low !== high && brief(low) === brief(high) ? sideBySide(low, high) : [brief(low), brief(high)];
+}
+
 const level = (value) =>
   h("span.level", { style: `background:${LEVELS[value - 1]};color:${value % 4 === 1 ? "#fff" : "#1c2430"}` }, value);
 

@@ -9,8 +9,9 @@ function colouringOf(run, round, colouring) {
   const there = present(run, round);
   const [name, values] = { family: [null, run.groups], community: [run.display.community, run.community?.[round - 1]],
     state: [run.stateName, run.state?.[round - 1]] }[colouring] ?? [run.timeline.name, run.timeline.rounds[round - 1]];
+  const start = (run.timeline?.name === name && run.timeline.start) || [];  // So that both pictures have one scale.
   const words = (value) => [run.deal(name, value), name === null ? value : `${name} ${value}`];
-  const { colour, key } = colouring === "state" ? colourScale(run.state.flat())
+  const { colour, key } = colouring === "state" ? colourScale([...start, ...run.state.flat()])
     : { colour: (value) => run.deal(name, value), key: sortedLabels(there.map((i) => values[i])).map(words) };
   const named = key.map(([paint, text], i) => [paint, colouring === "state" && !i ? `${name} ${text}` : text]);
   const gaps = key.length > 0 && there.some((i) => values[i] === null);

@@ -75,7 +75,7 @@ function markWords(scope, pattern) {
   let text = "";
   while (walker.nextNode()) {
     const node = walker.currentNode;
-    if (node.parentElement.closest("svg, select, details:not([open]) > :not(summary)")) continue;
+    if (!node.length || node.parentElement.closest("svg, select, details:not([open]) > :not(summary)")) continue;
     // Cells and blocks stand apart on screen, though no space lies between them.
     const block = node.parentElement.closest("td, dd, dt, li, p, pre, div, summary");
     if (nodes.length && nodes.at(-1).block !== block) text += " ";

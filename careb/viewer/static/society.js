@@ -29,7 +29,7 @@ function worldCard(run, round) {
   const text = run.instructions.findLast(([from]) => from <= round)?.[1] ?? "";
   const { all, changed, defaultsKnown } = run.settings.findLast(({ from }) => from <= round);
   const told = () => h("p.instructions", { dir: "auto" }, text);
-  const change = ([name, value, usual], i) => [i ? " · " : "", `${name} `, h("b", null, value), h("span.note", null, ` (default ${usual})`)];
+  const change = ([name, value, usual], i) => [i ? " · " : "", `${name}\u00a0`, h("b", null, value), usual !== null && h("span.note", null, ` (default\u00a0${usual})`)];
   return card("The world", text && h("span.note", null, "as its agents are told"),
     text.length > INSTRUCTIONS_SHOWN ? fold(h("span.opening", { dir: "auto" }, short(text, INSTRUCTIONS_SHOWN / 2).replace(/\s+\S{0,20}$/, " …")), told) : text && told(),
     changed.length > 0 ? h("p", null, h("span.note", null, "Set otherwise: "), changed.map(change))

@@ -27,7 +27,9 @@ function timelineLines(run, round, size) {
     return { values, name: run.agents[i], first: values.find((value) => value !== null) };
   }).filter(({ first }) => first !== undefined);
   const few = lines.length <= 6;
-  const painted = lines.map((line) => ({ ...line, thin: !few, colour: few ? run.deal("line", line.name) : `color-mix(in oklab, ${colour(line.first)} 80%, var(--soft))` }));
+  // A few lines step a little aside, so that none hides another with the same values.
+  const painted = lines.map((line, i) => ({ ...line, thin: !few, nudge: few && 1.4 * (i - (lines.length - 1) / 2),
+    colour: few ? run.deal("line", line.name) : `color-mix(in oklab, ${colour(line.first)} 80%, var(--soft))` }));
   const now = rounds[round - 1].filter((value) => value !== null).map(Number).sort((a, b) => a - b);
   return [
     lineChart(name, painted, round, { from: start ? 0 : 1, size, marks: run.marks, caption: now.length ? `${number(now[0])} to ${number(now.at(-1))}` : "" }),
@@ -45,7 +47,8 @@ function timelineCard(run, round, wide) {
   if (!hasWords(run.timeline)) return titled(timelineLines(run, round, size));
   const words = sortedLabels(rounds.flat());
   const key = colourKey(words.map((word) => [run.deal(name, word), word]));
-  if (run.agents.length <= LABELS_UP_TO) return titled(timelineCells(run, round), key);
+  if (run.agents.length <= LABELS_UP_TO) return titled(timelineCells(run, round), key,
+    rounds.some((values) => values.includes(null)) && note("A gap is a round in which none was recorded."));
   const counts = words.slice(0, TIMELINES_UP_TO).map((word) =>
     ({ name: word, colour: run.deal(name, word), values: rounds.map((values) => values.filter((value) => value !== null && String(value) === word).length) }));
   return titled(lineChart(`agents by ${name}`, counts, round, { size, marks: run.marks, caption: counts.length > 4 ? "" : undefined }), key);

@@ -3,10 +3,11 @@
 /** Rows of free play, by metric. `label` names a row, under the heading `kind`. */
 function playTable(all, kind, label, study) {
   // To differ from people is no success, so it does not get the colour of a finding.
-  const verdict = (word) => (study && provisional(study) ? verdictOf(study, word) : tag(word, ["higher", "lower"].includes(word) ? "bad" : TONES[word]));
+  const toneOf = (word) => (["higher", "lower"].includes(word) ? "bad" : TONES[word]);
+  const verdict = (word) => (study && provisional(study) ? verdictOf(study, word) : tag(word, toneOf(word)));
   const groups = grouped(all, ({ metric }) => metric).map((alike) => {
     const reach = Math.max(...alike.flatMap((row) => [row.low, row.high, row.difference].map(Math.abs)));
-    const rows = alike.map((row) => [label(row), interval({ ...row, mean: row.difference }, reach, TONES[row.verdict] === "good"),
+    const rows = alike.map((row) => [label(row), interval({ ...row, mean: row.difference }, reach, TONES[row.verdict] === "good", toneOf(row.verdict)),
       ...sideBySide(row.people, row.agents), number(row.difference, true), span(row), `${row.games} / ${row.runs}`, [verdict(row.verdict), reasonOf(row)]]);
     return { heading: h("b", null, alike[0].metric), rows };
   });

@@ -198,6 +198,10 @@ class PublicGoods(Player):
         means = tables.means(without=["community"]).items()
         return found | {name: Metric(one.value, one.meaning) for name, one in means if name not in found}
 
+    def measure_meanings(self) -> dict[str, str]:
+        """Say that a contribution is measured as a share, though the players count coins."""
+        return {"contribution": "mean share of the endowment"}
+
     def measure_rounding(self) -> dict[str, float]:
         """An experiment may round the fund, and then each share of it, to whole coins."""
         return {"efficiency": 1 / (self.endowment * self.multiplier)}
