@@ -230,7 +230,7 @@ def _skill(sums: pd.DataFrame, sizes: pd.Series, baseline: str) -> Skill:
     if baseline == "shares" and total:
         loss = (total - sums["shares_of_all"].sum()) / 2 / total
     skill, low, high = ratio_of_sums(sums[baseline] - sums["score"], sums[baseline], sizes, 2 * loss**2)
-    return Skill(skill=skill, low=low, high=high)
+    return Skill(skill=skill, low=low, high=None if high is None else min(1.0, high))  # No score is below 0.
 
 
 def _verdict(skill: Mapping[str, Skill]) -> str:

@@ -89,6 +89,11 @@ def test_knowing_the_true_shares_is_not_taken_for_skill(games):
     assert sum(tossed(rng, games, 8).skill["shares"].low > 0 for _ in range(150)) <= 6
 
 
+def test_an_interval_of_skill_ends_at_a_perfect_score():
+    rng = np.random.default_rng(0)
+    assert max(tossed(rng, 2, 8).skill["shares"].high for _ in range(10)) == 1
+
+
 @pytest.mark.parametrize("games", [2, 4, 12, 50])
 def test_intervals_cover_at_their_stated_rate(games):
     """Games differ in their level and, threefold, in their size."""
