@@ -1,6 +1,7 @@
 """How long `careb fit` takes, and how well the public-goods player predicts people whom it has not seen.
 
-python -m tests.benchmarks.fitting time DIR              ten games, ten times as many, and then all
+python -m tests.benchmarks.fitting whole DIR             all the games, in one process
+python -m tests.benchmarks.fitting scaling DIR           five games, and ten times as many
 python -m tests.benchmarks.fitting rivals DIR [SEEDS]    beside boosted trees and ridge regression
 python -m tests.benchmarks.fitting modules DIR           what each module adds, after refitting without it
 
@@ -63,9 +64,9 @@ def share_saved(worse, better):
     return "{:+.2%} ({:+.2%} to {:+.2%})".format(*saved)
 
 
-def modules(folder, whole=None):
+def modules(folder):
     games = read_games(folder)
-    settings, scores = whole or cross_validate(folder, games)
+    settings, scores = cross_validate(folder, games)
     print(scores.groupby("step")["score"].mean().to_dict(), flush=True)
     for without in [*([name] for name in MODULES), MODULES]:
         _, other = cross_validate(folder, games, without, settings)
@@ -96,14 +97,14 @@ def boosted_trees(folder, games):
     def rows(some, coins):
         return known[some].assign(coins=coins, above=known["contribution_1"][some] - coins).astype(float)
 
-    whole, rng = moves["endowment"].max(), np.random.default_rng(0)
+    endowment, rng = moves["endowment"].max(), np.random.default_rng(0)
     for fold in FOLDS:
         train, test = moves["fold"] != fold, moves["fold"] == fold
-        draws = rng.integers(0, whole, (3, train.sum()))
+        draws = rng.integers(0, endowment, (3, train.sum()))
         trees = HistGradientBoostingClassifier(
             learning_rate=0.07, max_leaf_nodes=16, min_samples_leaf=200, early_stopping=False
         ).fit(pd.concat([rows(train, k) for k in draws]), np.concatenate([given[train] <= k for k in draws]))
-        errors = [trees.predict_proba(rows(test, k))[:, 1] - (given[test] <= k) for k in range(whole)]
+        errors = [trees.predict_proba(rows(test, k))[:, 1] - (given[test] <= k) for k in range(endowment)]
         moves.loc[test, "score"] = np.mean(np.square(errors), axis=0)
     return moves[[*keys, "score"]]
 
@@ -128,9 +129,9 @@ def free_play(designs, settings, seed):
     return pd.DataFrame(found).T
 
 
-def rivals(folder, seeds=4, whole=None):
+def rivals(folder, seeds=4):
     games = read_games(folder)
-    settings, scores = whole or cross_validate(folder, games)
+    settings, scores = cross_validate(folder, games)
     own, trees = scores[scores["step"] == "contribute"], boosted_trees(folder, games)
     print(f"next contribution: rules {own['score'].mean():.4f}, trees {trees['score'].mean():.4f}")
     print(f"  own last move {own['last_move'].mean():.4f}; rules below trees by {share_saved(trees, own)}", flush=True)
@@ -170,21 +171,26 @@ def _squared_errors(samples, people):
     return (table.mean(axis=1) - people) ** 2 - table.var(axis=1).fillna(0) / table.shape[1]
 
 
-def timed(folder):
-    """The target for the whole is 900 seconds on two cores, in 2 GB. The first small fit only loads the libraries."""
+def scaling(folder):
+    """The first small fit only loads the libraries."""
     seconds = []
     for times in (1, 1, 10):
         with tempfile.TemporaryDirectory() as part:
-            copied(folder, part, 10, times)
+            copied(folder, part, 5, times)
             started = time.process_time()
             careb.fit("public-goods", part, workers=1, progress=False)
             seconds.append(time.process_time() - started)
-    print(f"10 games: {seconds[1]:.1f} s; ten times as many: {seconds[2]:.1f} s; ratio {seconds[2] / seconds[1]:.1f}")
-    started = time.perf_counter()
-    careb.fit("public-goods", folder)
+    print(f"5 games: {seconds[1]:.1f} s; ten times as many: {seconds[2]:.1f} s; ratio {seconds[2] / seconds[1]:.1f}")
+
+
+def whole(folder):
+    """The target is 900 seconds on two cores, in 2 GB. One process's CPU time bounds that, even on a busy machine."""
+    started = time.process_time()
+    careb.fit("public-goods", folder, workers=1)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"all games: {time.perf_counter() - started:.0f} s, and {megabytes:.0f} MB in this process")
+    print(f"all games: {time.process_time() - started:.0f} s of CPU, and {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
-    {"time": timed, "rivals": rivals, "modules": modules}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    every = {benchmark.__name__: benchmark for benchmark in (whole, scaling, rivals, modules)}
+    every[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
