@@ -74,8 +74,8 @@ def rough_figures(monkeypatch):
     """Figures are drawn once, small and without a layout, since print quality takes most of an export's time."""
     from matplotlib.figure import Figure
 
-    def roughly(figure, file, format, **options):
-        if format == "png":
+    def roughly(figure, file, format=None, **options):
+        if format in ("png", None):
             figure.set_layout_engine("none")
             save(figure, file, format=format, dpi=30)
 

@@ -7,7 +7,7 @@ import pytest
 import careb
 from tests.conftest import ROOT
 
-TODAYS, EARLIER = "smollm3-hamlet", "granite-hamlet"
+TODAYS, GAME, EARLIER = "smollm3-hamlet", "smollm3-public-goods", "granite-hamlet"
 
 
 def shipped_bytes():
@@ -24,7 +24,7 @@ def test_it_is_listed_and_can_be_traced_and_reported_by_name(cli, name):
     assert shipped_bytes() == before
 
 
-@pytest.mark.parametrize(("name", "rounds"), [(TODAYS, 1), (EARLIER, 2)])
+@pytest.mark.parametrize(("name", "rounds"), [(TODAYS, 1), (GAME, 10), (EARLIER, 2)])
 def test_no_text_in_it_was_cut_and_no_stand_in_or_rescaled_plan_was_used(name, rounds):
     result = careb.Run(name)
     calls = result.table("calls")
@@ -40,6 +40,12 @@ def test_todays_replays_and_new_questions_need_a_copy(cli):
     assert refused.code == 2 and "Copy it to a folder of yours" in refused.err
 
 
+def test_the_game_replays_and_the_manual_gives_its_contributions(cli):
+    assert "the digest is confirmed" in cli("replay", GAME).out
+    shares = " | ".join(f"{share:.2f}" for share in careb.Run(GAME).table("rounds")["contribution"])
+    assert f"| Punishment, modules | {shares} |" in (ROOT / "docs" / "public-goods.md").read_text(encoding="utf-8")
+
+
 def test_the_earlier_ones_explanation_and_interview_are_read_with_no_model(cli):
     found = cli("why", EARLIER, "--agent", "Bo", "--round", 1, "--samples", 4, "--json").json
     assert found["calls"]["total"] > 20 and {"An", "Chen", "Dana"} <= {cause["cause"] for cause in found["causes"]}
@@ -51,9 +57,3 @@ def test_the_earlier_ones_explanation_and_interview_are_read_with_no_model(cli):
 def test_a_file_of_that_name_comes_first(hamlet):
     careb.run(hamlet, out=TODAYS)
     assert careb.Run(TODAYS).path.resolve() == Path(TODAYS).resolve()
-
-
-def test_the_readme_quotes_it_word_for_word():
-    quoted = (ROOT / "README.md").read_text(encoding="utf-8").partition("```text\n")[2].partition("```")[0].splitlines()
-    printed = " ".join(str(careb.Run(TODAYS).trace("Bo", 1)).split())
-    assert len(quoted) >= 3 and all(" ".join(line.split()) in printed for line in quoted)

@@ -21,7 +21,7 @@ MOST_UNITS = 20
 
 
 class Player(World):
-    """The rules by which agents play, as part of the world. The manual's page on fitting explains them.
+    """The rules by which agents play, as part of the world. docs/public-goods.md explains them.
 
     Attributes:
         generosity: The share that it wishes to give where others give half.

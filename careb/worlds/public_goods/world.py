@@ -55,7 +55,7 @@ class PublicGoods(Player):
     Attributes:
         group_size: How many players share a fund.
         groups: How many groups play side by side. They see nothing of one another.
-        strangers: Whether the groups are drawn anew in each round.
+        strangers: Whether the groups are drawn anew in each round. Players keep their names, and may meet again.
         endowment: The coins that each player gets in each round.
         multiplier: What the fund is multiplied by.
         all_or_nothing: Whether a contribution must be 0 or the whole endowment.
@@ -70,6 +70,7 @@ class PublicGoods(Player):
             10, and doubles until it covers all that the player's coins could buy.
         sanctioners_known: Whether a target learns who sanctioned it. If not, it learns only the sum.
         outcomes_shown: Whether players see what the others earned before sanctions, and what those lost or gained.
+            What each spent stays hidden, since it would show who punished.
 
     Example:
         >>> game = load_scenario("public-goods", group_size=7, rounds=3)
