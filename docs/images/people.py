@@ -48,7 +48,7 @@ def gains(panel):
     panel.xaxis.set_major_formatter(PercentFormatter(decimals=0))
     panel.invert_yaxis()
     panel.legend(frameon=False, loc="center right")
-    panel.set_title("What each module adds to the rules", loc="left", fontweight="bold")
+    panel.set_title("What each module adds", loc="left", fontweight="bold")
 
 
 if __name__ == "__main__":
