@@ -43,6 +43,11 @@ def test_the_network_holds_those_who_were_there_on_one_scale():
     assert third.texts[0].xy == fourth.texts[0].xy
 
 
+def test_no_two_groups_share_a_colour(village):
+    [dots] = [one for one in village.plot_network(by="agent").axes[0].collections if len(one.get_offsets()) == 18]
+    assert len({tuple(colour) for colour in dots.get_facecolors()}) == 18
+
+
 def test_names_stay_text(hamlet):
     result = careb.run(hamlet.replace(agents=[Agent("$x^$", group="_$a_$"), Agent("Bo", traits={"age": 3})], rounds=1))
     for figure in (result.plot("utility", by="group"), result.plot_network(), result.plot_network(by="age")):

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from colorsys import hls_to_rgb
 from textwrap import fill
 from typing import Any
 
 from matplotlib import figure
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from careb.formatting.fonts import add_fallback_fonts
@@ -15,6 +17,7 @@ from careb.formatting.text import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's, which survive colour blindness."""
+_MORE_COLOURS = ("#882255", "#7B52D6", "#7A8B14", "#8C5A2B", "#8FE0B8", "#FF9D9A", "#14595C")
 DPI = 160
 _MOST_IN_LEGEND = 14
 
@@ -49,7 +52,10 @@ def image(drawn: figure.Figure, kind: str, fitted: bool = False) -> bytes:
 
 
 def colour(place: int) -> str:
-    return COLOURS[place % len(COLOURS)]
+    """A colour of its own for each place. Past the chosen ones, the golden angle brings no hue round again."""
+    if place < len(chosen := COLOURS + _MORE_COLOURS):
+        return chosen[place]
+    return to_hex(hls_to_rgb(place * 0.381966 % 1, (0.75, 0.28, 0.5)[place % 3], 0.6))
 
 
 def over_rounds(panel: Axes, title: str, caption: str, marks: Sequence[tuple[int, int | None, str]]) -> None:
