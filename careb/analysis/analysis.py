@@ -74,6 +74,12 @@ class Analysis:
     def summary(self) -> AnalysisSummary:
         """Give every measure as plain data, as `careb analyze --json` prints it.
 
+        Each prior has the paper's `tests`. For P1 they are Kruskal-Wallis, and Mann-Whitney with Bonferroni's
+        correction over the bins, whose rank-biserial r is positive if hubs are higher. For P2 they are Levene's about
+        the median, and Fligner-Killeen. P3 has Wilcoxon and t on the absolute and the signed slopes. P4 has those on
+        the distances, and Kolmogorov-Smirnov of the first bin against the last. Both have Spearman's trend. Where
+        activity differs, P1 and P2 also have an `unmatched_null`, which exchanges agents whatever their activity.
+
         Returns:
             A dict, whose keys are also attributes. Beside the counts, `mass` holds the priors `p1` to `p4` and the
             metrics of the `graph`; a study has `arms` instead. Where there are posts, `summary` holds a platform's

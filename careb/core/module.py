@@ -31,7 +31,8 @@ class Module(Settings):
         reads: What its prompt shows of the agent's own thinking, as for `Ask.reads`.
         acts_through: The name of a later module that digests its output. While that one is on, the prompts for
             actions show only that one's output.
-        keeps_ties: An agent knows its ties only while such a module is on.
+        keeps_ties: An agent knows its ties only while such a module is on. The viewer quotes the docstring of its
+            `rule`, to say how ties move.
         templates: Further texts by key, for `Mind.phrase`. That of the key "scale" follows the title in later prompts.
         wordings: By the name of a wording, its own texts in other words or in another language.
         template_prefix: How the keys of its templates begin, if not with its name.

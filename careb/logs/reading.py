@@ -38,8 +38,23 @@ def read_log(
     lists the names that are taken for each column, in which case, spaces, hyphens, dots and underscores do not matter.
     Other columns of posts and comments are kept, under lower-case names.
 
-    Gephi's tables are a folder with the edges and a table that has "node" in its name. A graph's nodes are named by
-    their `name` or `label` if each has a different one, and otherwise by their id.
+    At the top level, a `parent_id` is empty, NULL, 0 or the post's id. A comment with no id counts, but cannot be
+    answered. Replies to a row with no author keep their depth, and make no interaction. With no other score, the latest
+    entry of `votes_history` counts, which is a JSON list of {timestamp, upvotes, downvotes}. Of an agent's personas,
+    the longest counts.
+
+    A thread of Moltbook's is post{id, title, content, upvotes, downvotes, created_at, submolt{name}, author{name,
+    description}} with comments[{id, content, created_at, author, replies[]}], as a file, a line or an item of a list.
+    A PRAW table may hold posts and comments together, if the parents' ids keep their prefixes t1_ and t3_. In OASIS,
+    a quote is also a post of its own, and a persona is the user's `bio`. A ConvoKit corpus is its utterances.jsonl,
+    with titles and subreddits from conversations.json. With no timestamps, it is a graph of who answered whom.
+
+    In an edge list, lines that start with #, % or // are comments. Weights keep their sign, and a missing one is 1.
+    Once `columns` names both agents and a time or a weight, no other column of a list with no header is read.
+
+    Gephi's tables are a folder with the edges and a table that has "node" in its name. The column `Type` says which
+    edges are undirected, and `timeset` gives their times. A graph's nodes are named by their `name` or `label` if each
+    has a different one, and otherwise by their id.
 
     Args:
         path: A file, a folder or an archive.
@@ -48,7 +63,9 @@ def read_log(
         groups: A file of two columns, agent and group.
 
     Returns:
-        The log. Its `notes` say how it was read, and `dropped` what was left out.
+        The log. Its `interactions` have a time in UTC, a source, a target, a kind, a weight and a text, and its
+        `states` a time, an agent and a value. Its `platform` holds the tables `posts`, `comments` and `agents`, and is
+        None for an edge list or a graph. Its `notes` say how it was read, and `dropped` what was left out.
     """
     dropped: Counter[str] = Counter()
     contents = _Contents(Path(path).expanduser(), Columns(columns), Times(day_first), dropped)

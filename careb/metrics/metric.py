@@ -45,10 +45,11 @@ class Display(Settings):
         community: The agent's measure that says with whom it sat. It is a label, so it is never averaged. Events with
             this key in their data are shown by community.
         stage: A key in the data of events, whose values divide a round under headings.
-        plan: A key in the data of events that holds shares by name, which are drawn as a bar. Such an event is a
-            proposal if it has a target, and otherwise what its actor did.
+        plan: A key in the data of events that holds shares from 0 to 1 by name, which are drawn as a bar. Such an event
+            is a proposal if it has a target, and otherwise what its actor did.
         thread: Two keys in the data of events. The first holds a post's id, and the second the id of the post that an
-            event answers. Posts are then shown with their answers.
+            event answers. Posts are then shown with their answers. Those with no `quote` are counted by their text, and
+            the sign of their `benefit` tells likes from dislikes.
         folded: The kinds of event that are too many to read, and are listed only on request.
         shock: A measure, of the society or of agents. The rounds in which it is true of any are marked on the charts.
             `World.measure_meanings` says what it is.

@@ -216,6 +216,9 @@ class Run:
     ) -> "Run":
         """A new run with the same history before some round, and from then on these changes.
 
+        A module that is switched off is in no later prompt, but what agents did under it stays history. A fork of a
+        fork keeps the changes that its parent made in later rounds. To resume an unfinished fork, repeat this call.
+
         Args:
             at: The first round that may differ.
             out: The new run's file. Without one, it stays in memory.
@@ -225,7 +228,8 @@ class Run:
             base_url: The address of a local or compatible server.
             scenario: Your scenario or its file, if the run used code of yours. Its edits become changes too.
             progress: Whether to show progress on standard error.
-            agent: The one agent to whom `without`, `model`, `policy` and `force` apply.
+            agent: The one agent to whom `without`, `model`, `policy` and `force` apply. A newcomer is changed from
+                round `at` or from its arrival, whichever is later.
             policy: `policy(ask, mind)` answers the world's questions to that agent.
             force: By the name of a step in round `at`, the answer that the agent is made to give, as a dict. Fields
                 that are left out keep the values that it gave.
@@ -269,6 +273,8 @@ class Run:
         """Put questions to agents as they were after some round. Nobody remembers being asked.
 
         The answers are stored in the run's file, so asking again makes no call. The run's history stays as it is.
+        There may be 1,000 questions, of 10,000 characters each. A free answer of over 1,000 characters is asked for
+        again, and the table `inquiry_calls` keeps every reply as it came.
 
         Args:
             questions: A text or a `Question`, a list of them, a dict of them by name, or the path of a questionnaire.
@@ -284,6 +290,7 @@ class Run:
         Returns:
             A row for each agent and question, with the columns round, agent, question, answer, and by whom it is.
             If any agent declined or did not know, its answer is empty, and a further column `missing` says which.
+            An agent with no model, where the question has no rule, has an empty answer by "nobody".
 
         Example:
             >>> close = careb.Question("How close are you to Bo?", scale=(1, 5), rule=lambda mind: mind.closeness("Bo"))
@@ -466,6 +473,9 @@ def estimate(
     **limits: Unpack[LimitArguments],
 ) -> Estimate:
     """The calls, tokens, cost and hours that `run` would take, found without calling anything.
+
+    The hours follow the calls that must wait for one another, and `max_cost` is the cost if every first reply runs to
+    its token limit. No client is made, so a setting that only the client knows to be wrong is refused by `run` alone.
 
     Args:
         scenario: A `Scenario`, a built-in name, or a Python file.

@@ -109,7 +109,7 @@ class Study(Design, BaseStudy):
     """An experiment: arms crossed with seeds. One seed gives every arm the same people and the same draws.
 
     An arm is a variant of the baseline scenario, and a contrast is the difference between two arms, paired by seed.
-    `careb.arms` has ready-made arms.
+    `careb.arms` has ready-made arms. A study may have up to 100,000 runs.
 
     With `at`, the study starts from a stored run, given as a `Run` or its path in the scenario's place. Every run is
     then a fork of it, the seeds draw different futures, and the verdict is about that one history.

@@ -136,7 +136,11 @@ class World(Settings):
         """Yield lists of asks and receive their answers. One yield is simultaneous play; a loop is turn-taking."""
 
     def measure_run(self, tables: Tables) -> Mapping[str, Metric]:
-        """The run's metrics, by name. By default they are the means of all that the world recorded."""
+        """The run's metrics, by name. By default they are the means of all that the world recorded.
+
+        For a time to an event that never came, give None, and give the metric NAME_censored for how long the run was
+        watched. A study then compares restricted means, where it would otherwise drop the run as missing.
+        """
         return tables.means()
 
     def measure_meanings(self) -> Mapping[str, str]:
@@ -148,7 +152,10 @@ class World(Settings):
         return {}
 
     def measure_agents(self, tables: Tables) -> Mapping[str, Any]:
-        """Further columns for the `agent_rounds` table, each with a value for every row of `tables.agent_rounds`."""
+        """Further columns for the `agent_rounds` table, each with a value for every row of `tables.agent_rounds`.
+
+        The `tables` that hooks are given hold only what was recorded, so another hook calls this one for its columns.
+        """
         return {}
 
     def measure_propositions(self, tables: Tables) -> Mapping[str, Metric]:

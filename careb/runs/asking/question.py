@@ -102,6 +102,8 @@ class Question(Settings):
         """The agents' mean answer, as a metric of a `Study`. A question given as a metric stands for its `mean()`.
 
         Like a share and a change, it leaves out missing answers, and weights agents by any trait `survey_weight`.
+        It needs a scale, numbers as choices, or an `answer` whose one field is a number or a bool. The metric is
+        missing in a run that ended before that round, or that had none of those agents left.
 
         Args:
             after: The round after which they are asked. By default it is the last that was played.

@@ -73,15 +73,16 @@ class Influence(World):
         rewire: The function h: the name of a rule, or `rewire(graph, people, rng)`. With None the links never move.
         rewire_rate: The chance that a named rule moves one of an agent's links in a round.
         topic: What a model is told that the opinions are about.
-        start: How the first opinions are drawn: over the whole scale, near its two ends ("polarised"), or within 0.25
-            of zero ("moderate").
+        start: How the first opinions are drawn: over the whole scale, within 0.25 of its two ends ("polarised"), or
+            within 0.25 of zero ("moderate").
         susceptibility: The weight that an agent gives to what it hears.
         mix: Half of the agents are this much more susceptible, and half this much less.
         confidence: The distance beyond which "bounded-confidence" ignores a view.
         amplifiers: How many agents overstate their opinion.
         coordinators: How many other agents agree on one message in each round, which is the mean of their own.
         coordination: How far a coordinator's message moves to that mean, from 0 (not at all) to 1.
-        placement: Whether amplifiers and coordinators are chosen at random or are the best-linked agents.
+        placement: Whether amplifiers and coordinators are chosen at random or are the best-linked agents, among whom
+            the amplifiers come first.
         shock_round: The round in which a shock begins. With None there is no shock.
         shock_rounds: How many rounds the shock lasts.
         biased: How many agents hold the opinion 1 while the shock lasts.
