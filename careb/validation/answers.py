@@ -26,6 +26,11 @@ class Scale(NamedTuple):
     high: float = inf
     choices: tuple[Any, ...] = ()
 
+    @property
+    def span(self) -> float | None:
+        """The range of a number that has both bounds."""
+        return self.high - self.low if isfinite(self.high - self.low) else None
+
 
 class Field(NamedTuple):
     """One field of an answer, as this question has it."""

@@ -1,13 +1,13 @@
 """`fit`, which estimates the settings of a scenario's rules from real games, and tests them on games it did not see."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from careb.core.errors import CarebError, InputError, reported, unknown
 from careb.core.fitted import read_settings
@@ -15,26 +15,31 @@ from careb.core.records import Record
 from careb.core.seeds import seed_for
 from careb.core.version import __version__
 from careb.formatting.text import count
-from careb.runs.jobs import ScenarioSource, checked_seed
+from careb.runs.catalogue import all_answerers
+from careb.runs.jobs import ScenarioSource, checked_seed, recorded_job, source_scenario
 from careb.runs.progress import Progress
+from careb.runs.run import Run, catalogue_of
 from careb.scenario.answerers import on_rules
 from careb.scenario.definition import Scenario, place_of, value_of
+from careb.scenario.description import describe, identity
 from careb.scenario.fitted import fitted_settings, key_of
+from careb.scenario.shipped import run_path
+from careb.store.format import step_name
 from careb.store.writer import write_whole
-from careb.validation.fitting_records import record
-from careb.validation.fitting_runs import RunSource, games_of, open_runs
-from careb.validation.fitting_search import SAMPLES, ByReplay, OnRecords, Search, Values, moved, with_values
+from careb.tables.cells import folded
 from careb.validation.games import Decision, play_through
 from careb.validation.moves import Scores, StepScore, scored_moves, step_scores
-from careb.validation.play import Design, Game, fingerprint, read_play
-from careb.validation.workers import in_processes
+from careb.validation.play import Design, Game, Place, fingerprint, read_play
+from careb.validation.request import as_names
+from careb.validation.search import SAMPLES, ByReplay, OnRecords, Search, Values, moved, record, with_values
+from careb.validation.workers import agent_rounds, check_workers, in_processes, workers_for
 
+RunSource = Run | str | Path
 FOLDS = 5
 MANY_DESIGNS = 10
 """From this many on, whole designs are held out."""
 MAX_BY_REPLAY = 12
 _PROBED_AGENT_ROUNDS = 1_000
-_AGENT_ROUNDS_FOR_PROCESSES = 20_000
 
 
 class HeldOut(Record):
@@ -113,10 +118,9 @@ def fit(
     """
     if out is not None:
         _check_out(Path(out))
-    fitter = Fitter(scenario, people, runs, set or {}, _names(without), _names(only), checked_seed(seed))
+    fitter = Fitter(scenario, people, runs, set or {}, as_names(without), as_names(only), checked_seed(seed))
     try:
-        search = fitter.search(workers, progress)
-        found, _ = fitter.result(search, credit, progress)
+        found = fitter.result(fitter.search(workers, progress), credit, progress)
     except CarebError:
         raise
     except Exception as error:  # It came through the user's formula.
@@ -127,10 +131,6 @@ def fit(
         except OSError as error:
             raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
     return found
-
-
-def _names(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
 
 
 def _check_out(path: Path) -> None:
@@ -166,7 +166,7 @@ class Fitter:
             self.games, self.data = [game for game in play.games if game.moves], play.name
             self.described = f"the moves of {count(len(self.games), 'game')} in {play.name}"
         elif runs is not None:
-            self.games, self.data = games_of(open_runs(runs), source, changes, without)
+            self.games, self.data = _games_of(_open_runs(runs), source, changes, without)
             self.described = f"the moves of {self.data} in {count(len(self.games), 'run')}"
         if len(self.games) < 2:
             raise InputError(
@@ -212,16 +212,13 @@ class Fitter:
 
     def search(self, workers: int | None, progress: bool) -> Search:
         """The quick search where the settings act through formulas alone, and otherwise the one that takes any rule."""
-        import loky
-
-        if workers is not None and workers < 1:
-            raise InputError(f"workers is {workers}. Give 1 or more.")
+        check_workers(workers)
         search: Search
         if self._act_through_formulas():
-            large = sum(map(_size, self.games)) >= _AGENT_ROUNDS_FOR_PROCESSES
+            workers = workers or workers_for(game.design.scenario for game in self.games)
             tasks = [partial(record, game, game.design.scenario, self.seed) for game in self.games]
             with Progress("Going through the games", len(tasks), "game", progress) as bar:
-                recorded = in_processes(tasks, workers or (loky.cpu_count() if large else 1), bar)
+                recorded = in_processes(tasks, workers, bar)
             search = OnRecords(recorded, self.free, self.start)
         elif len(self.free) > MAX_BY_REPLAY:
             raise InputError(
@@ -245,11 +242,11 @@ class Fitter:
             scenarios = game.design.scenario, with_values(game.design.scenario, other)
             if _beside_formulas(game, scenarios[0], self.seed) != _beside_formulas(game, scenarios[1], self.seed):
                 return False
-            if (probed := probed + _size(game)) >= _PROBED_AGENT_ROUNDS:
+            if (probed := probed + agent_rounds(scenarios[:1])) >= _PROBED_AGENT_ROUNDS:
                 break
         return True
 
-    def folds(self) -> tuple[str, list[list[str]]]:
+    def _folds(self) -> tuple[str, list[list[str]]]:
         """What is held out, and the games of each fold."""
         by = "design" if len({game.design.name for game in self.games}) >= MANY_DESIGNS else "game"
         units = {game.name: game.design.name if by == "design" else game.name for game in self.games}
@@ -257,9 +254,8 @@ class Fitter:
         fold = {unit: place % FOLDS for place, unit in enumerate(order)}
         return by, [[game for game in units if fold[units[game]] == one] for one in range(min(FOLDS, len(order)))]
 
-    def result(self, search: Search, credit: str, progress: bool) -> tuple[Fit, pd.DataFrame]:
-        """The record, and a row for each move that was scored when its game was held out."""
-        names, (by, folds) = [game.name for game in self.games], self.folds()
+    def result(self, search: Search, credit: str, progress: bool) -> Fit:
+        names, (by, folds) = [game.name for game in self.games], self._folds()
         method = f"{len(folds)}-fold cross-validation over {by}s"
         if isinstance(search, ByReplay):  # Each of its searches is slow.
             folds, method = folds[:1], f"a test on the {count(len(folds[0]), 'game')} that a first fit left out"
@@ -275,7 +271,6 @@ class Fitter:
                 values = search.best({*names} - {*fold}, values, tick(number))
                 scores |= search.scores(values, fold)
             values = search.best(names, values, tick(len(folds)))
-        moves = scored_moves(search.moves, scores)
         return Fit(
             scenario=self.scenario.name,
             world=type(self.scenario.world).__name__,
@@ -285,10 +280,10 @@ class Fitter:
             without=list(self.scenario.off),
             settings={name: self._rounded(name, value, search) for name, value in values.items()},
             not_estimated=[name for name in self.declared if name not in search.informed],
-            held_out=HeldOut(by=by, method=method, moves=step_scores(moves)),
+            held_out=HeldOut(by=by, method=method, moves=step_scores(scored_moves(search.moves, scores))),
             seed=self.seed,
             careb=__version__,
-        ), moves
+        )
 
     def _rounded(self, name: str, value: float, search: Search) -> float:
         bounds = self.declared[name]
@@ -309,10 +304,6 @@ class Fitter:
         return words
 
 
-def _size(game: Game) -> int:
-    return len(game.design.scenario.agents) * game.design.scenario.rounds
-
-
 def _beside_formulas(game: Game, scenario: Scenario, seed: int) -> list[Any]:
     """All that bears on the scores of one game, apart from what formulas make of their settings."""
     found: list[Any] = []
@@ -328,3 +319,55 @@ def _beside_formulas(game: Game, scenario: Scenario, seed: int) -> list[Any]:
 
     play_through(game, note, scenario, seed)
     return found
+
+
+def _open_runs(given: RunSource | Iterable[RunSource]) -> list[Run]:
+    """A folder stands for every run file in it, as a study's does."""
+    runs = []
+    for source in [given] if isinstance(given, Run | str | Path) else given:
+        if isinstance(source, Run):
+            runs.append(source)
+        elif not (path := run_path(source)).is_dir():
+            runs.append(Run(path))
+        elif files := sorted(path.rglob("*.careb")):
+            runs += map(Run, files)
+        else:
+            raise InputError(f"{path} holds no run file. For a folder of human play, give it as the people.")
+    return runs
+
+
+def _games_of(
+    runs: Sequence[Run], source: ScenarioSource, settings: Mapping[str, Any], without: Sequence[str]
+) -> tuple[list[Game], str]:
+    """Each run keeps its own settings and seed, and `source` brings the code. It also gives who played, in words."""
+    games, players, seen = [], dict[str, None](), set()
+    for number, run in enumerate(runs, 1):
+        tables, name = catalogue_of(run).tables, str(run.path or f"run {number}")
+        if tables.meta.status != "complete" or len(tables.meta.stages) > 1:
+            raise InputError(f"{name} is unfinished, or a fork that shares another run's rounds. Leave it out.")
+        played = recorded_job(tables, source).stages[1]
+        if (world := type(played.world).__name__) != type(source_scenario(tables, source).world).__name__:
+            raise InputError(f"{name} is a run of another world, {world}. Leave it out, or fit its own scenario.")
+        scenario = on_rules(played).replace(interventions=()).set(settings).without(*without)
+        design = Design(str(seed_for(identity(describe(scenario)))), {}, scenario)
+        game = Game(name, design, name, {}, seed=tables.meta.seed)
+
+        modules = {module.name for module in played.modules}
+        steps = (row for row in tables.file.select("steps") if row.output != "null")
+        # Where a step came round again in one pass, the world got the last answer.
+        answers = {(row.round, row.batch, row.agent, step_name(row.step)): row for row in steps}
+        answers = {key: row for key, row in answers.items() if key[-1] not in modules}
+        # Beside a model, a rule or a fallback only stands in.
+        wanted = {"model"} & {row.mode for row in answers.values()} or {"rules", "random", "scripted", "person"}
+        turns: Counter[tuple[int, str, str]] = Counter()
+        for (round_, _, agent, step), row in answers.items():
+            turns[key := (round_, agent, folded(step))] += 1
+            game.answers[place := Place(*key, turns[key])] = tables.file.parse(row.output)
+            if row.mode not in wanted:
+                game.uncounted.add(place)
+        if (mark := seed_for(design.name, game.seed, game.answers)) in seen:
+            raise InputError(f"{name} is the same run as an earlier one, so no test would be fair. Leave it out.")
+        seen.add(mark)
+        games.append(game)
+        players |= dict.fromkeys(all_answerers(tables))
+    return games, " and ".join(players)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,12 +105,8 @@ def score(scale: Scale, samples: Sequence[Sequence[Chances]], outcomes: Sequence
             table[number, entry, [places[value] for value in chances]] = list(chances.values())
     true, sampled = [places[outcome] for outcome in outcomes], len(samples) > 1
     if scale.is_number:
-        return float(ranked_probability_score(table, true, values, _span(scale) or 1, sampled).mean())
+        return float(ranked_probability_score(table, true, values, scale.span or 1, sampled).mean())
     return float(brier_score(table, true, sampled).mean())
-
-
-def _span(scale: Scale) -> float | None:
-    return scale.high - scale.low if isfinite(scale.high - scale.low) else None
 
 
 class _Shares:
@@ -151,7 +146,7 @@ class _Shares:
                 for allowed in _allowed(scale, value):
                     counts[allowed] += times
         if not counts:  # There is no other game, so every value is as likely.
-            evenly = np.linspace(scale.low, scale.high, 21) if _span(scale) else _allowed(scale, 0)
+            evenly = np.linspace(scale.low, scale.high, 21) if scale.span else _allowed(scale, 0)
             counts = Counter(scale.choices or evenly)
         total = counts.total()
         return {value: times / total for value, times in counts.items()}
@@ -185,9 +180,9 @@ def _rows(games: Mapping[str, Sequence[Move]], scores: Mapping[str, Scores]) -> 
                 if not (again := last and _allowed(scale, last[0])):
                     by_last += shared
                 else:
-                    by_last += abs(again[0] - outcome) / (_span(scale) or 1) if scale.is_number else again[0] != outcome
+                    by_last += abs(again[0] - outcome) / (scale.span or 1) if scale.is_number else again[0] != outcome
             unit, question = 1.0, (move.place.step, move.field)
-            if scale.is_number and not _span(scale):
+            if scale.is_number and not scale.span:
                 unit = spreads.get(question) or spreads.setdefault(question, shares.spread(move))
             baselines = (total / len(move.outcomes) / unit for total in (by_shares, by_last, by_all))
             yield game, *move.place, move.field, own / unit, *baselines

@@ -12,6 +12,7 @@ from careb.scenario.definition import Scenario
 from careb.tables.cells import folded
 from careb.validation.moves import Move
 from careb.validation.play import Place, Play
+from careb.validation.workers import agent_rounds
 
 T = TypeVar("T")
 MAX_RUNS = 1_000_000
@@ -20,6 +21,10 @@ _AGENT_ROUNDS = 100_000
 """What free play on rules takes by default, if that gives each design from 2 to 30 seeds."""
 _ON_A_MODEL = {"samples": 4, "seeds": 3, "decisions": 100, "designs": 4}
 _OF_ONE_TEST = {"moves": ("games", "players", "decisions", "steps", "samples"), "play": ("seeds", "margins")}
+
+
+def as_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 class Request(Settings):
@@ -65,7 +70,7 @@ class Request(Settings):
 
     def with_defaults(self, scenarios: Sequence[Scenario], on_model: bool, moves: bool) -> Self:
         """A model's calls are paid for, so its sizes are small until the user gives any."""
-        work = sum(len(scenario.agents) * scenario.rounds for scenario in scenarios)
+        work = agent_rounds(scenarios)
         sizes: dict[str, Any] = {}
         if self.only != "moves":
             sizes["seeds"] = self.seeds or (

@@ -29,15 +29,13 @@ from careb.validation import folder, trials
 from careb.validation.free_play import Outcome, Outcomes, Sides, courses, error_saved
 from careb.validation.moves import Scores, gains, scored_moves, step_scores
 from careb.validation.play import Game, Place, Play, fingerprint, label, read_play, reference_play
-from careb.validation.request import Request
+from careb.validation.request import Request, as_names
 from careb.validation.results import Added, Calls, Disagreement, People, Validation
 from careb.validation.trials import Journals, Seen, Wanted
 from careb.validation.wanted import wanted_of
-from careb.validation.workers import in_processes, in_threads
+from careb.validation.workers import check_workers, in_processes, in_threads, workers_for
 
 T = TypeVar("T")
-_AGENT_ROUNDS_FOR_PROCESSES = 20_000
-"""Below this, starting them takes longer than they save."""
 
 
 def validate(
@@ -101,25 +99,21 @@ def validate(
     request = Request(
         people=None if people is None else str(people),
         changes=dict(set or {}) | ({} if settings is None else {"settings": str(settings)}),
-        without=_names(without),
+        without=as_names(without),
         only=only,
-        designs=_names(designs) if isinstance(designs, Sequence) else designs,
+        designs=as_names(designs) if isinstance(designs, Sequence) else designs,
         games=games,
         players=players,
         decisions=decisions,
-        steps=_names(steps),
+        steps=as_names(steps),
         samples=samples,
         seeds=seeds,
-        metrics=_names(metrics),
+        metrics=as_names(metrics),
         margins=dict(margins or {}),
         seed=seed,
     )
     validator = Validator(scenario, request, ModelOverride(model, base_url), session_with(limits), out)
     return validator.run(workers, progress)
-
-
-def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def import_game(
@@ -230,8 +224,7 @@ class Validator:
     def _test(
         self, workers: int | None, progress: bool, counter: Counter | None
     ) -> tuple[dict[str, Seen], list[_Tested]]:
-        if workers is not None and workers < 1:
-            raise InputError(f"workers is {workers}. Give 1 or more.")
+        check_workers(workers)
         request, self._workers, self._progress = self.request, workers, progress
         if self.on_model and self.out:
             self._journals = Journals(self.out / "journal", self.session, counter)
@@ -278,11 +271,8 @@ class Validator:
             return in_processes(tasks, 1, bar) if self._journals.counter else in_threads(tasks, self.session, bar)
 
     def _on_rules(self, title: str, tasks: Sequence[Callable[[], T]], sizes: Sequence[Scenario]) -> list[T]:
-        import loky
-
-        large = sum(len(one.agents) * one.rounds for one in sizes) >= _AGENT_ROUNDS_FOR_PROCESSES
         with Progress(title, len(tasks), "game", self._progress) as bar:
-            return in_processes(tasks, self._workers or (loky.cpu_count() if large else 1), bar)
+            return in_processes(tasks, self._workers or workers_for(sizes), bar)
 
     def _record(self, seen: Mapping[str, Seen], tested: _Tested, whole: _Tested | None = None) -> Validation:
         play, request = self.play, self.request

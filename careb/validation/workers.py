@@ -1,17 +1,37 @@
 """Does a validation's pieces of work side by side, under one progress bar."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from careb.core.errors import CarebError, Paused
+from careb.core.errors import CarebError, InputError, Paused
 from careb.engine.journal import Unusable
 from careb.engine.processes import process_pool
 from careb.engine.session import Session, Stopped
 from careb.runs.progress import Progress
+from careb.scenario.definition import Scenario
 
 T = TypeVar("T")
 _PARCELS_PER_WORKER = 25
+_AGENT_ROUNDS_FOR_PROCESSES = 20_000
+"""Below this, starting them takes longer than they save."""
+
+
+def agent_rounds(scenarios: Iterable[Scenario]) -> int:
+    """How much work it is to play each of them once."""
+    return sum(len(scenario.agents) * scenario.rounds for scenario in scenarios)
+
+
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"workers is {workers}. Give 1 or more.")
+
+
+def workers_for(scenarios: Iterable[Scenario]) -> int:
+    """The processes to use where the user names no number."""
+    import loky
+
+    return loky.cpu_count() if agent_rounds(scenarios) >= _AGENT_ROUNDS_FOR_PROCESSES else 1
 
 
 def in_processes(tasks: Sequence[Callable[[], T]], workers: int, bar: Progress) -> list[T]:

@@ -27,8 +27,8 @@ from careb.core.seeds import seed_for
 from careb.engine.rehearsal import play
 from careb.stats.groups import ratio_of_sums
 from careb.validation.fitting import Fitter
-from careb.validation.fitting_search import with_values
 from careb.validation.moves import by_decision, scored_moves
+from careb.validation.search import with_values
 from tests.benchmarks.validation import copied
 
 FOLDS = range(5)
