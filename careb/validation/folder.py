@@ -22,6 +22,7 @@ from careb.scenario.description import describe_model, rebuild
 from careb.scenario.shipped import shipped
 from careb.store.format import ANSWERED, JOURNALS
 from careb.store.reader import RunFile
+from careb.validation.moves import WORKING_COLUMNS
 from careb.validation.request import Request
 from careb.validation.results import FILE, FRAMES, Validation, read_validation, report
 
@@ -67,7 +68,7 @@ def write(folder: Path, found: Validation, moves: pd.DataFrame, identity: Mappin
     from careb.validation.figures import figures
 
     files = {FILE: json.dumps(found, indent=1, allow_nan=False).encode(), "summary.md": report(found).encode()}
-    frames = {name: found.table(name) for name in FRAMES} | {"decisions": moves.drop(columns="shares_of_all")}
+    frames = {name: found.table(name) for name in FRAMES} | {"decisions": moves.drop(columns=WORKING_COLUMNS)}
     files |= {f"{name}.csv": to_csv(frame) for name, frame in frames.items() if len(frame)}
     files |= {f"{name}.png": image(draw(), "png") for name, draw in figures(found).items()}
     earlier = _about(folder).get("files", {})

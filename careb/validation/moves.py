@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from careb.validation.scores import brier_score, ranked_probability_score
 BASELINES = {"shares": "everyone's shares", "last_move": "own last move"}
 _FEWEST_ALIKE = 20
 """The answers to questions of just the same form that it takes to leave the rest out of everyone's shares."""
+WORKING_COLUMNS = ["shares_of_all", "worst"]
+"""What the intervals need of a scored move: the score of shares that leave nothing out, and the highest possible."""
 _KEYS = ["game", "round", "player", "step", "turn"]
 
 
@@ -163,7 +166,7 @@ def _allowed(scale: Scale, value: Any) -> list[Any]:
 
 def scored_moves(games: Mapping[str, Sequence[Move]], scores: Mapping[str, Scores]) -> pd.DataFrame:
     """A row for each field of each decision that was scored, with the baselines' scores for the same."""
-    columns = [*_KEYS, "field", "score", *BASELINES, "shares_of_all"]
+    columns = [*_KEYS, "field", "score", *BASELINES, *WORKING_COLUMNS]
     return pd.DataFrame(_rows(games, scores), columns=columns)
 
 
@@ -181,11 +184,12 @@ def _rows(games: Mapping[str, Sequence[Move]], scores: Mapping[str, Scores]) -> 
                     by_last += shared
                 else:
                     by_last += abs(again[0] - outcome) / (scale.span or 1) if scale.is_number else again[0] != outcome
-            unit, question = 1.0, (move.place.step, move.field)
+            unit, worst, question = 1.0, 1.0, (move.place.step, move.field)
             if scale.is_number and not scale.span:
                 unit = spreads.get(question) or spreads.setdefault(question, shares.spread(move))
+                worst = inf  # A mind may answer far beyond anybody.
             baselines = (total / len(move.outcomes) / unit for total in (by_shares, by_last, by_all))
-            yield game, *move.place, move.field, own / unit, *baselines
+            yield game, *move.place, move.field, own / unit, *baselines, worst
 
 
 def by_decision(moves: pd.DataFrame) -> pd.DataFrame:
@@ -198,14 +202,14 @@ def step_scores(moves: pd.DataFrame) -> dict[str, StepScore]:
     for step, decisions in by_decision(moves).groupby("step", sort=False):
         games = decisions.groupby("game")[["score", *BASELINES, "shares_of_all"]]
         sums, sizes = games.sum(), games.size()
-        own = ratio_of_sums(sums["score"], sizes, sizes)
+        own = _within(ratio_of_sums(sums["score"], sizes, sizes), 0.0, float(decisions["worst"].max()))
         skill = {name: _skill(sums, sizes, name) for name in BASELINES}
         fields = moves[moves["step"] == step].groupby("field", sort=False)["score"].mean()
         found[str(step)] = StepScore(
             n=len(decisions),
             games=len(sizes),
             score=float(decisions["score"].mean()),
-            low=None if own.low is None else max(0.0, own.low),
+            low=own.low,
             high=own.high,
             baselines={name: float(decisions[name].mean()) for name in BASELINES},
             skill=skill,
@@ -224,8 +228,16 @@ def _skill(sums: pd.DataFrame, sizes: pd.Series, baseline: str) -> Skill:
     total, loss = sums[baseline].sum(), 0.0
     if baseline == "shares" and total:
         loss = (total - sums["shares_of_all"].sum()) / 2 / total
-    skill, low, high = ratio_of_sums(sums[baseline] - sums["score"], sums[baseline], sizes, 2 * loss**2)
-    return Skill(skill=skill, low=low, high=None if high is None else min(1.0, high))  # No score is below 0.
+    found = ratio_of_sums(sums[baseline] - sums["score"], sums[baseline], sizes, 2 * loss**2)
+    skill, low, high = _within(found, -inf, 1.0)  # No score is below 0.
+    return Skill(skill=skill, low=low, high=high)
+
+
+def _within(found: Interval, least: float, most: float) -> Interval:
+    """With few games, an interval may run past the values that are possible."""
+    if found.low is None or found.high is None:
+        return found
+    return Interval(found.value, max(least, found.low), min(most, found.high))
 
 
 def _verdict(skill: Mapping[str, Skill]) -> str:
@@ -243,5 +255,6 @@ def gains(worse: pd.DataFrame, better: pd.DataFrame, alpha: float = ALPHA) -> di
     found = {}
     for step, decisions in both.groupby("step", sort=False):
         games = (decisions["score_x"] - decisions["score_y"]).groupby(decisions["game"])
-        found[str(step)] = ratio_of_sums(games.sum(), games.size(), games.size(), alpha=alpha)
+        gain, worst = ratio_of_sums(games.sum(), games.size(), games.size(), alpha=alpha), decisions["worst_x"].max()
+        found[str(step)] = _within(gain, -float(worst), float(worst))
     return found

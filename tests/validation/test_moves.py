@@ -8,7 +8,7 @@ import pytest
 import careb
 from careb.stats.groups import ratio_of_sums
 from careb.validation.answers import Scale
-from careb.validation.moves import Move, scored_moves, step_scores
+from careb.validation.moves import Move, gains, scored_moves, step_scores
 from careb.validation.play import Place
 from careb.validation.scores import brier_score, ranked_probability_score
 from tests.validation.conftest import LOTTERY, made_up, write
@@ -92,6 +92,20 @@ def test_knowing_the_true_shares_is_not_taken_for_skill(games):
 def test_an_interval_of_skill_ends_at_a_perfect_score():
     rng = np.random.default_rng(0)
     assert max(tossed(rng, 2, 8).skill["shares"].high for _ in range(10)) == 1
+
+
+def test_an_interval_holds_only_scores_that_are_possible():
+    def table(scale, *scores):
+        place = Place(1, "A", "bid", 1)
+        people = {game: [Move(place, "bid", scale, (bid,), ((),))] for bid, game in enumerate("ab")}
+        return scored_moves(people, {game: {(place, "bid"): one} for game, one in zip("ab", scores, strict=True)})
+
+    bounded = Scale(True, 0, 1)
+    found = step_scores(table(bounded, 0.1, 0.9))["bid"]
+    assert (found.low, found.score, found.high) == (0, 0.5, 1)
+    assert gains(table(bounded, 0.1, 0.9), table(bounded, 0.9, 0.1))["bid"] == (0, -1, 1)
+    # Where a number has no bounds, a mind can miss by more than people's whole range.
+    assert step_scores(table(Scale(True), 4, 6))["bid"].high == pytest.approx(5 + 12.706, abs=0.001)
 
 
 @pytest.mark.parametrize("games", [2, 4, 12, 50])
