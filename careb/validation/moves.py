@@ -1,7 +1,7 @@
 """The next move: a mind's score at people's decisions, beside two baselines, with intervals over games."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -113,19 +113,28 @@ def score(scale: Scale, samples: Sequence[Sequence[Chances]], outcomes: Sequence
 
 
 class _Shares:
-    """How often people gave each value. A game is predicted from the other games alone."""
+    """How often people gave each value. A game is predicted from the other games alone.
+
+    Where only one game has the question, a person is predicted from the other people in it.
+    """
 
     def __init__(self, games: Mapping[str, Sequence[Move]]) -> None:
         self._all: dict[Any, Counter[Any]] = defaultdict(Counter)
         self._own: dict[Any, Counter[Any]] = defaultdict(Counter)
         self._scores: dict[Any, float] = {}
+        self._games = Counter(
+            question for moves in games.values() for question in {(move.place.step, move.field) for move in moves}
+        )
         for game, moves in games.items():
             for move in moves:
                 # Three digits keep the values few where each answer is another number.
                 values = [float(f"{one:.3g}") if type(one) is float else one for one in move.outcomes]
                 for scale in (move.scale, move.scale.is_number):
                     self._all[move.place.step, move.field, scale].update(values)
-                    self._own[game, move.place.step, move.field, scale].update(values)
+                    self._own[self._left_out(game, move), move.place.step, move.field, scale].update(values)
+
+    def _left_out(self, game: str | None, move: Move) -> Hashable:
+        return game if self._games[move.place.step, move.field] > 1 else (game, move.place.player)
 
     def spread(self, move: Move) -> float:
         """From people's lowest answer to their highest, which stands for the range of a number that has none."""
@@ -134,21 +143,21 @@ class _Shares:
 
     def score(self, game: str | None, move: Move, outcome: Any) -> float:
         """With no game, none is left out."""
-        key = (game, move.place.step, move.field, move.scale, outcome)
+        key = (left_out := self._left_out(game, move), move.place.step, move.field, move.scale, outcome)
         if key not in self._scores:
-            self._scores[key] = score(move.scale, [[self._chances(game, move)]], [outcome])
+            self._scores[key] = score(move.scale, [[self._chances(left_out, move)]], [outcome])
         return self._scores[key]
 
-    def _chances(self, game: str | None, move: Move) -> Chances:
+    def _chances(self, left_out: Hashable, move: Move) -> Chances:
         scale, question = move.scale, (move.place.step, move.field)
-        counts = self._all[*question, scale] - self._own[game, *question, scale]
+        counts = self._all[*question, scale] - self._own[left_out, *question, scale]
         if counts.total() < _FEWEST_ALIKE:
             counts = Counter()
-            others = self._all[*question, scale.is_number] - self._own[game, *question, scale.is_number]
+            others = self._all[*question, scale.is_number] - self._own[left_out, *question, scale.is_number]
             for value, times in others.items():
                 for allowed in _allowed(scale, value):
                     counts[allowed] += times
-        if not counts:  # There is no other game, so every value is as likely.
+        if not counts:  # Nobody else was asked, so every value is as likely.
             evenly = np.linspace(scale.low, scale.high, 21) if scale.span else _allowed(scale, 0)
             counts = Counter(scale.choices or evenly)
         total = counts.total()

@@ -316,9 +316,9 @@ def _methods(found: Validation) -> Iterator[str]:
             "divided by their range, and choices by the Brier score, halved so that it runs from 0 to 1. A decision "
             "with several entries has their mean. A rule's own distribution was scored exactly; any other answer was "
             f"sampled {request['samples']} times, and scored in the unbiased form of Ferro (2014). The baselines are "
-            "the shares of the answers in all other games, and the person's own last move, or those shares where "
-            "there was none. The 95% intervals are from the jackknife over games, with Student's t and an allowance "
-            "for skew."
+            "the shares of the answers in all other games (of the other people, where one game alone has the "
+            "question), and the person's own last move, or those shares where there was none. The 95% intervals are "
+            "from the jackknife over games, with Student's t and an allowance for skew."
         )
     if found.play:
         designs = len({row.design for row in found.play})

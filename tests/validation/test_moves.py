@@ -51,6 +51,14 @@ def test_a_small_folder_worked_by_hand(small):
     assert (tip.n, tip.games, tip.score, tip.low) == (4, 1, 0.25, None)
 
 
+def test_in_a_single_game_everyones_shares_are_the_other_peoples():
+    """A blind guess in their place would make any mind look skilled."""
+    bets = "game,round,player,stake,side\n1,1,A,0,heads\n1,1,B,0,heads\n1,2,A,0,heads\n1,2,B,4,heads\n"
+    people = write({"designs": "design\nonly\n", "games": "game,design\n1,only\n", "bet": bets})
+    # A's two stakes score 0.25 each by B's shares, and B's score 0 and 1 by A's. Every side is foreseen.
+    assert moves(people)["bet"].baselines["shares"] == pytest.approx(1.5 / 8)
+
+
 def test_a_rule_that_only_draws_scores_as_its_distribution_does():
     people = made_up(6, 20)
     exact, sampled = moves(people)["bet"], moves(people, "tosses", samples=3)["bet"]
