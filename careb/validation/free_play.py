@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from math import sqrt
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -182,19 +183,19 @@ def _rms(values: Sequence[float]) -> float:
 
 
 def _pairs(designs: Mapping[str, Mapping[str, Any]]) -> dict[str, list[list[str]]]:
-    """By setting: of the designs that differ in it alone, the one with its lowest value beside each of the others."""
+    """By setting: of the designs that differ in it alone, each with its lowest value beside each of the others."""
     found: dict[str, list[list[str]]] = defaultdict(list)
     for setting in dict.fromkeys(key for settings in designs.values() for key in settings):
-        alike = defaultdict(list)
+        alike: dict[str, dict[str, Any]] = defaultdict(dict)
         for name, settings in designs.items():
-            rest = repr([(key, value) for key, value in settings.items() if key != setting])
-            alike[rest].append((settings.get(setting), name))
+            if settings[setting] is not None:
+                alike[repr([value for key, value in settings.items() if key != setting])][name] = settings[setting]
         for levels in alike.values():
-            if all(isinstance(value, int | float) for value, _ in levels):  # Words keep the order of the table.
-                levels.sort(key=lambda level: level[0] or 0)
-            for value, name in levels[1:]:
-                if value != levels[0][0]:
-                    found[setting].append([levels[0][1], name])
+            values = list(levels.values())
+            lowest = min(values) if all(isinstance(value, float) for value in values) else values[0]
+            controls = [name for name in levels if levels[name] == lowest]
+            for pair in product(controls, (name for name in levels if levels[name] != lowest)):
+                found[setting].append(list(pair))
     return found
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from careb.core.errors import InputError, unknown
 from careb.core.seeds import seed_for
 from careb.runs.jobs import ScenarioSource
-from careb.scenario.definition import Scenario, place_of
+from careb.scenario.definition import Scenario, place_of, value_of
 from careb.scenario.files import load_scenario
 from careb.scenario.remaking import remade
 from careb.tables.cells import folded
@@ -61,6 +61,14 @@ class Design:
     name: str
     settings: dict[str, Any]
     scenario: Scenario
+
+    def level(self, key: str) -> Any:
+        """What a column of designs.csv stands at, also where its cell is empty. None if that cannot be told."""
+        value = self.settings.get(key, self.scenario.arguments.get(key))
+        if value is None:
+            with suppress(KeyError):  # It is an argument of the scenario's function, at its default.
+                value = value_of(self.scenario, key)
+        return float(value) if isinstance(value, int | float) else value
 
 
 @dataclass

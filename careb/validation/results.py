@@ -275,7 +275,7 @@ def _effects(found: Validation) -> TextTable:
         for row in found.effects
     ]
     header = ["setting", "metric", "pairs", "people", "agents", "difference, 95%", "RMSE", "RMSE of no effect"]
-    note = "The mean change from the lowest value of a setting to the others, in designs that differ in it alone."
+    note = "The mean change from a setting's lowest value (or first word) to the others, where it alone differs."
     return TextTable("Effects", header, rows, range(2, 8), note, "effects")
 
 

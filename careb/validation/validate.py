@@ -278,7 +278,8 @@ class Validator:
         play, request = self.play, self.request
         people = people_outcomes(play, seen, self.wanted)
         sides = [Sides(metric, people, tested.play) for metric in self.compared]
-        settings = {name: design.settings for name, design in play.designs.items()}
+        columns = dict.fromkeys(key for design in play.designs.values() for key in design.settings)
+        settings = {name: {key: design.level(key) for key in columns} for name, design in play.designs.items()}
         moves = step_scores(tested.moves)
         calls = [call for call in self._journals.calls.values() if call.status != "error"] if self._journals else []
         costs = [call.cost for call in calls if call.cost is not None]

@@ -40,6 +40,13 @@ def test_differences_errors_and_effects_worked_by_hand(totals):
     assert (course.design, course.people) == ("low", [1.5, 2.0])
 
 
+def test_an_effect_reads_an_empty_cell_as_the_scenarios_value_and_uses_every_control():
+    designs = "design,rounds,least\nusual,,0\nshort,1,\nbrief,1,0\n"  # The scenario has 2 rounds, and a least of 0.
+    people = write({"designs": designs, "games": "game,design,stake\n1,usual,4\n2,short,1\n3,brief,2\n"})
+    [effect] = careb.validate(LOTTERY, people, seeds=1, progress=False).effects
+    assert (effect.setting, effect.pairs, effect.people) == ("rounds", [["short", "usual"], ["brief", "usual"]], 2.5)
+
+
 def test_agents_are_equivalent_only_within_a_margin(totals):
     def verdict(**more):
         return careb.validate(LOTTERY, totals, seeds=8, designs=["high"], progress=False, **more).play[0].verdict
