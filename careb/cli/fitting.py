@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from careb.cli import reports
 from careb.cli.options import Json, ScenarioName, Set, Without, quietly, settings, typed
-from careb.cli.output import number, print_json, print_table, say, suggest
+from careb.cli.output import print_json, print_table, say, suggest
 
 
 def fit(
@@ -26,7 +27,7 @@ def fit(
 ) -> None:
     """Estimate the settings of a scenario's rules from people's games or a model's runs."""
     from careb.validation.fitting import fit
-    from careb.validation.moves import BASELINES
+    from careb.validation.results import move_tables
 
     with quietly():
         found = fit(
@@ -48,10 +49,6 @@ def fit(
     print_table([row for row in found.settings.items() if row[0] not in found.not_estimated], right=[1])
     if found.not_estimated:
         say(f"Not estimated, since they were held or make no difference here: {', '.join(found.not_estimated)}.")
-    say(f"\nThe next move in games that the fit did not see, by {found.held_out.method}. Lower is better.", "bold")
-    rows = [
-        [step, one.n, one.score, f"{number(one.low)} to {number(one.high)}", *one.baselines.values(), one.verdict]
-        for step, one in found.held_out.moves.items()
-    ]
-    print_table(rows, ["step", "decisions", "score", "95% interval", *BASELINES.values(), "verdict"], range(1, 6))
+    say(f"\nThe scores below are of games that were left out of a search, by {found.held_out.method}.")
+    reports.print_tables(move_tables(found.held_out.moves))
     suggest("run", scenario, "--settings", out, *(word for name in without or () for word in ("--without", name)))

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from careb.core.errors import InputError
 from careb.core.settings import Settings
+from careb.formatting.text import quoted
 
 MAX_BYTES = 10_000_000
 
@@ -106,7 +107,7 @@ def fitted_in_brief(scenario: Mapping[str, Any]) -> str:
     """For a header: what a stored scenario's rules were fitted to, if anything."""
     if not (source := scenario.get("fitted")):
         return ""
-    return f"fitted to {source['data']}" + " and then changed" * bool(_changed_since(scenario))
+    return f"fitted to the data {quoted(source['data'])}" + " and then changed" * bool(_changed_since(scenario))
 
 
 def fitted_in_words(scenario: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ from careb.core.fitted import read_settings
 from careb.core.records import Record
 from careb.core.seeds import seed_for
 from careb.core.version import __version__
-from careb.formatting.text import count
+from careb.formatting.text import count, quoted
 from careb.runs.catalogue import all_answerers
 from careb.runs.jobs import ScenarioSource, checked_seed, recorded_job, source_scenario
 from careb.runs.progress import Progress
@@ -164,7 +164,7 @@ class Fitter:
         if people is not None:
             play = read_play(people, source, changes, without)
             self.games, self.data = [game for game in play.games if game.moves], play.name
-            self.described = f"the moves of {count(len(self.games), 'game')} in {play.name}"
+            self.described = f"the moves of {count(len(self.games), 'game')} in the data set {quoted(play.name)}"
         elif runs is not None:
             self.games, self.data = _games_of(_open_runs(runs), source, changes, without)
             self.described = f"the moves of {self.data} in {count(len(self.games), 'run')}"
@@ -188,7 +188,10 @@ class Fitter:
                 raise InputError(f"{name} is both set and to be estimated. Keep one.")
         wanted = {self._name(key_of(name)) for name in only} or self.declared.keys()
         self.free = {name: one for name, one in self.declared.items() if name in wanted and name not in held}
-        self.is_partial = bool(only)
+        self.is_partial = bool(self.declared.keys() - self.free.keys() - held)
+        earlier = (self.scenario.fitted or {}) if self.is_partial else {}
+        self.seen_before = {*earlier.get("games", "").split()}
+        """The fingerprints of the games to which the settings that are kept were fitted."""
         # Never from an earlier fit's values, which may have seen the games that are held out here.
         self.start = {name: float(value_of(self.scenario, key_of(name))) for name in self.declared}
         self.start |= {name: float(one.start) for name, one in self.free.items()}
@@ -259,6 +262,10 @@ class Fitter:
         method = f"{len(folds)}-fold cross-validation over {by}s"
         if isinstance(search, ByReplay):  # Each of its searches is slow.
             folds, method = folds[:1], f"a test on the {count(len(folds[0]), 'game')} that a first fit left out"
+        marks = [fingerprint(game) for game in self.games]
+        if seen := sum(mark in self.seen_before for mark in marks):
+            method += f", but the other settings were fitted to {seen:,} of these games"
+            method += ", so this is no test on unseen games"
         scores: dict[str, Scores] = {}
         with Progress("Searching", 10 * (len(folds) + 1), "step", progress) as bar:
 
@@ -276,7 +283,7 @@ class Fitter:
             world=type(self.scenario.world).__name__,
             data=self.data + f" without {' and '.join(self.scenario.off)}" * bool(self.scenario.off),
             fitted_to=self._fitted_to(search.informed, credit),
-            games=self._fingerprints(),
+            games=" ".join(sorted({*marks, *self.seen_before})),
             without=list(self.scenario.off),
             settings={name: self._rounded(name, value, search) for name, value in values.items()},
             not_estimated=[name for name in self.declared if name not in search.informed],
@@ -288,10 +295,6 @@ class Fitter:
     def _rounded(self, name: str, value: float, search: Search) -> float:
         bounds = self.declared[name]
         return float(np.clip(float(f"{value:.4g}"), bounds.low, bounds.high)) if name in search.informed else value
-
-    def _fingerprints(self) -> str:
-        earlier = (self.scenario.fitted or {}).get("games", "") if self.is_partial else ""
-        return " ".join(sorted({*map(fingerprint, self.games), *earlier.split()}))
 
     def _fitted_to(self, estimated: Sequence[str], credit: str) -> str:
         words = self.described + f" ({credit.strip()})" * bool(credit.strip())

@@ -96,16 +96,20 @@ class Game:
 
 
 def fingerprint(game: Game) -> str:
-    """Tells a game by its design and its answers, whatever the folder, the game and its players are called."""
-    design = sorted((folded(key), str(value)) for key, value in game.design.settings.items())
-    answers = sorted(
-        (place.round, place.step, column, label(cell.written).casefold())
+    """Tells a game by its size and its answers, in a folder or as a run, however it is named or its design written."""
+    given = [
+        (place, column, cell.value)
         for place, rows in game.moves.items()
         for row in rows
         for column, cell in row.cells.items()
-        if column != "target" and cell.value != 0
-    )
-    return f"{seed_for(design, answers) % 16**7:07x}"
+        if column != "target"
+    ]
+    for place, answer in game.answers.items():
+        for name, value in answer.items():
+            given += [(place, folded(name), one) for one in (value.values() if isinstance(value, dict) else [value])]
+    answers = sorted((place.round, place.step, name, label(value).casefold()) for place, name, value in given if value)
+    scenario = game.design.scenario
+    return f"{seed_for(len(scenario.agents), scenario.rounds, answers) % 16**7:07x}"
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -201,7 +201,7 @@ def report(found: Validation, methods: bool = True) -> str:
 
 
 def tables(found: Validation) -> list[TextTable]:
-    every = (_moves(found), _skill(found), _play(found), _errors(found), _effects(found), _added(found))
+    every = (*move_tables(found.moves), _play(found), _errors(found), _effects(found), _added(found))
     return [table for table in every if table.rows]
 
 
@@ -213,24 +213,28 @@ def _interval(row: Any) -> str:
     return "n/a" if row.low is None else f"{_number(row.low)} to {_number(row.high)}"
 
 
-def _moves(found: Validation) -> TextTable:
+def move_tables(moves: Mapping[str, StepScore]) -> list[TextTable]:
+    return [_moves(moves), _skill(moves)]
+
+
+def _moves(moves: Mapping[str, StepScore]) -> TextTable:
     rows = [
         [step, f"{one.n:,}", f"{one.games:,}", _number(one.score), _interval(one)]
         + [_number(one.baselines[name]) for name in BASELINES]
-        for step, one in found.moves.items()
+        for step, one in moves.items()
     ]
     header = ["step", "decisions", "games", "score", "95% interval", *BASELINES.values()]
     note = "Lower is better: 0 is always sure and right. Everyone's shares and own last move are the baselines."
     return TextTable("The next move", header, rows, range(1, 7), note, "moves")
 
 
-def _skill(found: Validation) -> TextTable:
+def _skill(moves: Mapping[str, StepScore]) -> TextTable:
     def shown(skill: Any) -> str:
         if skill.low is None:
             return "n/a" if skill.skill is None else f"{skill.skill:+z.1%}"
         return f"{skill.skill:+z.1%} ({skill.low:+z.1%} to {skill.high:+z.1%})"
 
-    rows = [[step, *(shown(one.skill[name]) for name in BASELINES), one.verdict] for step, one in found.moves.items()]
+    rows = [[step, *(shown(one.skill[name]) for name in BASELINES), one.verdict] for step, one in moves.items()]
     header = ["step", *(f"against {name}" for name in BASELINES.values()), "verdict"]
     note = "Skill is the share of a baseline's score that the agents take off it, with a paired 95% interval."
     return TextTable("Skill", header, rows, (1, 2), note, "skill")

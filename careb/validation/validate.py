@@ -13,7 +13,7 @@ from careb.core.fitted import fitted_in_words
 from careb.core.version import __version__
 from careb.engine.estimate import Counter, Estimate
 from careb.engine.session import Session
-from careb.formatting.text import count
+from careb.formatting.text import count, quoted
 from careb.llm.budget import LimitArguments, Limits
 from careb.runs.asking.inquiry import refuse_fallback
 from careb.runs.catalogue import answerers
@@ -288,7 +288,7 @@ class Validator:
             people=People(
                 name=play.name,
                 credit=play.credit,
-                designs=len(play.designs),
+                designs=len({game.design.name for game in play.games}),
                 games=len(play.games),
                 games_with_moves=len(seen),
             ),
@@ -317,7 +317,8 @@ class Validator:
     def _notes(self, seen: Mapping[str, Seen], people: Outcomes, scored: bool) -> list[str]:
         notes = []
         if idle := [name for name, games in people.items() if not games]:
-            notes.append(f"{count(len(idle), 'design')}, such as {idle[0]}, had no game and could not be compared.")
+            which = f"{len(idle):,} designs, such as {quoted(idle[0])}" if idle[1:] else f"the design {quoted(idle[0])}"
+            notes.append(f"Nobody played {which}, so nothing is compared there.")
         if self.to_play and len(self.to_play) < len(self.whole):
             notes.append(f"The model played {len(self.to_play)} of the {len(self.whole):,} designs, drawn at random.")
         if self.scores_moves and not scored:
@@ -349,7 +350,7 @@ def fitted_note(scenario: Scenario, games: Iterable[Game]) -> str:
     if seen := sum(fingerprint(game) in known for game in games):
         share = f"{seen:,} of the {count(len(games), 'game')} with moves here"
         return f"{words} The fit saw {share}, so this is no test on unseen games."
-    return f"{words} None of the games here has the design and the moves of one that the fit saw."
+    return f"{words} None of the games here has the moves of one that the fit saw."
 
 
 def _added(tested: _Tested, whole: _Tested, sides: Sequence[Sides], people: Outcomes) -> list[Added]:

@@ -15,6 +15,8 @@ import careb
 from careb import Formula, InputError, fitted
 from careb.testing import ScriptedModel
 from careb.validation.fitting import Fitter
+from careb.validation.play import read_play
+from careb.validation.validate import fitted_note
 from careb.worlds import PublicGoods
 from tests.validation import lake
 from tests.validation.conftest import write
@@ -58,18 +60,16 @@ def test_a_formula_recovers_planted_settings_and_how_they_vary(cli):
     found = json.loads(Path("fit.json").read_text(encoding="utf-8"))
     assert found["settings"] == pytest.approx({"greed": -0.6, "greed_sd": 1, "envy": 0.4, "temperature": 1}, abs=0.15)
     assert (found["not_estimated"], found["held_out"]["by"]) == (["temperature"], "design")
-    assert found["fitted_to"] == "the moves of 40 games in people (made up)"
+    assert found["fitted_to"] == 'the moves of 40 games in the data set "people" (made up)'
     assert found["held_out"]["moves"]["fish"]["n"] == 40 * 8 * 4
     assert "better than both" in result.out and "--settings fit.json" in result.out
 
     run = cli("run", LAKE, "--settings", "fit.json", "--set", "envy=0", "--out", "run.careb")
-    assert "rules, fitted to people and then changed" in run.out
+    assert 'rules, fitted to the data "people" and then changed' in run.out
     assert careb.Run("run.careb").summary().settings["world"]["greed"] == found["settings"]["greed"]
     Path("fit.json").unlink()
     assert cli("replay", "run.careb", "--scenario", LAKE).code == 0
-    assert (
-        "40 games in people (made up). These settings were changed afterwards: envy" in cli("methods", "run.careb").out
-    )
+    assert "(made up). These settings were changed afterwards: envy" in cli("methods", "run.careb").out
 
 
 def test_coin_tosses_show_no_skill_and_no_spread():
@@ -187,7 +187,7 @@ def test_a_study_takes_a_file_unless_an_arm_varies_what_it_sets(cli):
     result = cli("ablate", "clash.py", "--settings", "laboratory", "--out", "clash")
     assert result.code == 2 and "varies world.conformity" in result.err
     result = cli("ablate", "fine.py", "--settings", "laboratory", "--out", "fine", "--workers", 1)
-    assert "fitted to laboratory" in result.out, result.err
+    assert 'fitted to the data "laboratory"' in result.out, result.err
 
 
 def test_what_cannot_be_fitted_is_refused_and_no_file_is_lost(cli):
@@ -243,12 +243,12 @@ def test_a_declaration_needs_bounds_around_its_start():
 
 
 def test_the_public_goods_player_says_what_it_was_fitted_to(cli):
-    assert "rules, fitted to online" in cli("run", "public-goods", "--rounds", 1, "--out", "a.careb").out
-    assert "202 games in online (from Alsobay" in cli("methods", "a.careb").out
+    assert 'rules, fitted to the data "online"' in cli("run", "public-goods", "--rounds", 1, "--out", "a.careb").out
+    assert '202 games in the data set "online" (from Alsobay' in cli("methods", "a.careb").out
     assert "Did you mean 'laboratory'?" in cli("run", "public-goods", "--settings", "laboratry").err
     game = careb.load_scenario("public-goods", rounds=1, modules="")
     assert game.set(settings="laboratory").set(settings="online").world == PublicGoods()
-    assert "fitted to online and then changed" in str(careb.run(game.replace(world=PublicGoods(spite=1)), **QUIET))
+    assert '"online" and then changed' in str(careb.run(game.replace(world=PublicGoods(spite=1)), **QUIET))
     assert "fitted" not in str(careb.run(game, model=ScriptedModel(), **QUIET))
 
 
@@ -314,11 +314,31 @@ def test_fit_and_validate_give_the_same_scores():
         assert np.mean(own) == pytest.approx(moves[step].fields[field])
 
 
-def test_validate_says_when_the_rules_were_fitted_to_games_of_that_name():
+def test_validate_knows_the_games_of_a_fit_however_they_are_written():
+    def said(file):
+        return careb.validate(LAKE, people, settings=file, only="moves", **QUIET).fitted
+
+    people = fishers(2, lambda rng, z, usual: of_five(rng, z), rounds=2)
+    careb.fit(LAKE, people, out="folder.json", **QUIET)
+    careb.fit(LAKE, runs=[careb.import_game(LAKE, people, game, **QUIET) for game in (0, 1)], out="runs.json", **QUIET)
+    write({"designs": "design,rounds,way\nd0,2,formula"})  # As when a later treatment brings a new column.
+    assert "The fit saw 2 of the 2 games" in said("folder.json")
+    assert "The fit saw 2 of the 2 games" in said("runs.json")
+
+
+def test_the_laboratory_population_knows_its_games(public_data):
+    play = read_play(public_data / "people" / "laboratory", "public-goods", {"settings": "laboratory"})
+    assert "saw 102 of the 102 games" in fitted_note(play.games[0].design.scenario, play.games)
+
+
+def test_a_partial_fit_says_when_the_settings_that_it_keeps_saw_its_games():
+    def method(**changes):
+        return careb.fit(LAKE, people, only="envy", set=changes, **QUIET).held_out.method
+
     people = fishers(2, lambda rng, z, usual: of_five(rng, z), rounds=2)
     careb.fit(LAKE, people, out="fit.json", **QUIET)
-    scenario = careb.load_scenario(LAKE).set(settings="fit.json")
-    assert "no test on unseen games" in careb.validate(scenario, people, only="moves", **QUIET).fitted
+    assert method() == "2-fold cross-validation over games"
+    assert "fitted to 2 of these games, so this is no test on unseen games" in method(settings="fit.json")
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ CITIES = Reference(
     credit=(
         "The people's figures are the published means of Herrmann, Thöni and Gächter, Antisocial punishment across "
         "societies (Science 319, 2008), as CORE's Doing Economics tabulates them. Each city counts as one game. "
-        "Eight of the cities gave the games to which the population laboratory was fitted."
+        'The rules named "laboratory" were fitted to games from eight of these cities.'
     ),
     measure="contribution",
     designs={"plain": _DESIGN | {"punish_impact": 0}, "punish": _DESIGN | {"punish_impact": 3}},
