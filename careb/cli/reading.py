@@ -11,37 +11,47 @@ from careb.cli import reports, validation
 from careb.cli.options import AnyPath, Json, RunPath, typed
 from careb.cli.output import print_json, say
 from careb.core.errors import InputError
+from careb.core.records import Record
 from careb.formatting.text import count
 
 if TYPE_CHECKING:
     from careb.runs.run import Run
     from careb.studies.results import Results
+    from careb.validation.results import Validation
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="A study, a validation, or runs or their folder.")]
 
 
-def open_path(path: Path) -> "Run | Results":
+def open_any(path: Path) -> "Run | Results | Validation":
+    """Each kind loads only its own code. A validation is the one that is a `Record`."""
     from careb.runs.run import Run
 
     if not path.is_dir():
         return Run(path)
+    if (path / "validation.json").is_file():
+        from careb.validation.results import read_validation
+
+        return read_validation(path)
     from careb.studies.results import Results
 
     return Results(path)
+
+
+def open_path(path: Path) -> "Run | Results":
+    if isinstance(opened := open_any(path), Record):
+        raise InputError(f"{path} is a validation, whose tables and figures lie in it already. Give a run or a study.")
+    return opened
 
 
 def show(path: AnyPath, json: Json = False) -> None:
     """Show a run's origin, calls and metrics, or a study's tables."""
     from careb.runs.run import Run
 
-    if (path / "validation.json").is_file():
-        from careb.validation.results import read_validation
-
-        validation.show(read_validation(path), json)
-        return
-    opened = open_path(path)
+    opened = open_any(path)
     if isinstance(opened, Run):
         reports.run(opened, json, detail="all")
+    elif isinstance(opened, Record):
+        validation.show(opened, json)
     else:
         reports.study(opened, json)
 
@@ -93,7 +103,7 @@ def methods(
     """Write what a paper must report of a run or a study: the model, prompts, calls, design and checks."""
     from careb.runs.export import write_new
 
-    text = open_path(path).methods()
+    text = open_any(path).methods().rstrip("\n") + "\n"
     if out is not None:
         write_new(out, text.encode())
     if json:

@@ -26,8 +26,9 @@ from careb.cli.options import (
     typed,
 )
 from careb.cli.output import print_json, say
-from careb.cli.reading import open_path
+from careb.cli.reading import open_any, open_path
 from careb.core.errors import CarebError, InputError
+from careb.core.records import Record
 from careb.formatting.text import count, inline
 
 if TYPE_CHECKING:
@@ -130,10 +131,9 @@ def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
     from careb.runs.replay import NEVER_CHECKED, replay_run
     from careb.runs.run import Run, catalogue_of
 
-    if (path / "validation.json").is_file():
+    if isinstance(opened := open_any(path), Record):
         validation.replay(path, scenario, json)
         return
-    opened = open_path(path)
     with quietly():
         if isinstance(opened, Run):
             tables = catalogue_of(opened).tables

@@ -102,6 +102,8 @@ def test_the_command_its_keys_and_its_folder(small, cli, rough_figures):
     assert printed["play"][0].keys() >= {"design", "metric", "people", "agents", "low", "high"}
     assert json.loads(Path("out/validation.json").read_text()) == printed == cli("show", "out", "--json").json
     assert "## Methods" in Path("out/summary.md").read_text()
+    assert cli("methods", "out").out.startswith("Agents of the scenario lottery")
+    assert "out is a validation" in cli("export", "out", "--out", "tables").err
     assert {"course.png", "designs.png", "moves.png", "play.csv"} <= {path.name for path in Path("out").iterdir()}
     assert cli("replay", "out", "--scenario", LOTTERY).code == 0
     assert "--scenario FILE" in cli("replay", "out").err
