@@ -20,7 +20,8 @@ from careb.tables.cells import folded
 from careb.tables.reading import Table, read_table
 
 MAX_DESIGNS = 10_000
-_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
+_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".sav", ".zsav", ".dta"}
+"""With those that `read_table` refuses, so that no table of moves is passed over in silence."""
 _KEYS = ("game", "round", "player")
 
 

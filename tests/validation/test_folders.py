@@ -1,5 +1,8 @@
 """Folders of human play: what is refused, and real games as runs."""
 
+from pathlib import Path
+
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
@@ -142,3 +145,11 @@ def test_no_node_of_the_graph_changes_what_a_person_did(small):
     write({"tip": "game,round,player,target,tip\n", "designs": "design,rounds\nplain,2\ntipped,2\n"})
     found = careb.validate(scenario, small, only="moves", designs=["plain"], samples=2, progress=False)
     assert found.moves["bet"].fields == {"stake": 0.5, "side": 0.75}  # It is the node's answer that is scored.
+
+
+def test_moves_that_stata_wrote_are_read(small):
+    expected = careb.validate(LOTTERY, small, only="moves", progress=False).moves
+    for step in ("bet", "tip"):
+        pd.read_csv(f"{small}/{step}.csv").to_stata(f"{small}/{step}.dta", write_index=False)
+        Path(small, f"{step}.csv").unlink()
+    assert careb.validate(LOTTERY, small, only="moves", progress=False).moves == expected
