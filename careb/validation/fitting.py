@@ -31,7 +31,7 @@ from careb.validation.games import Decision, play_through
 from careb.validation.moves import Scores, StepScore, scored_moves, step_scores
 from careb.validation.play import Design, Game, Place, fingerprint, read_play
 from careb.validation.request import as_names
-from careb.validation.search import SAMPLES, ByReplay, OnRecords, Search, Values, moved, record, with_values
+from careb.validation.search import SAMPLES, ByReplay, OnRecords, Search, moved, record, with_values
 from careb.validation.workers import agent_rounds, check_workers, in_processes, workers_for
 
 RunSource = Run | str | Path
@@ -272,12 +272,11 @@ class Fitter:
             def tick(number: int) -> Callable[[float], None]:
                 return lambda share: bar.update(int(10 * (number + share)))
 
-            values: Values = self.start
             for number, fold in enumerate(folds):
-                # From the last fold's result, to save steps. Each search goes on to its own best, wherever it starts.
-                values = search.best({*names} - {*fold}, values, tick(number))
+                # Where a search ends depends on where it began, and the other folds' results have seen this one.
+                values = search.best({*names} - {*fold}, self.start, tick(number))
                 scores |= search.scores(values, fold)
-            values = search.best(names, values, tick(len(folds)))
+            values = search.best(names, values, tick(len(folds)))  # It holds nothing out, and so may save steps.
         return Fit(
             scenario=self.scenario.name,
             world=type(self.scenario.world).__name__,

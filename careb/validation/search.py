@@ -38,7 +38,6 @@ from careb.validation.play import Game, Place
 from careb.validation.scores import brier_score, ranked_probability_score
 
 Values = dict[str, float]
-Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
 SAMPLES = 8
 SEEDS = 3
@@ -135,7 +134,7 @@ class Cases:
         self.chance, self.kind = next(game.code[use] for game in games if use in game.code)
         decisions = [(game.game, entry) for game in games for entry in game.entries.get(use, ())]
         decisions.sort(key=lambda one: (one[0], one[1].move.place.player))
-        self.games = np.array([game for game, _ in decisions])
+        self.games = [game for game, _ in decisions]
         self.entries = entries = [entry for _, entry in decisions]
         if len({entry.names for entry in entries}) > 1:
             raise InputError(f"{self.chance.__name__} is not always given the same cues. Give each of them every time.")
@@ -172,14 +171,14 @@ class Cases:
         found: Floats = logsumexp(logs, axis=0, b=shares_of_types(len(logs))[:, None])
         return found
 
-    def scores(self, settings: Mapping[str, float], games: Collection[str]) -> dict[str, Scores]:
-        """The next moves in these games, scored as `validate` does: a type is inferred from earlier moves alone."""
+    def scores(self, settings: Mapping[str, float]) -> dict[str, Scores]:
+        """The next moves, scored as `validate` does: a type is inferred from earlier moves alone."""
         logs = self._logs(self.reader(settings), self.starts)
         before = logs.cumsum(axis=1) - logs
         before -= np.repeat(before[:, self.firsts], np.diff([*self.firsts, len(self.starts)]), axis=1)
         types = softmax(before + np.log(shares_of_types(len(logs)))[:, None], axis=0)
         found: dict[str, Scores] = defaultdict(dict)
-        for some in self._alike(games, len(types)):
+        for some in self._alike(len(types)):
             first, sizes = self.entries[some[0]], self.sizes[some]
             rows = np.concatenate([np.arange(self.starts[one], self.starts[one] + self.sizes[one]) for one in some])
             cues = {name: cue[rows] for name, cue in self.cues.items()}
@@ -189,14 +188,14 @@ class Cases:
             by_row = _scores(first, check_chances(self.chance, forecast), self.places[rows], outcomes)
             for one, mean in zip(some, np.add.reduceat(by_row, sizes.cumsum() - sizes) / sizes, strict=True):
                 move = self.entries[one].move
-                found[str(self.games[one])][move.place, move.field] = float(mean)
+                found[self.games[one]][move.place, move.field] = float(mean)
         return found
 
-    def _alike(self, games: Collection[str], types: int) -> Iterator[list[int]]:
+    def _alike(self, types: int) -> Iterator[list[int]]:
         """Decisions with the same values and the same scale, so few at a time that their chances fit in memory."""
         groups = defaultdict(list)
-        for place in np.flatnonzero(np.isin(self.games, list(games))).tolist():
-            groups[self.entries[place].values, self.entries[place].move.scale].append(place)
+        for place, entry in enumerate(self.entries):
+            groups[entry.values, entry.move.scale].append(place)
         for (values, _), places in groups.items():
             size = max(1, _CELLS_AT_ONCE // (types * len(values) * int(self.sizes[places].max())))
             yield from (places[start : start + size] for start in range(0, len(places), size))
@@ -216,19 +215,25 @@ class OnRecords:
     """Maximises the likelihood of each person's moves, times a weak normal prior."""
 
     def __init__(self, games: Sequence[Recorded], free: Mapping[str, Declared], start: Values) -> None:
+        self.games = {game.game: game for game in games}
         self.moves = {game.game: game.moves for game in games}
-        self.cases = [Cases(use, games) for use in dict.fromkeys(use for game in games for use in game.entries)]
+        every = self._cases(self.games)
         self.start = start
         # Away from the start, since one setting at 0 may hide another.
         probe = start | {name: start[name] + (moved(one, start[name]) - start[name]) / 7 for name, one in free.items()}
-        self.read = [self._informed(cases, free, probe) for cases in self.cases]
-        self.informed = [name for name in free if any(name in names for names in self.read)]
+        self.read = {cases.use: self._informed(cases, free, probe) for cases in every}
+        self.informed = [name for name in free if any(name in names for names in self.read.values())]
         bounds = [free[name] for name in self.informed]
         self.centre = np.array([one.start for one in bounds])
         self.low, self.high = np.array([one.low for one in bounds]), np.array([one.high for one in bounds])
         self.width = self.high - self.low
         self.low = self.low + _LEAST_SPREAD * self.width * [one.spread_of is not None for one in bounds]
         self.scores(probe, [games[0].game])  # Refuses chances that do not add up, before the search.
+
+    def _cases(self, names: Collection[str]) -> list[Cases]:
+        wanted = set(names)
+        games = [game for name, game in self.games.items() if name in wanted]
+        return [Cases(use, games) for use in dict.fromkeys(use for game in games for use in game.entries)]
 
     @staticmethod
     def _informed(cases: Cases, free: Mapping[str, Declared], values: Values) -> list[str]:
@@ -239,7 +244,7 @@ class OnRecords:
         return [name for name, logs in zip(names, after, strict=True) if abs(logs - before).max() > 1e-9]
 
     def best(self, games: Collection[str], start: Values, tick: Callable[[float], None]) -> Values:
-        counted = [np.isin(cases.games[cases.firsts], list(games)) for cases in self.cases]
+        counted = self._cases(games)
         point = np.array([start[name] for name in self.informed]).clip(self.low, self.high)
         steps = count(1)
         for most in _ITERATIONS:
@@ -249,7 +254,7 @@ class OnRecords:
         raise CarebError("The search did not settle. Check that the formulas are smooth, or narrow the bounds.")
 
     def _improve(
-        self, point: Floats, counted: Sequence[Mask], most: int, after_step: Callable[[Floats], None]
+        self, point: Floats, counted: Sequence[Cases], most: int, after_step: Callable[[Floats], None]
     ) -> tuple[Floats, bool]:
         """Some quasi-Newton steps, in units in which the outer product of people's gradients is the identity."""
         precision = 1 / (_PRIOR_WIDTH * self.width) ** 2
@@ -261,8 +266,7 @@ class OnRecords:
 
         def loss(step: Floats) -> float:
             values = self._values(at(step))
-            logs = [cases.log_likelihoods(cases.reader(values)) for cases in self.cases]
-            fit = sum(some[among].sum() for some, among in zip(logs, counted, strict=True))
+            fit = sum(cases.log_likelihoods(cases.reader(values)).sum() for cases in counted)
             return float(precision @ (at(step) - self.centre) ** 2 / 2 - fit)
 
         def gradient(step: Floats) -> Floats:
@@ -283,18 +287,18 @@ class OnRecords:
         # Where a formula has a corner, the steps may fail at the best point.
         return at(found.x), bool(found.success or abs(loss(0 * point) - found.fun) < _TOLERANCE)
 
-    def _slopes(self, point: Floats, counted: Sequence[Mask]) -> Floats:
+    def _slopes(self, point: Floats, counted: Sequence[Cases]) -> Floats:
         """The gradient of each person's log likelihood. A formula is evaluated only for the settings that it reads."""
-        values, blocks = self._values(point), []
+        values, blocks = self._values(point), [np.zeros((len(point), 0))]
         steps = _STEP * self.width * np.where(point < self.high - _STEP * self.width, 1, -1)
-        for cases, names, among in zip(self.cases, self.read, counted, strict=True):
+        for cases in counted:
             before = cases.log_likelihoods(cases.reader(values))
             block = np.zeros((len(point), len(before)))
-            for name in names:
+            for name in self.read[cases.use]:
                 step = steps[place := self.informed.index(name)]
                 after = cases.log_likelihoods(cases.reader(values | {name: values[name] + step}))
                 block[place] = (after - before) / step
-            blocks.append(block[:, among])
+            blocks.append(block)
         return np.hstack(blocks)
 
     def _values(self, point: Floats) -> Values:
@@ -302,8 +306,8 @@ class OnRecords:
 
     def scores(self, values: Values, games: Collection[str]) -> dict[str, Scores]:
         found: dict[str, Scores] = {}
-        for cases in self.cases:
-            for game, scores in cases.scores(values, games).items():
+        for cases in self._cases(games):
+            for game, scores in cases.scores(values).items():
                 found.setdefault(game, {}).update(scores)
         return found
 

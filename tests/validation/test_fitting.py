@@ -89,6 +89,13 @@ def test_the_error_is_from_games_that_the_fit_did_not_see():
     assert abs(found.settings["greed"]) < 0.05 and found.held_out.moves["fish"].score > 0.8
 
 
+def test_no_fold_learns_from_the_folds_before_it():
+    """With three games each is a fold, so the seed changes nothing but their order."""
+    people = fishers(3, lambda rng, z, usual: of_five(rng, z + usual), rounds=3)
+    scores = [careb.fit(LAKE, people, seed=seed, **QUIET).held_out.moves["fish"].score for seed in range(4)]
+    assert np.ptp(scores) < 1e-12
+
+
 def test_validate_infers_a_type_from_earlier_moves_alone():
     """By hand, with the normal distribution itself in place of its seven levels."""
     people = fishers(2, lambda rng, z, usual: 4, rounds=2, size=1)
