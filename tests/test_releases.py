@@ -162,6 +162,17 @@ def test_a_study_whose_runs_cannot_be_checked_keeps_its_measures(restore, cli):
     assert (refused.code, "install careb 0.2.0" in refused.err, stored_bytes("futures")) == (2, True, before)
 
 
+def test_a_study_that_uses_nothing_new_registers_nothing_that_an_earlier_release_would_call_an_edit(restore):
+    """That release hashes every key that it does not know, even one that holds a default."""
+    restore("0.2.0")
+    study = careb.Study(
+        careb.load_scenario("dilemma", rounds=1), arms={"rich": {"reward": 4}}, metrics="payoff", seeds=1
+    )
+    study.run("new", workers=1, progress=False)
+    new, old = (json.loads(Path(folder, "manifest.json").read_text()) for folder in ("new", "futures"))
+    assert new.keys() == old.keys()
+
+
 def test_a_paused_run_that_is_reproduced_goes_on_and_pays_for_nothing_twice():
     model, game = ScriptedModel(), careb.load_scenario("dilemma", rounds=3)
     with pytest.raises(careb.Paused):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
@@ -145,10 +146,11 @@ class Manifest(BaseModel):
     max_failure_rate: float
     claim: dict[str, Any] | None = None
     """What an audit registers besides."""
-    reference: Reference | None = None
+    # A release hashes every key that it does not know, so a key that is newer than the format is written only if set.
+    reference: Reference | None = Field(default=None, exclude_if=operator.not_)
     hash: str = ""
     changes: list[str] = []
-    earlier: list[Size | None] = []
+    earlier: list[Size | None] = Field(default=[], exclude_if=operator.not_)
     """Its size before each addition, or None where that was not kept."""
 
     @property
