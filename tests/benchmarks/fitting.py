@@ -45,11 +45,11 @@ def read_games(folder):
 
 
 def cross_validate(folder, games, without=(), starts=None):
-    """The settings of each fold, and the scores of the decisions that it left out."""
+    """The settings of each fold, and the scores of the decisions that it left out. No start has seen those."""
     fitter = Fitter("public-goods", folder, None, {}, without, (), seed=1)
     search, found, scores = fitter.search(workers=1, progress=False), [], {}
     for fold in FOLDS:
-        start = starts[fold] if starts else found[-1] if found else fitter.start
+        start = starts[fold] if starts else fitter.start
         left_out = games["fold"] == fold
         found.append(search.best(games["game"][~left_out], start, lambda share: None))
         scores |= search.scores(found[-1], games["game"][left_out])
