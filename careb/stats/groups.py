@@ -36,6 +36,8 @@ def ratio_of_sums(above: Any, below: Any, sizes: Any, more_variance: float = 0.0
     if len(above) < 2 or (rest <= 1e-12 * below.sum()).any():
         return Interval(value)
     left_out, groups = (above.sum() - above) / rest, max(2.0, sizes.sum() ** 2 / (sizes**2).sum())
+    if np.ptp(left_out) <= 1e-12 and 2 * 0.5 ** len(above) > alpha:  # So few groups may all agree by chance.
+        return Interval(value)
     error, t = sqrt((len(above) - 1) * left_out.var() + more_variance), float(stdtrit(groups - 1, 1 - alpha / 2))
     skew = float(((left_out.mean() - left_out) ** 3).mean() / left_out.std() ** 3) if np.ptp(left_out) > 1e-12 else 0.0
     tail = 2 * skew * (2 * t**2 + 1) / (6 * sqrt(groups))

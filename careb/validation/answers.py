@@ -208,12 +208,13 @@ class Answers:
         given: dict[str, Row] = {}
         absent = "" if is_text(field.schema) else 0
         for row in rows:
+            if row.cells.keys() == {"target"} and absent == 0 and self._key(row, field) in field.keys:
+                raise InputError(f"{row.where}: {field.name} is empty. Fill it in, or remove the row if it was 0.")
             if field.column not in row.cells:
                 continue
             if "target" not in row.cells:
                 raise InputError(f"{row.where}: {field.name} needs a target. Say at whom it is aimed in that column.")
-            target = label(row.cells["target"].written)
-            key = self.names[target] if self.names.get(target) in field.keys else target
+            target, key = label(row.cells["target"].written), self._key(row, field)
             if key not in field.keys:
                 if field.column not in _entries(row) and target in self.names:
                     continue
@@ -223,6 +224,10 @@ class Answers:
                 raise InputError(f"{row.where}: The target {target} is also in {_row(given[key])}. Remove one of them.")
             given[key] = row
         return {key: self._value(field, given[key]) if key in given else absent for key in field.keys}
+
+    def _key(self, row: Row, field: Field) -> str:
+        target = label(row.cells["target"].written)
+        return self.names[target] if self.names.get(target) in (field.keys or ()) else target
 
     def _value(self, field: Field, row: Row) -> Any:
         cell, branches = row.cells[field.column], field.schema.get("anyOf", [field.schema])

@@ -42,6 +42,7 @@ def edited(name, old, new):
         (edited("bet", "1,2,2,4", "1,2,2,"), "bet.csv, row 5: stake is empty"),
         (edited("bet", "0,tails", "0,edge"), "bet.csv, row 4: side is 'edge'.*heads, tails"),
         (edited("tip", "1,2,1", "1,1,1"), "tip.csv, row 2: Unknown target of tip: '1'"),
+        (edited("tip", "1,2,1", "1,2,"), "tip.csv, row 2: tip is empty. Fill it in, or remove the row if it was 0"),
         (edited("tip", "1,2,1", "1,2,3"), "tip.csv, row 2: tip is '3'"),
         (edited("tip", "2,1,1,2,1", "2,1,1,2,1\n2,1,1,2,2"), "tip.csv, row 3: The target 2 is also in row 2"),
         (edited("tip", "2,1,1", "1,1,1"), "tip.csv, row 2: Unknown step of game 1 .design 'plain'."),

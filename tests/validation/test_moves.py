@@ -99,7 +99,12 @@ def test_knowing_the_true_shares_is_not_taken_for_skill(games):
 
 def test_an_interval_of_skill_ends_at_a_perfect_score():
     rng = np.random.default_rng(0)
-    assert max(tossed(rng, 2, 8).skill["shares"].high for _ in range(10)) == 1
+    assert max(tossed(rng, 2, 8).skill["shares"].high or 0 for _ in range(10)) == 1
+
+
+def test_a_few_games_that_agree_give_no_certainty():
+    assert ratio_of_sums([1] * 5, [2] * 5, [4] * 5) == (0.5, None, None)
+    assert ratio_of_sums([1] * 6, [2] * 6, [4] * 6) == (0.5, 0.5, 0.5)  # A sign test's p is then 1 in 32.
 
 
 def test_an_interval_holds_only_scores_that_are_possible():
