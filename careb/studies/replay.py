@@ -47,9 +47,7 @@ def replay_study(findings: Findings, plan: StudyPlan | None, progress: bool) -> 
             bar.update(done)
     if unfinished := len(findings.outcomes) - len(findings.complete):
         unchecked["unfinished or failed run", "of the study"] = unfinished
-    found = in_words(unchecked)
-    if findings.manifest.reference:
-        found.append(f"what the study holds of {findings.manifest.reference.name}, and any scores of their moves")
+    found = [*in_words(unchecked), *_confirm_reference(findings, plan)]
     if metrics:
         found.append(f"metrics whose code was not given with --scenario FILE: {', '.join(sorted(metrics))}")
     return [*found, *_confirm_tables(findings, earlier), *_confirm_analyses(findings, baseline, earlier)]
@@ -93,6 +91,22 @@ def _confirm_measures(
                 f"{name} is now {value}, and the study holds {old}. Run the study again to measure it anew."
             )
     return outcome.metrics.keys() - fresh.metrics.keys() - own.keys()
+
+
+def _confirm_reference(findings: Findings, plan: StudyPlan | None) -> Iterator[str]:
+    if not (stored := findings.manifest.reference):
+        return
+    try:
+        games = plan.people.registered().games if plan and plan.people else None
+    except InputError as error:  # People's data may not be free to publish.
+        yield f"the people's games, which could not be read: {str(error).rstrip('.')}"
+    else:
+        if games is None:
+            yield "the people's games, since the file that names their folder was not given with --scenario FILE"
+        elif not alike(games, stored.games):
+            raise CarebError(f"The games in {stored.name!r} are not those that the study holds. Restore their files.")
+    if read_measures(findings.path).moves:
+        yield "the scores of the people's moves"
 
 
 def _confirm_tables(findings: Findings, earlier: str | None) -> Iterator[str]:

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 import careb
-from careb import InputError, Results, Study
+from careb import CarebError, InputError, Results, Study
 from careb.stats.groups import distance_added, means
 from careb.testing import ScriptedModel
 from tests.validation.conftest import LOTTERY, made_up
@@ -46,14 +46,23 @@ def test_each_arm_that_plays_a_design_is_set_beside_its_people_and_the_folder_is
     assert cli("show", "out", "--json").json["reference"]["name"] == "people"
 
 
-def test_no_likeness_is_claimed_without_a_margin_and_the_people_cannot_be_changed():
+def test_no_likeness_is_claimed_without_a_margin_and_the_people_cannot_be_changed(capsys):
     made_up(4, 3)
     results = study().run("out", **QUIET)
     assert "the verdict is unclear in 1. No margin was set, so no likeness is claimed." in results.methods()
     assert results.replay(progress=False) == 2
+    assert "the people's games" not in capsys.readouterr().err
     made_up(4, 3, seed=1)
     with pytest.raises(InputError, match="registered the games of people as its reference"):
         study().run("out", **QUIET)
+
+    made = f"careb.load_scenario({str(LOTTERY)!r}, rounds=3), arms={{}}, metrics=['stake'], seeds=2, reference='people'"
+    Path("suite.py").write_text(f"import careb\nstudy = careb.Study({made})")
+    with pytest.raises(CarebError, match="The games in 'people' are not those that the study holds"):
+        Results("out").replay("suite.py", progress=False)
+    shutil.rmtree("people")
+    assert Results("out").replay("suite.py", progress=False) == 2
+    assert "the people's games, which could not be read" in capsys.readouterr().err
 
 
 @pytest.mark.slow
