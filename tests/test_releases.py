@@ -92,7 +92,8 @@ def test_it_opens_whole_and_is_left_as_it_was(restore, cli, release, name):
         done = cli(command[0], name, *command[1:])
         assert done.code == 0, done.err
     methods = cli("methods", name, "--json")
-    assert f"careb {release}" in methods.out or (held["status"] == "paused" and "no run" in methods.err.lower())
+    unbegun = held.get("status") == "paused" and "no run" in methods.err.lower()
+    assert unbegun or f"Run it with careb {release}," in methods.out
     for table in RECORDED if Path(name).is_file() else ():
         if rows := int(held[table].split()[0]):
             assert len(pd.read_csv(f"tables/{table}.csv")) == rows

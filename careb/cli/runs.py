@@ -155,7 +155,7 @@ def replay(path: AnyPath, scenario: Source = None, json: Json = False) -> None:
     else:
         reports.study(opened, json)
         confirmed = f"{count(len(findings.complete), 'run')}: every digest, measure and table is confirmed"
-    say(f"Replayed {confirmed}, but for what follows.", "green")
+    say(f"Replayed {confirmed}.", "green")
     for text in unchecked:
         say(f"Not checked: {text}.")
 

@@ -38,7 +38,7 @@ def replay_earlier_release(job: Job, file: RunFile, on_round: OnRound) -> None:
     except _Edited:
         raise
     except CarebError as error:
-        own = " If your own code has changed since, restore it." if job.has_own_code else ""
+        own = " If it uses code of yours that has changed since, restore that." if job.has_own_code else ""
         raise not_reproduced(file.path, file.release(), f"{error}{own}") from None
 
 

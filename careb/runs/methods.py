@@ -67,6 +67,7 @@ def methods_section(
         *design,
         "## Replaying",
         "This command needs no key and no network. It executes everything again, and confirms each digest.",
+        paragraph(f"Run it with careb {version}, since another release may not reproduce the record."),
         fenced(f"careb replay {shlex.quote(path.resolve().name)}" + " --scenario FILE" * own_code, "sh"),
         "FILE is the Python file that defines it. The record only names that code, so publish the file too." * own_code,
         _pimmur(shown, minimal_control, realism),
@@ -154,9 +155,9 @@ def _entities(tables: Tables) -> str:
     scenario = tables.scenario
     groups = Counter(group or "no group" for group in tables.groups.values())
     measures = [str(name) for name in tables.agent_rounds if name not in ("round", "agent", "group")]
+    sizes = f": {_listed([f'{size} in {group}' for group, size in groups.items()])}" * any(tables.groups.values())
     return (
-        f"The world is {_kind(scenario['world'])}. It has "
-        f"{count(len(tables.names), 'agent')}: {_listed([f'{size} in {group}' for group, size in groups.items()])}. "
+        f"The world is {_kind(scenario['world'])}. It has {count(len(tables.names), 'agent')}{sizes}. "
         f"Each has a directed tie to every other, from 1 to 5. The world records of each agent: {_listed(measures)}."
     )
 

@@ -36,8 +36,8 @@ def claim_note(shares: Iterable[float]) -> str:
     if (share := max(shares, default=None)) is None:
         return ""
     return (
-        f"A verdict is about the mean without the {share:.1%} of possible seeds that go most against it, "
-        "since so few runs could miss those."
+        f"Since so few runs could miss a rare outcome, a verdict makes no claim about the {share:.1%} of all possible "
+        "seeds that would go most against it."
     )
 
 

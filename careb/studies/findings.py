@@ -146,9 +146,9 @@ class Findings(Inference):
         seeds = count(len(manifest.seeds), "seed")
         if self.stopped_at:
             seeds = f"stopped at a registered look after {self.stopped_at} of {seeds}"
-        elif manifest.changes:
-            seeds += f" (since it was registered: {'; '.join(manifest.changes)})"
         sizes = f"{seeds}, {self._length()}"
+        if manifest.changes and not self.stopped_at:
+            sizes += f" (since it was registered: {'; '.join(manifest.changes)})"
         if start := manifest.history:
             sizes += f"; futures of one history (seed {start.seed}) from round {start.at}"
         models = ", ".join([" + ".join(self._answerers()), *variants_named(scenario)])

@@ -399,7 +399,7 @@ def _additions(stored: Manifest, wanted: Manifest) -> Iterator[str]:
     if wanted.propositions and not stored.propositions:
         yield "added the propositions"
     if wanted.reference and not stored.reference:
-        yield f"added the reference {wanted.reference.name}"
+        yield f"added the reference {wanted.reference.name!r}"
 
 
 def _ignored(stored: Manifest, wanted: Manifest, folder: Path) -> Iterator[str]:

@@ -21,7 +21,7 @@ from careb.studies.tables import replies_line, tables
 
 _CONTROLS = {
     "random": "Would any behaviour give this?",
-    "no-kin": "Was the clan put in by hand?",
+    "no-kin": "Does it come from the starting ties?",
     "deaf": "Does it need communication?",
     "hermits": "Does it need a society?",
     "same": "How large is the model's own noise?",

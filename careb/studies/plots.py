@@ -62,11 +62,11 @@ def forest(contrasts: list[PrimaryContrast], caption: str) -> Figure:
         panel.set_title(metric, loc="left", fontsize=10, fontweight="bold", parse_math=False)
         panel.set_yticks(range(len(arms)), arms, fontsize=9, parse_math=False)
         panel.set_ylim(len(arms) - 0.4, -0.6)
-        panel.locator_params(axis="x", nbins=4)
+        panel.locator_params(axis="x", nbins=4, min_n_ticks=3)
         panel.tick_params(axis="x", labelsize=8)
         panel.tick_params(axis="y", length=0)
         panel.spines[["top", "right", "left"]].set_visible(False)
-    key = "Mean paired difference and 95% interval. Filled: higher or lower. Crossed: withheld."
+    key = "Mean paired difference and 95% interval. Filled: higher or lower. Hollow: neither. Crossed: withheld."
     _footnote(figure, key, reasons, caption, contrasts_claim(contrasts))
     return figure
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from careb.formatting.documents import TextTable
-from careb.formatting.text import count
+from careb.formatting.text import count, quoted
 from careb.stats.paired import ALPHA, alpha_spending
 from careb.stats.verdicts import DECIDED, claim_note
 from careb.studies.arms import level_label
@@ -220,7 +220,7 @@ def _propositions(arm: str, rows: list[PropositionRow]) -> TextTable:
 
 
 def people_note(found: Realism) -> str:
-    caution = 'A verdict allows for the number of arms. "unclear" does not mean alike, which takes a margin.'
+    caution = 'A verdict allows for the number of arms. "unclear" does not mean alike; set a margin to test that.'
     return " ".join([caution] * bool(found.play) + found.notes)
 
 
@@ -238,7 +238,7 @@ def _people(found: Realism, baseline: str) -> Iterator[TextTable]:
         cells.append([row.metric, *named(row), *numbers, reasons.marked(row.verdict, row)])
     header = ["metric", "design", "arm", "people", "agents", "difference", "95% interval", "agents are"]
     note = reasons.after(people_note(found))
-    yield TextTable(f"Beside people: {found.name}", header, _ditto(cells, 2), range(3, 7), note, "people")
+    yield TextTable(f"Beside people, from {quoted(found.name)}", header, _ditto(cells, 2), range(3, 7), note, "people")
     if found.distances:
         reasons = Reasons(found.distances)
         cells = [

@@ -241,7 +241,7 @@ def _skill(moves: Mapping[str, StepScore]) -> TextTable:
 
 
 def _play(found: Validation) -> TextTable:
-    note = 'A verdict allows for the number of designs. "unclear" does not mean alike, which takes a margin.'
+    note = 'A verdict allows for the number of designs. "unclear" does not mean alike; set a margin to test that.'
     if len(found.play) > _MOST_ROWS:
         verdicts = ("higher", "lower", "equivalent", "unclear", "undefined")
         counts = Counter((row.metric, row.verdict) for row in found.play)

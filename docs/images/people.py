@@ -14,7 +14,7 @@ import careb
 HERE = Path(__file__).parent
 PAGE = (HERE.parent / "public-goods.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 BLUE, ORANGE = "#0072B2", "#D55E00"
-MODELS = {"bare": ("SmolLM3 3B, bare (one game)", ":"), "modules": ("SmolLM3 3B with modules (one game)", "-")}
+MODELS = {"bare": ("SmolLM3 3B, no modules", ":"), "modules": ("With modules (one game each)", "-")}
 
 
 def numbers(row):
@@ -24,8 +24,8 @@ def numbers(row):
 
 
 def courses(panel, table, title):
-    panel.fill_between(table["round"], table["low"], table["high"], color="0.9", linewidth=0)
     panel.plot(table["round"], table["people"], "o-", color="0.1", markersize=4, label="People in 16 cities")
+    panel.fill_between(table["round"], table["low"], table["high"], color="0.9", linewidth=0, label="95% interval")
     panel.plot(table["round"], table["agents"], color=BLUE, linewidth=2, label="Rules fitted to 8 of those cities")
     for mind, (label, style) in MODELS.items():
         if shares := numbers(f"{title}, {mind}"):
@@ -44,7 +44,7 @@ def gains(panel):
             panel.plot([low, high], [height, height], color=colour)
             panel.plot(gain, height, "o", color=colour, markersize=4, label=None if row else label)
     panel.axvline(0, color="0.7", linewidth=0.8, zorder=0)
-    panel.set(yticks=range(len(modules)), yticklabels=modules, xlabel="Error saved on people's next move")
+    panel.set(yticks=range(len(modules)), yticklabels=modules, xlabel="Error saved on students' next move")
     panel.xaxis.set_major_formatter(PercentFormatter(decimals=0))
     panel.invert_yaxis()
     panel.legend(frameon=False, loc="center right")
@@ -61,5 +61,5 @@ if __name__ == "__main__":
     plain.set_ylabel("Share of coins put into the fund")
     for panel in figure.axes:
         panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(*punish.get_legend_handles_labels(), loc="outside lower left", ncols=4, frameon=False)
+    figure.legend(*punish.get_legend_handles_labels(), loc="outside lower left", ncols=5, frameon=False)
     figure.savefig(HERE / "people.png", dpi=130)

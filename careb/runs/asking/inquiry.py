@@ -338,7 +338,7 @@ def reporting_errors(file: RunFile) -> Iterator[None]:
     except Diverged as error:
         raise InputError(
             f"{file.path or 'The run'} does not replay, so its minds cannot be rebuilt. {error} "
-            "Give the code that made it with --scenario FILE."
+            "Give --scenario FILE the code as it was when it made the run."
         ) from None
     except CarebError:
         raise
