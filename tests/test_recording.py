@@ -40,6 +40,13 @@ def test_todays_replays_and_new_questions_need_a_copy(cli):
     assert refused.code == 2 and "Copy it to a folder of yours" in refused.err
 
 
+def test_todays_holds_an_explanation_that_names_a_cause(cli):
+    before = shipped_bytes()
+    found = cli("why", TODAYS, "--agent", "An", "--round", 1, "--step", "identity", "--json").json
+    assert [cause["cause"] for cause in found["causes"] if cause["matters"]] == ["Chen"]
+    assert found["calls"]["total"] == 96 and shipped_bytes() == before
+
+
 def test_the_game_replays_and_the_manual_gives_its_contributions(cli):
     assert "the digest is confirmed" in cli("replay", GAME).out
     shares = " | ".join(f"{share:.2f}" for share in careb.Run(GAME).table("rounds")["contribution"])
