@@ -38,6 +38,7 @@ _CHAT_SETTINGS = (
     "seed", "stop", "stop_sequences", "num_ctx", "num_predict", "extra_body", "model_kwargs",
 )  # fmt: skip
 _MAX_DEPTH = 50
+_NO_SCENARIO = Scenario.model_construct(name="", world=None, agents=(), modules=())
 
 
 def describe(scenario: Scenario, like: Description | None = None) -> Description:
@@ -152,10 +153,13 @@ def describe_agent(agent: Agent, scenario: Scenario) -> Description:
 
 def own_world_defaults(scenario: Scenario) -> Description:
     """The defaults of the world's settings, if its class is the user's."""
-    kind, found = type(scenario.world), {}
-    if BUILT_IN.get(kind.__name__) is kind:
-        return {}
-    walk = Walk(scenario.model_copy(update={"agents": ()}))
+    kind = type(scenario.world)
+    return {} if BUILT_IN.get(kind.__name__) is kind else default_settings(kind, scenario)
+
+
+def default_settings(kind: type[Settings], scenario: Scenario | None = None) -> Description:
+    """A class's defaults, as a description holds them. The keys of the scenario's models are hidden in them."""
+    walk, found = Walk(scenario.model_copy(update={"agents": ()}) if scenario else _NO_SCENARIO), {}
     for name, field in kind.model_fields.items():
         with suppress(InputError):
             if field.default is not PydanticUndefined:

@@ -20,10 +20,10 @@ from careb.store.format import EventRow, dump
 from careb.viewer import agent_data, setup_data
 
 _PRIORS = {
-    "mean_gap": "P1 mean state, hubs − periphery",
-    "variance_gap": "P2 variance, hubs − periphery",
-    "slope": "P3 change on neighbours' state",
-    "w1": "P4 drift (Wasserstein-1)",
+    "mean_gap": "Prior 1: mean, hubs − periphery",
+    "variance_gap": "Prior 2: variance, hubs − periphery",
+    "slope": "Prior 3: slope on neighbours",
+    "w1": "Prior 4: drift (Wasserstein-1)",
 }
 
 

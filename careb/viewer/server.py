@@ -62,6 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
                 data = self.server.site.get(key)
             except CarebError as error:
                 data = json.dumps({"error": str(error)})
+            except Exception as error:  # With no answer, the page would say that the server has stopped.
+                data = json.dumps({"error": f"This could not be read ({error!r:.200})."})
         return None if data is None else (data, etag)
 
     def _send(self, status: HTTPStatus, body: bytes, kind: str, etag: str = "") -> None:

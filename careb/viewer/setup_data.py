@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from careb.core.settings import Settings
 from careb.metrics.tables import Tables
 from careb.runs.summary import changes_in_words
-from careb.scenario.description import BUILT_IN, Description, identity
+from careb.scenario.description import BUILT_IN, Description, default_settings, identity
 from careb.store.format import INSTRUCTIONS
 
 _LISTED_SEPARATELY = ("$type", "schedule", "interventions", "off", "world")
@@ -36,10 +34,8 @@ def setup_piece(tables: Tables) -> dict[str, Any]:
 
     A fork has a stage of settings for each round from which they hold.
     """
-    stages = [
-        {"from": stage["from"], "settings": {"seed": str(tables.meta.seed), **settings(stage["scenario"])}}
-        for stage in tables.meta.stages
-    ]
+    made_by = {"seed": str(tables.meta.seed), "careb": tables.meta.careb}
+    stages = [{"from": one["from"], "settings": made_by | settings(one["scenario"])} for one in tables.meta.stages]
     return {"stages": stages, "changes": changes_in_words(tables.scenario)}
 
 
@@ -86,17 +82,8 @@ def _kind(described: Description) -> str:
 
 def _defaults(described: Description) -> Description:
     """Those of a built-in class. A user's subclass may have others, so none are given for it."""
-    kind, found = BUILT_IN.get(str(described.get("$type"))), {}
-    for name, field in kind.model_fields.items() if kind else ():
-        with suppress(TypeError):
-            found[name] = json.loads(json.dumps(field.default, default=_described))
-    return found
-
-
-def _described(default: Any) -> Description:
-    if not isinstance(default, Settings):
-        raise TypeError(default)
-    return {"$type": type(default).__name__, **default.settings()}
+    kind = BUILT_IN.get(str(described.get("$type")))
+    return default_settings(kind) if kind else {}
 
 
 def _brief(value: Any) -> str:

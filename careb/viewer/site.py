@@ -81,9 +81,8 @@ class Site:
         if self.study:
             files = [first / MANIFEST, first / MEASURES, first / "runs", first / DOCUMENT, codes_path(first)]
             return _folder_etag(first, files)
-        runs = self._run_files()
-        files = [first / DOCUMENT, *runs, *validation_files(first)]
-        return _hash([_folder_etag(first, files), *map(is_being_written, runs)])
+        runs = [(str(path), _run_etag(path)) for path in self._run_files()]
+        return _hash([_folder_etag(first, [first / DOCUMENT, *validation_files(first)]), runs])
 
     def etag_of(self, key: Key) -> str:
         """The ETag of the run or the index from which a key's data comes."""
@@ -145,7 +144,8 @@ class Site:
         first = self.paths[0]
         study, runs = self._read_study(self.study) if self.study else (None, self._read_runs())
         validations = [] if study else [validation_piece(path.parent) for path in validation_files(first)]
-        index = {"title": first.resolve().name, "study": study, "runs": runs, "validations": validations}
+        title = first.resolve().name + (f" and {len(self.paths) - 1} more" if self.paths[1:] else "")
+        index = {"title": title, "study": study, "runs": runs, "validations": validations}
         document, alone = first / DOCUMENT, not (study or runs or validations)
         if document.is_file() and not document.is_symlink():
             try:

@@ -21,6 +21,8 @@ from careb.studies.summary import DIMENSIONS, REPRESENTATION, AuditCard
 from careb.studies.tables import contrast_notes, contrasts_claim, people_note, propositions_claim, replies_line, tables
 from careb.viewer.setup_data import settings
 
+_NOT_RUN = "It was not run, since it changed nothing in a rehearsal."
+
 
 def study_piece(findings: Findings) -> dict[str, Any]:
     summary, manifest = findings.summary(), findings.manifest
@@ -180,7 +182,7 @@ def _not_audited(manifest: Manifest, card: AuditCard) -> dict[str, dict[str, str
     for row in card.conditions:
         if row.status == "not audited":
             unread = no_model and row.dimension in REPRESENTATION
-            conditions[row.name] = "Rules read no prompts." if unread else row.reason or "The change altered nothing."
+            conditions[row.name] = "Rules read no prompts." if unread else row.reason or _NOT_RUN
     dimensions = {}
     for short, full in DIMENSIONS.items():
         if full in card.not_audited:

@@ -58,12 +58,14 @@ def test_nobody_moves_as_others_come_and_go_and_a_stopped_server_is_told(page, s
     with serve("runs") as url:
         go(page, url)
         expect(page.get_by_role("row", name="donors")).to_contain_text("1 of 10running")
+        finish(2)
+        expect(page.get_by_role("row", name="donors")).to_contain_text("2 of 10running")
         go(page, url, run="donors", view="society")
         before = {name: place for name, (place, _) in nodes(page).items()}
-        finish(2)
-        expect(page.locator(".banner")).to_have_text("Running: 2 of 10 rounds done.")
+        finish(3)
+        expect(page.locator(".banner")).to_have_text("Running: 3 of 10 rounds done.")
         after = {name: place for name, (place, _) in nodes(page).items()}
         assert set(after.values()) == set(before.values())
         assert sum(before.get(name) == place for name, place in after.items()) == 3
-    gone = ["The viewer's server has stopped", "Running when last heard of: 2 of 10"]
+    gone = ["The viewer's server has stopped", "Running when last heard of: 3 of 10"]
     expect(page.locator(".banner")).to_contain_text(gone)

@@ -181,7 +181,7 @@ def test_a_new_round_keeps_the_search_box_open_steps_and_the_focus(page, serve, 
 def test_arrows_keep_steps_open_and_tabs_keep_the_agent_the_pair_and_the_round(page, serve, talk):
     with serve(talk.path) as url:
         go(page, url, view="agent", agent="Bo", other="Dana", round=2)
-        page.get_by_text("decisions, with reasons").click()
+        page.locator("summary", has_text=" decisions").click()
         page.locator(".act").nth(1).get_by_text("Prompt and raw reply").click()
         page.keyboard.press("ArrowLeft")
         expect(page.locator("#now")).to_have_text("Round 1 of 2")

@@ -176,7 +176,7 @@ def test_a_shock_and_a_fork_are_marked_at_their_rounds(go):
 
 def test_consensus_has_one_colour_and_the_outcome_comes_first(go):
     def spread(round):
-        main = go("influence", "society", round=round, colour="state")
+        main = go("influence", "society", round=round, colour="opinion")
         fills = network(main).locator("circle").evaluate_all("(all) => all.map((c) => getComputedStyle(c).fill)")
         colours = np.array([[float(part) for part in re.findall(r"-?[\d.]+(?:e-?\d+)?", fill)] for fill in fills])
         return np.ptp(colours, axis=0).max(), main.locator(".legend").first.inner_text()

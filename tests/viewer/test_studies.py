@@ -93,6 +93,7 @@ def test_intervals_and_verdicts_are_on_a_phones_screen(page, serve, factorial):
 
 def test_numbers_have_one_format(page, serve, factorial):
     written = {-2.4e-4: "−0.00024", 0.012: "+0.012", 9.5e-17: "0", 3: "+3", 1234.56: "+1,234.6", 2.5e-7: "+0.00000025"}
+    written |= {half: f"{half:+.3f}" for half in (0.4175, 0.0625, 0.1875)}  # As the terminal rounds them.
     with serve(factorial.path) as url:
         go(page, url)
         assert page.evaluate("(all) => all.map((one) => number(one, true))", list(written)) == list(written.values())
@@ -188,7 +189,7 @@ def test_an_audit_card_gives_its_reasons_and_its_verdict_stands_out(page, serve)
         go(page, url)
         status = {row[0]: row[-1] for row in cells(section(page, "Conditions"))}
         assert status["table"] == "not auditedRules read no prompts."
-        assert status["long memory"] == "not auditedThe change altered nothing."
+        assert status["long memory"] == "not auditedIt was not run, since it changed nothing in a rehearsal."
         expect(section(page, "Not audited")).to_contain_text("No perturbation was registered.instruction hierarchy")
         expect(section(page, "Audit Card")).to_contain_text("mean utility per agent and round")
         expect(section(page, "Conditions")).to_contain_text("relevantYes if the change alters the claim's context")
@@ -297,7 +298,7 @@ def test_a_treatments_effect_is_headed_so_and_its_condition_has_the_cards_status
     Audit(DICE, claim=claim, perturbations=[rich], seeds=8).run("audit", **QUIET)
     with serve("audit") as url:
         go(page, url)
-        expect(page.get_by_role("columnheader", name="effect on score, 95%")).to_be_visible()
+        expect(page.get_by_role("columnheader", name="effect on score, cautious 95%")).to_be_visible()
         row = cells(section(page, "Conditions"))[1]
         section(page, "Conditions").get_by_role("link", name="rich").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("rich preserved")

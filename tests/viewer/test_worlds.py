@@ -125,7 +125,7 @@ def test_the_world_says_what_it_is_about_and_what_was_changed(page, url):
     for number, told in {2: "You stay at an inn.", 3: "The inn is closing."}.items():
         go(page, url, run="inn", view="society", round=number)
         expect(page.locator(".instructions")).to_have_text(told)
-    expect(section(page, "The world")).to_contain_text("Set otherwise: price 5 (default 2)")
+    expect(section(page, "The world")).to_contain_text("Its scenario sets: price 5 (default 2)")
     go(page, url, run="donors", view="society")
     expect(section(page, "The world")).to_contain_text("memory 0 (default 2) · size 6")
     go(page, url, run="feed", view="society")

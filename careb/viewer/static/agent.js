@@ -8,9 +8,10 @@ function tieChanges(run, name, round) {
 
 function moduleCard(run, name, round, step, mind, changes) {
   const floors = step.keepsTies ? Object.keys(step.about ?? {}).map((other) => flooredNote(run, round, name, other, step)) : [];
+  // The changes come last, since a reason right under one would be taken for its own.
   const body = step.mode === "off" ? note("Switched off: it made no call, and nothing of it reaches later steps.")
     : step.output === null ? note("Nothing to think about this round.")
-      : [changes && (changes.length ? changes : h("p", null, "No tie changed.")), output(run, round, step), floors, workings(run, round, step, mind)];
+      : [output(run, round, step), changes && (changes.length ? changes : h("p", null, "No tie changed.")), floors, workings(run, round, step, mind)];
   const made = card(titleOf(step), modeTag(step), body);
   made.classList.toggle("off", step.mode === "off");
   return fill(made, { id: stepId(step) }, []);
@@ -36,19 +37,35 @@ function measuresCard(run, name, round, measures) {
     outcome && (Object.keys(outcome).length <= 6 ? fields(outcome) : fold("All its measures", () => fields(outcome)))));
 }
 
+const FEW_DEEDS = 5;
+const FEW_DECISIONS = 2;
+
 function witnessCard(run, name, round, mind, piece) {
   const acts = mind.rounds[round - 1].filter((step) => !step.reflects);
   const seen = witnessed(run, name, round, piece.events);
   const deeds = seen.filter((event) => event.actor === name && !isFolded(run, event));
-  const foremost = [deeds.find((event) => idOf(run, event) !== null), ...deeds.filter((event) => parentOf(run, event) === null).slice(-2)];
+  const foremost = deeds.length <= FEW_DEEDS ? deeds
+    : [deeds.find((event) => idOf(run, event) !== null), ...deeds.filter((event) => parentOf(run, event) === null).slice(-2)];
   const told = seen.filter((event) => event.hidden || foremost.includes(event));
-  const open = acts.length <= 2 || acts.some((step) => step.mode === "forced");
+  const open = acts.length <= FEW_DECISIONS || acts.some((step) => step.mode === "forced");
   const decisions = () => acts.map((step) => fill(actItem(run, round, name, step, mind, piece), { id: stepId(step) }, []));
-  return card("What it saw and did", null,
+  const listed = deeds.filter((deed) => told.includes(deed)).length;
+  return card("What it saw and did", listed > 0 && listed < deeds.length && h("span.note", null, `${listed} of its ${deeds.length} deeds`),
     eventList(run, round, told),
-    acts.length ? fold(`Its ${plural(acts.length, "decision")}, with reasons`, decisions, open)
+    acts.length ? fold(`Its ${plural(acts.length, "decision")}`, decisions, open)
       : note("It was asked nothing in this round."),
-    seen.length ? fold(`All ${plural(seen.length, "event")} that it witnessed`, () => eventList(run, round, seen), !told.length && seen.length <= 8) : note("It witnessed nothing."));
+    seen.length ? fold(`The ${plural(seen.length, "event")} that it witnessed`, () => eventList(run, round, seen), !told.length && seen.length <= 8) : note("It witnessed nothing."));
+}
+
+/** What its reflection led to: its decisions in the next round or, if they are many, the last. */
+async function nextCard(run, name, round, mind) {
+  const acts = mind.rounds[round - 1]?.filter((step) => !step.reflects) ?? [];
+  if (!acts.length) return null;
+  const told = acts.length <= FEW_DECISIONS ? acts : acts.slice(-1);
+  const piece = run.display.thread && (await run.round(round));
+  return card(`Action, in round ${round}`,
+    [told.length < acts.length && h("span.note", null, `the last of ${acts.length} decisions`), h("a", { href: here({ round, step: told[0].label }) }, "Go there")],
+    told.map((step) => actItem(run, round, name, step, mind, piece)));
 }
 
 async function agentView({ run, round, route }) {
@@ -66,8 +83,6 @@ async function agentView({ run, round, route }) {
   const modules = steps.filter((step) => step.reflects);
   const keeper = modules.findLast((step) => step.keepsTies && step.output !== null);
   const changes = tieChanges(run, name, round);
-  const next = modules.length > 0 && mind.rounds[round]?.findLast((step) => !step.reflects);
-  const nextPiece = next && run.display.thread && (await run.round(round + 1));
   return [
     heading,
     h("div.aside.mind", null,
@@ -77,8 +92,7 @@ async function agentView({ run, round, route }) {
         modules.map((step) => moduleCard(run, name, round, step, mind, step === keeper && changes)),
         changes.length > 0 && !keeper && card("Changes in its ties", null, changes),
         interviewCard(run, round, mind, passage(run, "leave", name)?.round !== round),
-        next && card(`Action, in round ${round + 1}`, h("a", { href: here({ round: round + 1, step: next.label }) }, "Go there"),
-          actItem(run, round + 1, name, next, mind, nextPiece))),
+        modules.length > 0 && (await nextCard(run, name, round + 1, mind))),
       h("div.stack", null,
         run.ties.length > 0 && card("Ties", null, ringsPicture(run, name, round)),
         graphCard(run, round, steps),

@@ -15,9 +15,8 @@ function homeOf(index) {
   return first !== "runs" ? first : index.named === 2 ? "compare" : index.runs.length > 1 ? "runs" : "society";
 }
 
-async function resolve() {
+async function resolve(index) {
   const [route, { hash }] = [addressed(), location];
-  const index = await load("index");
   const offered = [...contentsOf(index), ...(index.runs.length ? RUN_VIEWS.keys() : []), ...(index.study ? ["contrast", "condition"] : [])];
   const view = offered.includes(route.view) ? route.view : homeOf(index);
   if (!RUN_VIEWS.has(view)) return { index, route, view };
@@ -41,7 +40,9 @@ function drawHeader({ index, route, view, run, round }) {
   document.getElementById("tabs").replaceChildren(
     ...above.map((name) => tab(name, here({ view: name }, false))),
     ...within.map((name) => tab(name, tabHref(run, name))));
-  document.getElementById("origin").textContent = run ? [run.origin, run.calls].filter(Boolean).join(" · ") : index.title;
+  // The runs of a folder or a study often differ only in a setting, which their origins do not tell.
+  const label = run && index.runs.length > 1 && !run.origin.startsWith(`${run.id},`) && index.runs.find(({ id }) => id === run.id).label;
+  document.getElementById("origin").textContent = run ? [label, run.origin, run.calls].filter(Boolean).join(" · ") : index.title;
   document.getElementById("clock").hidden = !run?.rounds || view === "search";
   if (!run) return;
   [slider.max, slider.value] = [run.rounds, round];
@@ -62,7 +63,8 @@ const goneBanner = () => !connected &&
 async function build() {
   let context = { route: addressed() };
   try {
-    context = await resolve();
+    context.index = await load("index");  // If the run fails to open, the header must not go on naming the last one.
+    context = await resolve(context.index);
     const { run, view } = context;
     const page = h("div.stack", null,
       goneBanner(),

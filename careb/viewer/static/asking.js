@@ -31,9 +31,9 @@ const MOST_CAUSES = 12;
 
 /** A bar for each ingredient's shift, with its interval, against the noise. */
 function causeChart(run, { causes, noise, calls, round }) {
-  const moved = causes.filter(({ shift }) => shift);
+  const moved = causes.filter(({ shift, withheld }) => shift || withheld);
   const shown = moved.filter(({ matters }, place) => matters || place < MOST_CAUSES);
-  const still = causes.filter(({ shift }) => !shift);
+  const still = causes.filter((cause) => !moved.includes(cause));
   const reach = Math.max(0.25, noise, ...shown.map(({ shift, high }) => high ?? shift));  // So that a tiny shift looks tiny.
   const percent = (value) => `${(100 * value) / reach}%`;
   const row = (name, shift, cause) => [

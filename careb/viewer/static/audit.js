@@ -35,8 +35,9 @@ function conditionsCard(study) {
     estimate(row.estimate, Boolean(study.effects)), estimate(row.change, true), row.estimate && pairCount(row.estimate),
     [row.estimate ? verdictOf(study, row.status) : toned(row.status), row.estimate ? reasonOf(row) : h("div.note", null, own(study.notAudited.conditions, row.name))]]);
   return card("Conditions", null,
-    findings(["condition", "dimension", "relevant", `${study.effects ? "effect on " : ""}${metric}, 95%`, "change from baseline", "seeds", "status"], [{ rows }], [3, 4, 5]),
+    findings(["condition", "dimension", "relevant", `${study.effects ? "effect on " : ""}${metric}, cautious 95%`, "change from baseline", "seeds", "status"], [{ rows }], [3, 4, 5]),
     glossary({
+      cautious: "The interval is widened for skew and for what so few seeds could miss. That of a contrast between the same arms is not, and so is narrower.",
       relevant: "Yes if the change alters the claim's context, so that another result would narrow the claim. No if it should change nothing, so that another result would discredit it.",
       ...STATUSES,
     }));

@@ -9,7 +9,7 @@ function lineChart(title, lines, round, { bounds, from = 1, stepped = false, mar
   const known = lines.flatMap((line) => line.values).filter((value) => value !== null);
   const [low, high] = bounds ?? [known.reduce((a, b) => Math.min(a, b), Infinity), known.reduce((a, b) => Math.max(a, b), -Infinity)];
   const last = Math.max(...lines.map((line) => line.values.length)) + from - 1;
-  const x = (at) => left + ((at - from) / Math.max(1, last - from)) * (width - left - 4);
+  const x = (at) => left + (last > from ? (at - from) / (last - from) : 1) * (width - left - 4);
   const y = (value) => (high - low > 1e-12 ? bottom - ((value - low) / (high - low)) * (bottom - top) : (top + bottom) / 2);
   const path = (values) => values.map((value, i) => {
     if (value === null) return "";
@@ -30,7 +30,7 @@ function lineChart(title, lines, round, { bounds, from = 1, stepped = false, mar
         svg("line", { x1: left, x2: width - 4, y1: y(value), y2: y(value), stroke: "var(--line)" }),
         svg("text", { x: left - 5, y: y(value) + 3, "text-anchor": "end", "font-size": 9.5 }, scaleEnds(low, high)[end]),
       ]),
-      svg("text", { x: left, y: height - 4, "font-size": 9.5 }, from),
+      last > from && svg("text", { x: left, y: height - 4, "font-size": 9.5 }, from),
       svg("text", { x: width - 4, y: height - 4, "text-anchor": "end", "font-size": 9.5 }, `round ${last}`),
       marks.map((mark) => chartMark(mark, x, last, top - 4, bottom + 4)),
       svg("line", { x1: x(round), x2: x(round), y1: top - 4, y2: bottom + 4, stroke: "var(--soft)", "stroke-dasharray": "2 3" }),

@@ -66,7 +66,7 @@ function setupCard(setups, names) {
     !rows.length && !changes.length && note("Their seeds, settings and scheduled changes are the same."));
 }
 
-/** Every measure that is charted, and whatever else the world recorded or worked out of the society and of each agent. */
+/** All that the world recorded or worked out, of the society and of each agent. The network's metrics are left out, since later rounds decide who is a hub. */
 function differingMeasures(both, pieces, round, names, metric) {
   const charted = [...comparedSeries(both).flat(), courseOf(metric, both)].filter(Boolean);
   const sides = pieces.map(({ measures, derived }, i) => new Map(
@@ -83,7 +83,7 @@ function differingMeasures(both, pieces, round, names, metric) {
     fewRows(header, alike.map(({ agent, cells }) => [who(agent), ...cells]), [1, 2, 3]), alike[0] === rows[0]);
   const society = rows.filter(({ agent }) => agent === null);
   const ofAgents = grouped(rows.filter(({ agent }) => agent !== null), ({ name }) => name);
-  return card(`Measures that differ in round ${round}`, null, !rows.length && note("None does."),
+  return card(`Measures that differ in round ${round}`, null, !rows.length && note("None of the world's measures does."),
     society.length > 0 && [fewRows(header, society.map(({ name, cells }) => [name, ...cells]), [1, 2, 3]), ofAgents.length > 0 && note("A measure of agents is given as their mean.")],
     ofAgents.length <= 4 ? ofAgents.map(byAgent)
       : fold(`${ofAgents.length} measures, agent by agent`, () => h("div.within", null, ofAgents.map(byAgent)), !society.length));
@@ -103,18 +103,25 @@ function differingTies(both, round, names) {
     rows.length ? [fewRows(["", ...names], rows), note("From 1, an enemy, to 5, a core partner. Choose a level to see how it came about.")] : note("None does."));
 }
 
+/** An event that happened twice is not the same as one that happened once, so each key counts its repeats. */
+function eventKeys(events) {
+  const alike = grouped(events, ({ actor, target, text, quote }) => [actor, target, text, quote]);
+  return new Map(alike.flatMap((same) => same.map((event, i) => [event, JSON.stringify([event.actor, event.target, event.text, event.quote, i])])));
+}
+
 function eventCards(both, pieces, round, names) {
-  const key = (event) => JSON.stringify([event.actor, event.text, event.quote]);
+  const keys = pieces.map((piece) => piece && eventKeys(piece.events));
   return both.map((side, i) => {
     const open = h("a", { href: side.href("society", { round }) }, "Open");
     if (!pieces[i]) return card(names[i], open, note(`It has no round ${round}.`));
     const { events } = pieces[i];
-    const shared = new Set((pieces[1 - i]?.events ?? events).map(key));
-    const start = pieces[1 - i] ? events.findIndex((event) => !shared.has(key(event))) : 0;
-    const list = (some) => paged(some, (page) => h("ol.events", null, page.map((event) => eventItem(side, round, event, !shared.has(key(event))))));
+    const theirs = new Set((keys[1 - i] ?? keys[i]).values());
+    const isOwn = (event) => !theirs.has(keys[i].get(event));
+    const start = pieces[1 - i] ? events.findIndex(isOwn) : 0;
+    const list = (some) => paged(some, (page) => h("ol.events", null, page.map((event) => eventItem(side, round, event, isOwn(event)))));
     const same = start < 0 ? events : events.slice(0, start);
     return card(names[i], open, note(side.origin),
-      same.length > 0 && fold(`${plural(same.length, "event")} that both have`, () => list(same)),
+      same.length > 0 && fold(`${start < 0 ? "Its" : "Its first"} ${plural(same.length, "event")}, which both have`, () => list(same)),
       start < 0 ? note("Nothing here is missing from the other.") : list(events.slice(start)));
   });
 }

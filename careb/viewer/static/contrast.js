@@ -66,7 +66,7 @@ function conditionView({ index, route }) {
     h("div", null, h("h1", null, row.name, " ", verdictOf(study, row.status)), row.reason && note(row.reason),
       h("p", null, `The claim holds if ${study.card.criterion}.`), h("p", null, metricHeading(study, metric))),
     studyBanners(index),
-    card("The treatment's effect, pair by pair", null,
+    card("The treatment's effect, pair by pair", h("span.note", null, "The mean has the Audit Card's cautious interval"),
       pairsTable(index, metric, weights, couples, { ...row.estimate, cut_off_at: cutOff }, isClear(study, { verdict: row.status })),
       glossary(Object.fromEntries(Object.entries(STATUSES).filter(([status]) => status === row.status)))),
   ];

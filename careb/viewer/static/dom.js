@@ -125,7 +125,9 @@ function number(value, signed = false, places = placesFor(value)) {
   if (typeof value !== "number") return String(value);
   if (isZero(value)) return "0";
   const digits = Number.isInteger(value) ? 0 : places;
-  return (value < 0 ? "−" : signed ? "+" : "") + Math.abs(value).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  // From its exact value, and a half to the even side, as Python does. Otherwise the terminal and a page would disagree.
+  const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" });
+  return (value < 0 ? "−" : signed ? "+" : "") + format.format(Math.abs(value).toFixed(40));
 }
 
 /** `number` for values that stand side by side, with enough digits to tell any two apart and to show their difference. */

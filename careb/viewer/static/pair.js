@@ -96,7 +96,7 @@ async function pairView({ run, round, route }) {
           { bounds: [1, 5], from: 0, stepped: true, marks: run.marks }),
         legend([["var(--good)", `${name} → ${other}`], ["var(--bad)", `${other} → ${name} (dashed)`]], dash),
         note(kin && `Both belong to ${run.groups[a]}. `,
-          known.length ? `It began at ${began}, moved ${plural(changes.length, "time")}, and ended at ${known.at(-1)}.` : "They were never there together."),
+          known.length ? `It began at ${began}, moved ${plural(changes.length, "time")}, and last stood at ${known.at(-1)}.` : "They were never there together."),
         h("div.moves", null, changes.map(move))),
       together(round) ? await story() : h("div.stack", null, [name, other].map((one) => !isThere(run, one, round) && absence(run, one, round)))),
   ];

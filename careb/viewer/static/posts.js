@@ -37,7 +37,7 @@ function threads(run, round, piece) {
     .sort((a, b) => b.favour - a.favour || b.open.length - a.open.length);
   const told = new Set(shown.flatMap(({ post, open }) => [post, ...open]));
   const list = (some) => h("div.posts", null, some.map(({ id, post }) => threadItem(run, round, post, answers.get(id) ?? [])));
-  return [shown.length > 0 && card("Posts", h("span.note", null, "With this round's answers, the best received first"), paged(shown, list)),
+  return [shown.length > 0 && card("Posts", h("span.note", null, "With this round's answers, by how many were in favour"), paged(shown, list)),
     piece.events.filter((event) => !told.has(event))];
 }
 

@@ -57,7 +57,7 @@ async function searchView({ run, route }) {
   const submit = (event) => { event.preventDefault(); location.hash = here(typed()); };
   return card("Search", null,
     h("form.head", { role: "search", onsubmit: submit },
-      h("input", { id: "q", type: "search", value: query, "aria-label": "Words to find", placeholder: "Words to find", style: "flex:1" }),
+      h("input", { id: "q", type: "search", value: query, "aria-label": "Words to find", placeholder: "Words to find" }),
       picker("by", ["", ...run.agents], route.by ?? "", ["everyone", ...run.agents], typed), h("button", null, "Search")),
     h("div", { id: "found", "aria-live": "polite" }, found ? results(run, found, query)
       : note("It finds these words, in this order, in speech, events, reasoning, prompts, interviews and explanations.")));
