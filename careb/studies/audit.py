@@ -21,11 +21,10 @@ from careb.scenario.definition import Scenario
 from careb.scenario.description import describe
 from careb.studies.arms import arm_differences, label
 from careb.studies.metrics import named_metrics
-from careb.studies.plan import BaseAudit, Invocation, StudyPlan, StudySettings
+from careb.studies.plan import BaseAudit, Invocation, StudyPlan, StudySettings, first_seeds
 from careb.studies.study import Design
 from careb.studies.summary import BASELINE, DIMENSIONS, REPRESENTATION
 
-_PROBE_SEEDS = 2
 Change = Mapping[str, Any] | Callable[[Scenario], Scenario]
 
 
@@ -108,7 +107,7 @@ class Audit(Design, BaseAudit):
 
     All of it is registered before the first run. Its `Results` have a `verdict`, and the Audit Card in their summary.
 
-    A perturbation that changes nothing is not run. To find that out, both scenarios are rehearsed on two seeds, with
+    A perturbation that changes nothing is not run. To find that out, both scenarios are rehearsed on every seed, with
     rules standing in. Where a model answers, a change of design need only alter a setting, so its runs are checked
     again afterwards. The claim's treatment and any fixed partner are applied on top of each perturbation.
 
@@ -150,13 +149,14 @@ class Audit(Design, BaseAudit):
         if base.model != self.scenario.model:
             refuse_idle_model(base)
         audited, conditions = {BASELINE: base}, dict[str, dict[str, Any]]({BASELINE: {}})
+        seeds = first_seeds(list(self.seeds), invocation.seeds)
         for perturbation in self.perturbations:
             name, variant = perturbation.name, _changed(base, perturbation.change)
             conditions[name] = {"dimension": perturbation.dimension, "relevant": perturbation.relevant}
             if perturbation.dimension == "framing":
                 conditions[name]["headings_only"] = _rewords_only_headings(base, variant)
             # A replay does not know the model that made a condition worth running.
-            if invocation.replaying or _changes_anything(self, perturbation, base, variant):
+            if invocation.replaying or _changes_anything(claim, perturbation, base, variant, seeds):
                 audited[name] = variant
         partners = {
             _spelt_out(fixed) or f"partner {number}": fixed
@@ -250,7 +250,9 @@ def _spelt_out(change: Change) -> str | None:
     return ", ".join(f"{setting} {label(value)}" for setting, value in change.items())
 
 
-def _changes_anything(audit: Audit, perturbation: Perturbation, base: Scenario, other: Scenario) -> bool:
+def _changes_anything(
+    claim: Claim, perturbation: Perturbation, base: Scenario, other: Scenario, seeds: list[int]
+) -> bool:
     """Decided before any run, with rules standing in: a model's own noise would make any two runs differ."""
     design = perturbation.dimension not in REPRESENTATION
     if not models_of(base) and not models_of(other) and not design:
@@ -258,10 +260,10 @@ def _changes_anything(audit: Audit, perturbation: Perturbation, base: Scenario, 
     if design and models_of(other) and _parameters(base) != _parameters(other):
         return True  # A model may reach a limit that the rules never do.
     pairs = [(base, other)]
-    if audit.claim.treatment is not None:
-        pairs.append((_changed(base, audit.claim.treatment), _changed(other, audit.claim.treatment)))
+    if claim.treatment is not None:
+        pairs.append((_changed(base, claim.treatment), _changed(other, claim.treatment)))
     try:
-        for seed in audit.seeds[:_PROBE_SEEDS]:
+        for seed in seeds:  # All of them, since a limit may bind in few.
             for first, second in pairs:
                 if _rehearsals_differ(first, second, seed, outcomes=design):
                     return True

@@ -113,7 +113,7 @@ class StudyPlan:
         metrics = named_metrics(study.metrics)
         self.functions: dict[str, Callable[..., Any]] = {name: one for name, one in metrics if callable(one)}
         self.polls = {name: one for name, one in metrics if isinstance(one, Poll)}
-        self.seeds = _first_seeds([checked_seed(seed) for seed in study.seeds], invocation.seeds)
+        self.seeds = first_seeds([checked_seed(seed) for seed in study.seeds], invocation.seeds)
         self.blocks = {factor: _labelled(factor, values) for factor, values in study.blocks.items()}
         self._own_draws = [factor for factor in self.blocks if factor in study.own_draws]
         self._model = self._choose_models()
@@ -505,7 +505,7 @@ def _is_taken(folder: Path) -> bool:
     return any(not path.name.startswith(".") for path in folder.iterdir())
 
 
-def _first_seeds(seeds: list[int], wanted: int | None) -> list[int]:
+def first_seeds(seeds: list[int], wanted: int | None) -> list[int]:
     if wanted is None:
         return seeds
     if not 1 <= wanted <= MAX_RUNS:

@@ -54,6 +54,13 @@ def test_any_world_has_network_metrics_from_its_starting_states():
     assert nx.read_graphml("out/interactions.graphml")["a"]["b"]["weight"] == 3
 
 
+def test_a_trend_of_four_values_is_never_significant():
+    """Two of the 24 orders of four values rise or fall throughout."""
+    run = careb.run(careb.load_scenario("influence", rounds=4))
+    trend = careb.analyze(run, nulls=0).summary()["mass"]["p4"]["tests"]["spearman_trend"]
+    assert (trend["statistic"], trend["p"]) == pytest.approx((-1, 2 / 24))
+
+
 def test_a_world_without_a_state_says_so():
     run = ring(silent=True)
     assert run.metric("mass_drift") is None

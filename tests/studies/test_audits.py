@@ -108,6 +108,17 @@ def test_a_change_that_reaches_no_prompt_is_not_run_and_never_counts_as_preserve
     )
 
 
+def test_a_change_that_shows_in_a_late_seed_alone_is_audited():
+    game = careb.load_scenario("public-goods", rounds=3, max_units=10)
+    digests = {seed: {careb.run(game.set(max_units=n), seed=seed).digest for n in (5, 10)} for seed in (1, 2, 4)}
+    assert [len(found) for found in digests.values()] == [1, 1, 2]
+    capped = Perturbation("capped", "environment", {"max_units": 5}, relevant=False)
+    made = Audit(
+        game, claim=Claim("They give.", metric="contribution", above=0), perturbations=[capped], seeds=[1, 2, 4]
+    )
+    assert set(made.run("audit", progress=False, workers=1).runs()["arm"]) == {"baseline", "capped"}
+
+
 def test_a_claim_about_direction():
     longer = Claim("A longer game helps.", metric="cooperation", treatment={"rounds": 3}, above=0.54)
     helped = playing(lambda prompt, move: in_table(prompt) or not long_game(prompt))

@@ -255,7 +255,7 @@ def _slope_tests(priors: Priors) -> dict[str, Test]:
         "t_absolute": _against_zero(stats.ttest_1samp, slope.abs(), 0, alternative="greater"),
         "wilcoxon_signed": _against_zero(stats.wilcoxon, slope),
         "t_signed": _against_zero(stats.ttest_1samp, slope, 0),
-        "spearman_trend": _against_zero(stats.spearmanr, slope, slope.index),
+        "spearman_trend": _against_zero(_spearman, slope, slope.index),
     }
 
 
@@ -266,8 +266,14 @@ def _distance_tests(priors: Priors) -> dict[str, Test]:
         "wilcoxon": _against_zero(stats.wilcoxon, w1, alternative="greater"),
         "t": _against_zero(stats.ttest_1samp, w1, 0, alternative="greater"),
         "ks_first_last": _test(stats.ks_2samp, rows[0], rows[-1]),
-        "spearman_trend": _against_zero(stats.spearmanr, w1, w1.index),
+        "spearman_trend": _against_zero(_spearman, w1, w1.index),
     }
+
+
+def _spearman(values: Array, bins: pd.Index) -> Any:
+    """SciPy's p is for long series, and is 0 for any three values in order. Up to seven, every order is counted."""
+    every_order = stats.PermutationMethod(np.inf) if len(values) <= 7 else None
+    return stats.pearsonr(stats.rankdata(values), stats.rankdata(bins), method=every_order)
 
 
 def _against_zero(test: Callable[..., Any], values: pd.Series, *more: Any, **options: Any) -> Test:
