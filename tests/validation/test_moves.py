@@ -94,7 +94,7 @@ def tossed(rng, games, size):
 @pytest.mark.parametrize("games", [3, 30])
 def test_knowing_the_true_shares_is_not_taken_for_skill(games):
     rng = np.random.default_rng(0)
-    assert sum(tossed(rng, games, 8).skill["shares"].low > 0 for _ in range(150)) <= 6
+    assert sum((tossed(rng, games, 8).skill["shares"].low or 0) > 0 for _ in range(150)) <= 6
 
 
 def test_an_interval_of_skill_ends_at_a_perfect_score():
